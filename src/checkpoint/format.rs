@@ -1,0 +1,78 @@
+//! The journal's format: a header, then one JSON record a line.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::model::progress::{Progress, Record, Subject};
+
+const FORMAT: u32 = 1;
+const HEADER_START: &[u8] = br#"{"kupgradeCheckpoint":"#;
+
+#[derive(Serialize, Deserialize)]
+struct Header<S> {
+    #[serde(rename = "kupgradeCheckpoint")]
+    format: u32,
+    #[serde(flatten)]
+    subject: S,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Line<R> {
+    time: Timestamp,
+    #[serde(flatten)]
+    record: R,
+}
+
+#[derive(Debug, Default)]
+pub struct Contents {
+    pub subject: Option<Subject>,
+    pub progress: Progress,
+    /// Up to the end of the last whole line.
+    pub length: u64,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum FormatError {
+    #[error("it is not a kupgrade checkpoint")]
+    Foreign,
+    #[error("it has format {0}, and this kupgrade reads up to {FORMAT}")]
+    Newer(u32),
+    #[error("line {0} is damaged: {1}")]
+    Damaged(usize, String),
+}
+
+pub fn header(subject: &Subject) -> serde_json::Result<Vec<u8>> {
+    terminated(&Header { format: FORMAT, subject })
+}
+
+pub fn line(record: &Record) -> serde_json::Result<Vec<u8>> {
+    terminated(&Line { time: Timestamp::now(), record })
+}
+
+fn terminated(value: &impl Serialize) -> serde_json::Result<Vec<u8>> {
+    let mut line = serde_json::to_vec(value)?;
+    line.push(b'\n');
+    Ok(line)
+}
+
+/// A last line with no newline was never synced, so nothing was done on its word: it is dropped.
+pub fn parse(bytes: &[u8]) -> Result<Contents, FormatError> {
+    if !bytes.starts_with(HEADER_START) && !HEADER_START.starts_with(bytes) {
+        return Err(FormatError::Foreign);
+    }
+    let mut contents = Contents::default();
+    for (number, line) in (1..).zip(bytes.split_inclusive(|&byte| byte == b'\n').filter(|line| line.ends_with(b"\n"))) {
+        let damaged = |error: &dyn std::error::Error| FormatError::Damaged(number, error.to_string());
+        if number == 1 {
+            match serde_json::from_slice::<Header<Option<Subject>>>(line).map_err(|error| damaged(&error))? {
+                Header { format, .. } if format > FORMAT => return Err(FormatError::Newer(format)),
+                Header { subject, .. } => contents.subject = Some(subject.ok_or(FormatError::Foreign)?),
+            }
+        } else {
+            let Line { record, .. } = serde_json::from_slice(line).map_err(|error| damaged(&error))?;
+            contents.progress.apply(record).map_err(|error| damaged(&error))?;
+        }
+        contents.length += line.len() as u64;
+    }
+    Ok(contents)
+}

@@ -1,0 +1,15 @@
+use clap::CommandFactory;
+use clap_complete::Shell;
+
+/// Print completions for a shell
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  source <(kupgrade completions bash)")]
+pub struct Args {
+    shell: Shell,
+}
+
+pub fn run(args: &Args) {
+    let mut script = Vec::new();
+    clap_complete::generate(args.shell, &mut super::Cli::command(), "kupgrade", &mut script);
+    crate::ui::print(&String::from_utf8_lossy(&script));
+}

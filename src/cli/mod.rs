@@ -1,0 +1,100 @@
+//! The command line: one file a command, and the exit codes.
+
+mod apply;
+mod completions;
+mod demo;
+mod options;
+mod signals;
+mod validate;
+
+use std::io::Write;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::Context;
+use clap::{Parser, Subcommand};
+
+use self::signals::Signals;
+use crate::model::event::{Event, Outcome, Summary};
+use crate::ui::{Display, Format};
+use crate::world::Events;
+
+const EXIT_CODES: &str = "\
+Exit codes:
+  0         upgraded, nothing to do, or a dry run with no blocker
+  1         a step failed; run again to resume
+  2         a bad command line or plan; nothing changed
+  3         a blocker; nothing changed
+  4         stopped as asked; run again to resume
+  5         another run holds the cluster
+  130, 143  interrupted; run again to resume";
+
+/// Upgrades a kubeadm cluster from a YAML plan, over SSH
+#[derive(Parser)]
+#[command(name = "kupgrade", version, after_help = EXIT_CODES)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Apply(apply::Args),
+    Validate(validate::Args),
+    Demo(demo::Args),
+    Completions(completions::Args),
+}
+
+/// A command's end. The error is for one that ends before its work is done.
+type Ending = Result<Summary, Summary>;
+
+pub fn main() -> ExitCode {
+    let ended = match Cli::parse().command {
+        Command::Apply(args) => {
+            converse(args.output.format, async |display, signals| apply::run(&args, display, signals).await)
+        }
+        Command::Validate(args) => converse(args.output.format, async |display, _| validate::run(&args, display)),
+        Command::Demo(args) => converse(args.output.format, demo::run),
+        Command::Completions(args) => {
+            completions::run(&args);
+            Ok(0)
+        }
+    };
+    ExitCode::from(ended.unwrap_or_else(|error| {
+        writeln!(std::io::stderr(), "error: {error:#}").ok();
+        1
+    }))
+}
+
+/// Runs a command that speaks in events, ends them with its summary, and gives its exit code.
+fn converse(format: Format, command: impl AsyncFnOnce(&Display, &Signals) -> Ending) -> anyhow::Result<u8> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().context("cannot start")?;
+    let display = Display::new(format);
+    let code = tokio::task::LocalSet::new().block_on(&runtime, async {
+        let signals = Signals::listen().context("cannot listen for signals")?;
+        let ticks = async {
+            loop {
+                tokio::time::sleep(Duration::from_secs(5)).await;
+                display.tick();
+            }
+        };
+        let (Ok(summary) | Err(summary)) = tokio::select! {
+            ending = command(&display, &signals) => ending,
+            never = ticks => never,
+        };
+        let code = match summary.outcome {
+            Outcome::Upgraded | Outcome::NothingToDo | Outcome::Clear => 0,
+            Outcome::Failed => 1,
+            Outcome::Invalid => 2,
+            Outcome::Blocked => 3,
+            Outcome::Stopped => 4,
+            Outcome::Locked => 5,
+            Outcome::Interrupted => signals.exit_code(),
+        };
+        display.emit(Event::Summary(summary));
+        Ok(code)
+    });
+    // A prompt may still be waiting for its line.
+    runtime.shutdown_background();
+    code
+}

@@ -1,0 +1,75 @@
+//! The arguments that several commands share.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::PathBuf;
+
+use clap::ValueHint;
+
+use crate::model::event::{Outcome, Summary};
+use crate::model::problem::Problem;
+use crate::plan::{self, Plan};
+use crate::ui::Format;
+
+#[derive(clap::Args)]
+pub struct Output {
+    /// How to show what happens
+    #[arg(short = 'o', long = "output", value_name = "FORMAT", default_value = "text")]
+    pub format: Format,
+}
+
+#[derive(clap::Args)]
+pub struct PlanFile {
+    /// The plan, a YAML file
+    #[arg(value_name = "PLAN", value_hint = ValueHint::FilePath)]
+    pub path: PathBuf,
+}
+
+impl PlanFile {
+    pub fn load(&self) -> Result<Plan, Summary> {
+        let mut bytes = Vec::new();
+        let read =
+            File::open(&self.path).and_then(|file| file.take(plan::MAX_BYTES as u64 + 1).read_to_end(&mut bytes));
+        read.map_err(|error| {
+            Problem::new(format!("cannot read the plan {}: {error}", self.path.display()))
+                .hint("Give the path of a YAML file.")
+        })
+        .and_then(|_| Plan::read(&self.path, &bytes, &|name| std::env::var(name).ok()))
+        .map_err(invalid)
+    }
+}
+
+/// Which cluster, and which checkpoint.
+#[derive(clap::Args)]
+pub struct Site {
+    #[command(flatten)]
+    plan: PlanFile,
+    /// The run's journal [default: PLAN.checkpoint]
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    checkpoint: Option<PathBuf>,
+    /// Overrides the plan's `kubeconfig`
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    kubeconfig: Option<PathBuf>,
+    /// Overrides the plan's `context`
+    #[arg(long, value_name = "NAME")]
+    context: Option<String>,
+}
+
+impl Site {
+    pub fn plan(&self) -> Result<Plan, Summary> {
+        let plan = self.plan.load()?;
+        Ok(Plan {
+            kubeconfig: self.kubeconfig.clone().or(plan.kubeconfig),
+            context: self.context.clone().or(plan.context),
+            ..plan
+        })
+    }
+
+    pub fn checkpoint(&self) -> PathBuf {
+        self.checkpoint.clone().unwrap_or_else(|| self.plan.path.with_added_extension("checkpoint"))
+    }
+}
+
+pub fn invalid(problem: Problem) -> Summary {
+    Outcome::Invalid.because(problem)
+}

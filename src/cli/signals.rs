@@ -1,0 +1,45 @@
+//! Ctrl-C and SIGTERM. The first asks the command to stop; a second ends the process at once.
+
+use std::io;
+
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::watch;
+
+use crate::model::event::{Outcome, Summary};
+
+pub struct Signals(watch::Receiver<Option<u8>>);
+
+impl Signals {
+    pub fn listen() -> io::Result<Self> {
+        let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+        let (sender, receiver) = watch::channel(None);
+        tokio::task::spawn_local(async move {
+            loop {
+                let code = tokio::select! {
+                    _ = interrupt.recv() => 130,
+                    _ = terminate.recv() => 143,
+                };
+                if sender.send_replace(Some(code)).is_some() {
+                    std::process::exit(code.into());
+                }
+            }
+        });
+        Ok(Self(receiver))
+    }
+
+    pub async fn received(&self) {
+        self.0.clone().wait_for(Option::is_some).await.ok();
+    }
+
+    pub fn exit_code(&self) -> u8 {
+        self.0.borrow().unwrap_or(130)
+    }
+
+    /// For work that changes nothing, and so can simply be dropped.
+    pub async fn unless_received<T>(&self, work: impl Future<Output = Result<T, Summary>>) -> Result<T, Summary> {
+        tokio::select! {
+            result = work => result,
+            () = self.received() => Err(Outcome::Interrupted.saying("interrupted before anything was changed")),
+        }
+    }
+}

@@ -1,0 +1,38 @@
+use super::Ending;
+use super::options::{Output, PlanFile};
+use crate::model::event::{Event, Outcome};
+use crate::model::node::Role;
+use crate::model::version::Version;
+use crate::model::words;
+use crate::preflight::versions;
+use crate::world::Events;
+
+/// Check a plan, and the version jump, with no cluster
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  kupgrade validate plan.yaml --from 1.32.3")]
+pub struct Args {
+    #[command(flatten)]
+    plan: PlanFile,
+    /// The version that the cluster runs now
+    #[arg(long, value_name = "VERSION")]
+    from: Option<Version>,
+    #[command(flatten)]
+    pub output: Output,
+}
+
+pub fn run(args: &Args, events: &dyn Events) -> Ending {
+    let plan = args.plan.load()?;
+    if let Some(finding) = args.from.and_then(|from| versions::jump(from, plan.version)) {
+        events.emit(Event::Finding(finding));
+        return Err(Outcome::Blocked.saying("the version jump is refused"));
+    }
+    let count =
+        |role: Role| words::count(plan.nodes.iter().filter(|node| node.role == role).count(), &role.to_string());
+    let from = args.from.map(|from| format!(" from {from}")).unwrap_or_default();
+    Ok(Outcome::Clear.saying(format!(
+        "the plan takes {} and {}{from} to {}",
+        count(Role::ControlPlane),
+        count(Role::Worker),
+        plan.version
+    )))
+}

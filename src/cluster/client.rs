@@ -1,0 +1,105 @@
+//! The connection to the API, and what its failures mean.
+
+use std::cell::Cell;
+use std::error::Error;
+use std::path::Path;
+use std::time::Duration;
+
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::{Client, Config};
+use tokio::time::timeout;
+
+use crate::model::problem::Problem;
+use crate::world::{Answer, Fault};
+
+/// An API server whose etcd has stopped hangs its callers.
+const CALL_LIMIT: Duration = Duration::from_secs(10);
+/// Watches end sooner than this, so silence for this long means a dead connection.
+pub const READ_LIMIT: Duration = Duration::from_secs(30);
+
+pub struct Connection {
+    pub client: Client,
+    pub config: Config,
+    /// Set once the user is known to have every permission. From then on, a refusal for lack of
+    /// one comes from an API server that has not loaded its roles yet.
+    pub trusted: Cell<bool>,
+}
+
+impl Connection {
+    /// Finds the kubeconfig as kubectl does.
+    pub async fn open(kubeconfig: Option<&Path>, context: Option<&str>) -> Result<Self, Problem> {
+        let unusable = |error: &dyn Error| {
+            Problem::new(format!("cannot use the kubeconfig: {}", chain(error)))
+                .hint("Set `kubeconfig` and `context` in the plan, or pass --kubeconfig and --context.")
+        };
+        let options = KubeConfigOptions { context: context.map(str::to_owned), ..KubeConfigOptions::default() };
+        let mut config = match kubeconfig.map_or_else(Kubeconfig::read, Kubeconfig::read_from) {
+            Ok(file) => Config::from_custom_kubeconfig(file, &options).await.map_err(|error| unusable(&error))?,
+            // A parser's message quotes the file, keys and all.
+            Err(kube::config::KubeconfigError::Parse(_)) => {
+                return Err(unusable(&Problem::new("it is not a valid kubeconfig")));
+            }
+            Err(error) => Config::incluster()
+                .ok()
+                .filter(|_| kubeconfig.is_none() && context.is_none())
+                .ok_or_else(|| unusable(&error))?,
+        };
+        // kube would retry an eviction that a budget refuses for minutes, unseen.
+        config.default_retry = false;
+        config.connect_timeout = Some(Duration::from_secs(5));
+        config.read_timeout = Some(READ_LIMIT);
+        Ok(Self {
+            client: Client::try_from(config.clone()).map_err(|error| unusable(&error))?,
+            config,
+            trusted: Cell::new(false),
+        })
+    }
+
+    /// A call with a deadline, whose reply is still the caller's to read.
+    pub async fn send<T>(&self, call: impl Future<Output = kube::Result<T>>) -> Answer<kube::Result<T>> {
+        timeout(CALL_LIMIT, call)
+            .await
+            .map_err(|_| Fault::Unknown(format!("the API did not answer within {}s", CALL_LIMIT.as_secs())))
+    }
+
+    pub async fn call<T>(&self, call: impl Future<Output = kube::Result<T>>) -> Answer<T> {
+        self.send(call).await?.map_err(|error| self.fault(&error))
+    }
+
+    /// `None` when the API server says that the object is not there. A proxy's 404 says nothing.
+    pub async fn find<T>(&self, call: impl Future<Output = kube::Result<T>>) -> Answer<Option<T>> {
+        match self.send(call).await? {
+            Err(error) if is_gone(&error) => Ok(None),
+            reply => reply.map(Some).map_err(|error| self.fault(&error)),
+        }
+    }
+
+    pub fn fault(&self, error: &kube::Error) -> Fault {
+        let kube::Error::Api(status) = error else {
+            return Fault::Unknown(format!("the API does not answer: {}", chain(error)));
+        };
+        let lacks_access = status.code == 401 || (status.code == 403 && status.message.contains(" cannot "));
+        match status.code {
+            404 | 408 | 409 | 429 | 500.. => Fault::Unknown(status.message.clone()),
+            _ if lacks_access && self.trusted.get() => Fault::Unknown(status.message.clone()),
+            _ => Fault::Refused(status.message.clone()),
+        }
+    }
+}
+
+pub fn is_gone(error: &kube::Error) -> bool {
+    matches!(error, kube::Error::Api(status) if status.code == 404 && status.reason == "NotFound" && status.details.as_ref().is_some_and(|details| !details.name.is_empty()))
+}
+
+/// An error's message and its root cause.
+fn chain(error: &dyn Error) -> String {
+    let root = std::iter::successors(Some(error), |error| (*error).source())
+        .last()
+        .map(ToString::to_string)
+        .unwrap_or_default();
+    match error.to_string() {
+        text if text.contains(&root) => text,
+        text if text.starts_with("ServiceError") => root,
+        text => format!("{text}: {root}"),
+    }
+}

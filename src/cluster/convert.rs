@@ -1,0 +1,194 @@
+//! From the API's types to the model's trimmed ones, and back.
+
+use k8s_openapi::api::apps::v1 as apps;
+use k8s_openapi::api::core::v1 as core;
+use k8s_openapi::api::policy::v1 as policy;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta, OwnerReference};
+
+use crate::model::node::{Identity, Node, Taint};
+use crate::model::pod::{Budget, Phase, Pod, Workload, WorkloadId};
+use crate::model::selector::{Requirement, Selector, Test};
+use crate::model::version::Version;
+
+pub fn node(node: core::Node) -> Node {
+    let (meta, spec, status) = (node.metadata, node.spec.unwrap_or_default(), node.status.unwrap_or_default());
+    let ready = status.conditions.iter().flatten().find(|condition| condition.type_ == "Ready");
+    let addresses = |kind: &str| {
+        status
+            .addresses
+            .iter()
+            .flatten()
+            .filter(|address| address.type_ == kind)
+            .map(|address| address.address.clone())
+            .collect()
+    };
+    let taint = |taint: core::Taint| Taint { key: taint.key, value: taint.value, effect: taint.effect };
+    Node {
+        name: meta.name.unwrap_or_default(),
+        uid: meta.uid.unwrap_or_default(),
+        resource_version: meta.resource_version.unwrap_or_default(),
+        identity: Identity {
+            labels: meta.labels.unwrap_or_default(),
+            annotations: meta.annotations.unwrap_or_default(),
+            taints: spec.taints.into_iter().flatten().map(taint).collect(),
+            cordoned: spec.unschedulable == Some(true),
+        },
+        pod_cidrs: spec.pod_cidrs.unwrap_or_else(|| spec.pod_cidr.into_iter().collect()),
+        provider_id: spec.provider_id,
+        finalizers: meta.finalizers.unwrap_or_default(),
+        internal_ips: addresses("InternalIP"),
+        external_ips: addresses("ExternalIP"),
+        ready: ready.is_some_and(|condition| condition.status == "True"),
+        not_ready_reason: ready
+            .and_then(|condition| condition.message.clone())
+            .unwrap_or_else(|| "its kubelet has not reported".to_owned()),
+        kubelet: status.node_info.as_ref().and_then(|info| Version::reported(&info.kubelet_version)),
+        attached_volumes: status.volumes_attached.iter().flatten().map(|volume| volume.name.clone()).collect(),
+        volumes_in_use: status.volumes_in_use.iter().flatten().cloned().collect(),
+    }
+}
+
+pub fn new_node(node: &Node) -> core::Node {
+    let Node { identity, .. } = node.clone();
+    let taint =
+        |taint: Taint| core::Taint { key: taint.key, value: taint.value, effect: taint.effect, time_added: None };
+    core::Node {
+        metadata: ObjectMeta {
+            name: Some(node.name.clone()),
+            labels: Some(identity.labels),
+            annotations: Some(identity.annotations),
+            ..ObjectMeta::default()
+        },
+        spec: Some(core::NodeSpec {
+            pod_cidr: node.pod_cidrs.first().cloned(),
+            pod_cidrs: Some(node.pod_cidrs.clone()),
+            provider_id: node.provider_id.clone(),
+            taints: Some(identity.taints.into_iter().map(taint).collect()),
+            unschedulable: Some(identity.cordoned),
+            ..core::NodeSpec::default()
+        }),
+        status: None,
+    }
+}
+
+pub fn pod(pod: core::Pod) -> Pod {
+    let (meta, spec, status) = (pod.metadata, pod.spec.unwrap_or_default(), pod.status.unwrap_or_default());
+    let condition = |kind: &str| status.conditions.iter().flatten().find(|condition| condition.type_ == kind);
+    let unschedulable =
+        condition("PodScheduled").is_some_and(|condition| condition.reason.as_deref() == Some("Unschedulable"));
+    let first = spec.containers.first();
+    Pod {
+        workload: workload_of(&meta),
+        mirror: meta
+            .annotations
+            .as_ref()
+            .is_some_and(|annotations| annotations.contains_key("kubernetes.io/config.mirror")),
+        phase: match status.phase.as_deref() {
+            Some("Succeeded" | "Failed") => Phase::Finished,
+            Some("Running") => Phase::Running,
+            _ if unschedulable && spec.node_name.is_none() && status.nominated_node_name.is_none() => {
+                Phase::Unschedulable
+            }
+            _ => Phase::Pending,
+        },
+        ready: condition("Ready").is_some_and(|condition| condition.status == "True"),
+        terminating: meta.deletion_timestamp.is_some(),
+        claims: spec
+            .volumes
+            .iter()
+            .flatten()
+            .filter_map(|volume| Some(volume.persistent_volume_claim.as_ref()?.claim_name.clone()))
+            .collect(),
+        container: first.map(|container| container.name.clone()).unwrap_or_default(),
+        image: first.and_then(|container| container.image.clone()).unwrap_or_default(),
+        node: spec.node_name,
+        namespace: meta.namespace.unwrap_or_default(),
+        name: meta.name.unwrap_or_default(),
+        uid: meta.uid.unwrap_or_default(),
+        labels: meta.labels.unwrap_or_default(),
+    }
+}
+
+fn controller(meta: &ObjectMeta) -> Option<&OwnerReference> {
+    meta.owner_references.iter().flatten().find(|owner| owner.controller == Some(true))
+}
+
+/// A Deployment names each of its ReplicaSets after itself and the hash in the pods' labels.
+fn workload_of(meta: &ObjectMeta) -> Option<WorkloadId> {
+    let (owner, namespace) = (controller(meta)?, meta.namespace.as_deref()?);
+    let hash = meta.labels.as_ref().and_then(|labels| labels.get("pod-template-hash"));
+    let deployment =
+        hash.filter(|_| owner.kind == "ReplicaSet").and_then(|hash| owner.name.strip_suffix(hash)?.strip_suffix('-'));
+    // Other projects have kinds of the same names, which behave otherwise.
+    let foreign = owner.api_version != "apps/v1"
+        && matches!(&*owner.kind, "DaemonSet" | "StatefulSet" | "ReplicaSet" | "Deployment");
+    Some(match deployment {
+        Some(name) => WorkloadId::new("Deployment", namespace, name),
+        None if foreign => WorkloadId::new(&format!("{}.{}", owner.kind, owner.api_version), namespace, &owner.name),
+        None => WorkloadId::new(&owner.kind, namespace, &owner.name),
+    })
+}
+
+pub fn workload_id(kind: &str, meta: &ObjectMeta) -> WorkloadId {
+    WorkloadId::new(kind, meta.namespace.as_deref().unwrap_or_default(), meta.name.as_deref().unwrap_or_default())
+}
+
+fn workload(id: WorkloadId, replicas: Option<i32>, template: Option<&core::PodTemplateSpec>, rolls: bool) -> Workload {
+    let image = template.and_then(|template| template.spec.as_ref()?.containers.first()?.image.clone());
+    Workload {
+        id,
+        replicas: usize::try_from(replicas.unwrap_or(1)).unwrap_or(0),
+        image: image.unwrap_or_default(),
+        rolls,
+    }
+}
+
+pub fn deployment(object: apps::Deployment) -> Option<Workload> {
+    let spec = object.spec?;
+    Some(workload(
+        workload_id("Deployment", &object.metadata),
+        spec.replicas,
+        Some(&spec.template),
+        spec.paused != Some(true),
+    ))
+}
+
+pub fn stateful_set(object: apps::StatefulSet) -> Option<Workload> {
+    let spec = object.spec?;
+    Some(workload(workload_id("StatefulSet", &object.metadata), spec.replicas, Some(&spec.template), false))
+}
+
+pub fn daemon_set(object: apps::DaemonSet) -> Option<Workload> {
+    let spec = object.spec?;
+    let rolls = spec.update_strategy.and_then(|strategy| strategy.type_).as_deref() != Some("OnDelete");
+    Some(workload(workload_id("DaemonSet", &object.metadata), Some(0), Some(&spec.template), rolls))
+}
+
+/// Those of a Deployment count under it.
+pub fn replica_set(object: apps::ReplicaSet) -> Option<Workload> {
+    let spec = object.spec.filter(|_| controller(&object.metadata).is_none_or(|owner| owner.kind != "Deployment"))?;
+    Some(workload(workload_id("ReplicaSet", &object.metadata), spec.replicas, spec.template.as_ref(), false))
+}
+
+pub fn budget(object: policy::PodDisruptionBudget) -> Budget {
+    Budget {
+        namespace: object.metadata.namespace.unwrap_or_default(),
+        name: object.metadata.name.unwrap_or_default(),
+        selector: object.spec.and_then(|spec| spec.selector).map(selector),
+    }
+}
+
+fn selector(selector: LabelSelector) -> Selector {
+    let mut converted = Selector::equal_to(&selector.match_labels.unwrap_or_default());
+    converted.0.extend(selector.match_expressions.into_iter().flatten().map(|expression| {
+        let values = expression.values.unwrap_or_default();
+        let test = match expression.operator.as_str() {
+            "NotIn" => Test::NotIn(values),
+            "Exists" => Test::Exists,
+            "DoesNotExist" => Test::DoesNotExist,
+            _ => Test::In(values),
+        };
+        Requirement { key: expression.key, test }
+    }));
+    converted
+}

@@ -1,0 +1,197 @@
+//! One paged list and one watch for each kind, trimmed into a [`ClusterState`] as they arrive.
+
+use std::cell::RefCell;
+use std::fmt::Debug;
+use std::mem;
+use std::pin::pin;
+use std::rc::Rc;
+use std::time::Duration;
+
+use futures::StreamExt;
+use k8s_openapi::api::apps::v1::{DaemonSet, Deployment, ReplicaSet, StatefulSet};
+use k8s_openapi::api::core::v1 as core;
+use k8s_openapi::api::policy::v1::PodDisruptionBudget;
+use kube::runtime::watcher::{self, Event};
+use kube::{Api, Resource, ResourceExt};
+use serde::de::DeserializeOwned;
+use tokio::task::JoinSet;
+use tokio::time::sleep;
+
+use super::client::{Connection, READ_LIMIT};
+use super::convert;
+use crate::model::cluster::{ClusterState, Pods};
+use crate::model::node::Node;
+use crate::model::pod::{Budget, Pod, Workload};
+use crate::world::{Answer, Fault};
+
+const RETRY_PAUSE: Duration = Duration::from_millis(300);
+
+/// How objects of one kind are kept.
+trait Kind: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + 'static {
+    type Trimmed;
+
+    fn trim(self) -> Self::Trimmed;
+    fn put(state: &mut ClusterState, trimmed: Self::Trimmed);
+    fn forget(self, state: &mut ClusterState);
+    fn forget_all(state: &mut ClusterState);
+}
+
+#[derive(Default)]
+struct Shared {
+    state: Rc<ClusterState>,
+    unlisted: usize,
+    trouble: Option<Fault>,
+}
+
+pub struct Watches {
+    shared: Rc<RefCell<Shared>>,
+    tasks: JoinSet<()>,
+}
+
+impl Watches {
+    pub fn start(api: &Rc<Connection>) -> Self {
+        let mut watches = Self { shared: Rc::default(), tasks: JoinSet::new() };
+        watches.follow::<core::Node>(api);
+        watches.follow::<core::Pod>(api);
+        watches.follow::<PodDisruptionBudget>(api);
+        watches.follow::<Deployment>(api);
+        watches.follow::<StatefulSet>(api);
+        watches.follow::<DaemonSet>(api);
+        watches.follow::<ReplicaSet>(api);
+        watches
+    }
+
+    pub fn state(&self) -> Answer<Rc<ClusterState>> {
+        let shared = self.shared.borrow();
+        match shared.unlisted {
+            0 => Ok(shared.state.clone()),
+            _ => Err(shared
+                .trouble
+                .clone()
+                .unwrap_or_else(|| Fault::Unknown("still listing the cluster's objects".to_owned()))),
+        }
+    }
+
+    fn follow<K: Kind>(&mut self, api: &Rc<Connection>) {
+        self.shared.borrow_mut().unlisted += 1;
+        self.tasks.spawn_local(follow::<K>(api.clone(), self.shared.clone()));
+    }
+}
+
+async fn follow<K: Kind>(api: Rc<Connection>, shared: Rc<RefCell<Shared>>) {
+    let config = watcher::Config::default().timeout(READ_LIMIT.as_secs() as u32 * 2 / 3);
+    let mut events = pin!(watcher::watcher(Api::<K>::all(api.client.clone()), config));
+    let (mut listing, mut listed) = (Vec::new(), false);
+    while let Some(event) = events.next().await {
+        match event {
+            Ok(Event::Init) => listing.clear(),
+            Ok(Event::InitApply(object)) => listing.push(object.trim()),
+            // A new list stands in for the old one whole: deletions in the gap are never reported.
+            Ok(Event::InitDone) => {
+                let mut shared = shared.borrow_mut();
+                let state = Rc::make_mut(&mut shared.state);
+                K::forget_all(state);
+                mem::take(&mut listing).into_iter().for_each(|trimmed| K::put(state, trimmed));
+                shared.unlisted -= usize::from(!mem::replace(&mut listed, true));
+            }
+            Ok(Event::Apply(object)) => K::put(Rc::make_mut(&mut shared.borrow_mut().state), object.trim()),
+            Ok(Event::Delete(object)) => object.forget(Rc::make_mut(&mut shared.borrow_mut().state)),
+            Err(error) => {
+                if let watcher::Error::InitialListFailed(error) = error {
+                    shared.borrow_mut().trouble = Some(api.fault(&error));
+                }
+                sleep(RETRY_PAUSE).await;
+            }
+        }
+    }
+}
+
+fn object(resource: &impl ResourceExt) -> String {
+    format!("{}/{}", resource.namespace().unwrap_or_default(), resource.name_any())
+}
+
+impl Kind for core::Node {
+    type Trimmed = Node;
+
+    fn trim(self) -> Node {
+        convert::node(self)
+    }
+
+    fn put(state: &mut ClusterState, node: Node) {
+        state.nodes.insert(node.name.clone(), node);
+    }
+
+    fn forget(self, state: &mut ClusterState) {
+        state.nodes.remove(&self.name_any());
+    }
+
+    fn forget_all(state: &mut ClusterState) {
+        state.nodes.clear();
+    }
+}
+
+impl Kind for core::Pod {
+    type Trimmed = Pod;
+
+    fn trim(self) -> Pod {
+        convert::pod(self)
+    }
+
+    fn put(state: &mut ClusterState, pod: Pod) {
+        state.pods.insert(pod);
+    }
+
+    fn forget(self, state: &mut ClusterState) {
+        state.pods.remove(&object(&self));
+    }
+
+    fn forget_all(state: &mut ClusterState) {
+        state.pods = Pods::default();
+    }
+}
+
+impl Kind for PodDisruptionBudget {
+    type Trimmed = Budget;
+
+    fn trim(self) -> Budget {
+        convert::budget(self)
+    }
+
+    fn put(state: &mut ClusterState, budget: Budget) {
+        state.budgets.insert(budget.object(), budget);
+    }
+
+    fn forget(self, state: &mut ClusterState) {
+        state.budgets.remove(&object(&self));
+    }
+
+    fn forget_all(state: &mut ClusterState) {
+        state.budgets.clear();
+    }
+}
+
+macro_rules! workload_kinds {
+    ($($kind:ident $convert:ident),*) => {$(
+        impl Kind for $kind {
+            type Trimmed = Option<Workload>;
+
+            fn trim(self) -> Option<Workload> {
+                convert::$convert(self)
+            }
+
+            fn put(state: &mut ClusterState, workload: Option<Workload>) {
+                state.workloads.extend(workload.map(|workload| (workload.id.clone(), workload)));
+            }
+
+            fn forget(self, state: &mut ClusterState) {
+                state.workloads.remove(&convert::workload_id(stringify!($kind), &self.metadata));
+            }
+
+            fn forget_all(state: &mut ClusterState) {
+                state.workloads.retain(|id, _| id.kind() != stringify!($kind));
+            }
+        }
+    )*};
+}
+
+workload_kinds!(Deployment deployment, StatefulSet stateful_set, DaemonSet daemon_set, ReplicaSet replica_set);

@@ -1,0 +1,36 @@
+//! Removes the run's tokens, and what it put on the machines.
+
+use std::time::Duration;
+
+use futures::{StreamExt, stream};
+
+use crate::engine::run::Run;
+use crate::engine::survey::HOSTS_AT_ONCE;
+use crate::model::problem::Problem;
+use crate::route::Target;
+
+const MACHINE_LIMIT: Duration = Duration::from_secs(30);
+
+pub async fn run(run: &Run<'_>) -> Result<(), Problem> {
+    run.wait(None).until(async || Ok(run.world.cluster.revoke_tokens(&run.hop, None).await?)).await?;
+    machines(run).await;
+    Ok(())
+}
+
+/// Files left on a machine that has since gone quiet are worth a word, and no more.
+pub async fn machines(run: &Run<'_>) {
+    let targets = run.targets();
+    let used = targets
+        .iter()
+        .filter(|node| node.due || node.is_control_plane() || run.progress().turns.contains_key(&node.name));
+    let clean = async |node: &Target| {
+        let attempt = async || Ok(run.world.machines.clean_up(&node.login, &run.hop).await?);
+        if let Err(problem) = run.wait_for(None, MACHINE_LIMIT).until(attempt).await {
+            run.notice(
+                Some(node),
+                format!("its staged files are still in /var/lib/kupgrade/{}: {problem}", run.hop.run),
+            );
+        }
+    };
+    stream::iter(used).for_each_concurrent(HOSTS_AT_ONCE, |node| clean(node)).await;
+}

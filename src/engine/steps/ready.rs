@@ -1,0 +1,104 @@
+//! Returns a node to service once what runs on it says so. kubeadm's exit status does not.
+
+use super::verify;
+use crate::engine::run::Run;
+use crate::engine::wait::{Halt, not_yet, require};
+use crate::model::cluster::CONTROLLER_MANAGER;
+use crate::model::host::ControlPlane;
+use crate::model::memory::{Memory, UNINITIALIZED_TAINT};
+use crate::model::node::Identity;
+use crate::model::pod::{Phase, WorkloadId};
+use crate::model::problem::Problem;
+use crate::model::step::Way;
+use crate::model::words;
+use crate::route::Target;
+
+pub async fn run(run: &Run<'_>, node: &Target) -> Result<(), Problem> {
+    let memory = run.memory(node)?;
+    let kubelet = async {
+        match run.wait(node).until(async || node_is_ready(run, node, &memory).await).await {
+            Ok(()) => Ok(()),
+            Err(problem) => Err(with_kubelet_log(run, node, problem).await),
+        }
+    };
+    match &memory.control_plane {
+        Some(listens) => tokio::try_join!(kubelet, control_plane(run, node, listens)).map(drop)?,
+        None => kubelet.await?,
+    }
+    let reopen = |identity: &mut Identity| {
+        if node.way == Way::Replace {
+            memory.restore(identity);
+        }
+        identity.cordoned = memory.identity.cordoned;
+    };
+    let finish = async || {
+        run.edit_node(node, reopen).await?;
+        Ok(run.world.cluster.revoke_tokens(&run.hop, Some(&node.name)).await?)
+    };
+    run.wait(node).until(finish).await
+}
+
+async fn node_is_ready(run: &Run<'_>, node: &Target, memory: &Memory) -> Result<(), Halt> {
+    let state = run.state().await?;
+    let live = state
+        .nodes
+        .get(&node.name)
+        .filter(|live| live.kubelet == Some(run.hop.to) && (node.way == Way::InPlace || live.uid != memory.uid));
+    let live = live.ok_or_else(|| not_yet(format!("the kubelet has not reported {} yet", run.hop.to)))?;
+    require(live.ready, || format!("not Ready: {}", live.not_ready_reason))?;
+    require(!live.identity.has_taint(UNINITIALIZED_TAINT), || "its cloud has not initialised it".to_owned())?;
+    let is_back = |id: &&WorkloadId| {
+        !state.workloads.contains_key(id)
+            || state.pods.on(&node.name).any(|pod| pod.daemon_set() == Some(id) && pod.serves())
+    };
+    let missing: Vec<&WorkloadId> = memory.daemon_sets.iter().filter(|id| !is_back(id)).collect();
+    require(missing.is_empty(), || format!("no ready pod here yet of {}", words::some(&missing)))?;
+    let running = state.pods.on(&node.name).find(|pod| pod.phase == Phase::Running).cloned();
+    drop(state);
+
+    if !memory.csi_drivers.is_empty() {
+        let drivers = run.world.cluster.csi_drivers(&node.name).await?;
+        require(drivers.is_superset(&memory.csi_drivers), || {
+            format!("CSI drivers not back yet: {}", words::some(memory.csi_drivers.difference(&drivers)))
+        })?;
+    }
+    if run.config.bootstraps_serving_certificates()
+        && let (Some(pod), Some(through)) = (running, run.control_planes().first())
+    {
+        let pending = "its kubelet's serving certificate needs approval: see `kubectl get csr`";
+        run.world
+            .machines
+            .read_log(&through.login, &pod)
+            .await
+            .map_err(|fault| not_yet(format!("{pending}\n{fault}")))?;
+    }
+    Ok(())
+}
+
+/// Its own API server is ready at the target version, its member votes, and a controller manager leads.
+pub async fn control_plane(run: &Run<'_>, node: &Target, listens: &ControlPlane) -> Result<(), Problem> {
+    let mut first_stamp = None;
+    let healthy = async || {
+        // A renewal is proof of life that needs no two clocks to agree.
+        let stamp = run.world.cluster.leadership(CONTROLLER_MANAGER).await?.map(|held| held.stamp);
+        let renewed = stamp.is_some() && *first_stamp.get_or_insert_with(|| stamp.clone()) != stamp;
+        let elects = !run.config.disables_leader_election();
+        require(renewed || !elects, || "no controller manager has renewed its lease yet".to_owned())?;
+        verify::api_server(run, node).await?;
+        if run.config.has_local_etcd() {
+            let members = run.world.etcd.members(&node.login, &run.config).await.map_err(not_yet)?;
+            require(members.at(listens.etcd_host()).is_some(), || "it is not a member of etcd".to_owned())?;
+            members.check_healthy().map_err(not_yet)?;
+        }
+        Ok(())
+    };
+    run.wait(node).until(healthy).await
+}
+
+pub async fn with_kubelet_log(run: &Run<'_>, node: &Target, mut problem: Problem) -> Problem {
+    match run.world.machines.kubelet_log(&node.login).await {
+        Ok(lines) => problem.details.extend(lines.iter().map(|line| format!("kubelet: {line}"))),
+        Err(fault) => problem.details.push(format!("the kubelet's log could not be read: {fault}")),
+    }
+    problem
+}

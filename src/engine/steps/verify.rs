@@ -1,0 +1,100 @@
+//! Declares success from what is running.
+
+use futures::future::try_join_all;
+
+use crate::engine::run::Run;
+use crate::engine::wait::{Halt, not_yet, require};
+use crate::model::cluster::{API_SERVER, COMPONENTS, ClusterState};
+use crate::model::pod::{Phase, WorkloadId};
+use crate::model::problem::Problem;
+use crate::model::step::Step;
+use crate::model::version::Version;
+use crate::route::Target;
+
+pub async fn run(run: &Run<'_>) -> Result<(), Problem> {
+    let control_planes: Vec<Target> = run.control_planes().into_iter().filter(|node| node.planned).collect();
+    let answers = async || {
+        try_join_all(control_planes.iter().map(|node| serves_logs(run, node))).await?;
+        if control_planes.is_empty() { Ok(()) } else { voters(run).await }
+    };
+    run.wait(None).until(answers).await?;
+    let settled = async || {
+        let state = run.state().await?;
+        run.targets().iter().try_for_each(|node| versions(run, &state, node))?;
+        if run.progress().cluster.done.contains(&Step::Addons) {
+            proxy_template(run, &state)?;
+            [WorkloadId::kube_proxy(), WorkloadId::core_dns()]
+                .iter()
+                .try_for_each(|addon| rolled_out(&state, addon))?;
+        }
+        run.progress().baseline.check(&state).map_err(not_yet)
+    };
+    run.wait(None).until(settled).await
+}
+
+fn versions(run: &Run<'_>, state: &ClusterState, node: &Target) -> Result<(), Halt> {
+    let (name, to) = (&node.name, run.hop.to);
+    require(state.nodes.get(name).is_some_and(|live| live.kubelet == Some(to)), || {
+        format!("{name}'s kubelet does not run {to}")
+    })?;
+    COMPONENTS.iter().filter(|_| node.is_control_plane()).try_for_each(|component| {
+        let running = state.component(component, name).is_some_and(|pod| {
+            pod.phase == Phase::Running && Version::of_image(&pod.image).is_none_or(|own| own == to)
+        });
+        require(running, || format!("{name}'s {component} does not run {to}"))
+    })
+}
+
+pub fn proxy_template(run: &Run<'_>, state: &ClusterState) -> Result<(), Halt> {
+    let proxy = state.workloads.get(&WorkloadId::kube_proxy()).filter(|_| !run.config.disables("proxy"));
+    require(proxy.is_none_or(|proxy| Version::of_image(&proxy.image) == Some(run.hop.to)), || {
+        format!("kube-proxy's DaemonSet does not name {}", run.hop.to)
+    })
+}
+
+/// From the pods themselves: a status reads as up to date until its controller has looked.
+fn rolled_out(state: &ClusterState, addon: &WorkloadId) -> Result<(), Halt> {
+    let Some(workload) = state.workloads.get(addon).filter(|workload| workload.rolls) else { return Ok(()) };
+    let on_ready_nodes = state
+        .pods
+        .of(addon)
+        .filter(|pod| pod.node.as_ref().and_then(|node| state.nodes.get(node)).is_some_and(|node| node.ready));
+    // An admission webhook may rewrite the registry, so only the versions are compared.
+    let behind = on_ready_nodes.filter(|pod| {
+        pod.phase != Phase::Finished
+            && (!pod.ready || Version::of_image(&pod.image) != Version::of_image(&workload.image))
+    });
+    require(behind.count() == 0, || format!("{addon} is still rolling out"))
+}
+
+pub async fn api_server(run: &Run<'_>, node: &Target) -> Result<(), Halt> {
+    let version = run
+        .world
+        .machines
+        .api_server(&node.login)
+        .await
+        .map_err(|fault| not_yet(format!("{}'s API server is not ready: {fault}", node.name)))?;
+    require(version == run.hop.to, || format!("{}'s API server runs {version}", node.name))
+}
+
+/// Logs need the API server's own credentials for kubelets, which a missed migration breaks.
+async fn serves_logs(run: &Run<'_>, node: &Target) -> Result<(), Halt> {
+    api_server(run, node).await?;
+    let pod = run.state().await?.component(API_SERVER, &node.name).cloned();
+    let pod = pod.ok_or_else(|| not_yet(format!("{}'s API server has no pod yet", node.name)))?;
+    run.world
+        .machines
+        .read_log(&node.login, &pod)
+        .await
+        .map_err(|fault| not_yet(format!("pod logs do not come through {}: {fault}", node.name)))
+}
+
+async fn voters(run: &Run<'_>) -> Result<(), Halt> {
+    if !run.config.has_local_etcd() {
+        return Ok(());
+    }
+    let (_, members) = run.members(None).await?;
+    members.check_healthy().map_err(not_yet)?;
+    let (voters, nodes) = (members.voters().count(), run.state().await?.control_planes().count());
+    require(voters == nodes, || format!("etcd has {voters} voters for {nodes} control planes"))
+}

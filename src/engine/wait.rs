@@ -1,0 +1,96 @@
+//! Waiting. Every wait says what it waits for, and has a deadline.
+
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep, timeout_at};
+
+use crate::model::event::Event;
+use crate::model::host::NoAccess;
+use crate::model::problem::Problem;
+use crate::model::words;
+use crate::world::{Events, Fault};
+
+const FIRST_PAUSE: Duration = Duration::from_millis(50);
+const LONGEST_PAUSE: Duration = Duration::from_millis(400);
+/// A shorter wait is not worth a line in a log.
+const UNREMARKABLE: Duration = Duration::from_secs(1);
+
+/// Why an attempt did not get through.
+#[derive(Debug)]
+pub enum Halt {
+    NotYet(String),
+    Failed(Problem),
+}
+
+impl From<Fault> for Halt {
+    fn from(fault: Fault) -> Self {
+        match fault {
+            Fault::Unknown(reason) => Self::NotYet(reason),
+            Fault::Refused(reason) => Self::Failed(Problem::new(reason)),
+        }
+    }
+}
+
+impl From<NoAccess> for Halt {
+    fn from(no_access: NoAccess) -> Self {
+        Fault::from(no_access).into()
+    }
+}
+
+impl From<Problem> for Halt {
+    fn from(problem: Problem) -> Self {
+        Self::Failed(problem)
+    }
+}
+
+/// For a call whose refusal may pass by itself, or be mended while the run waits.
+pub fn not_yet(reason: impl ToString) -> Halt {
+    Halt::NotYet(reason.to_string())
+}
+
+pub fn require(holds: bool, otherwise: impl FnOnce() -> String) -> Result<(), Halt> {
+    if holds { Ok(()) } else { Err(Halt::NotYet(otherwise())) }
+}
+
+pub struct Wait<'a> {
+    pub events: &'a dyn Events,
+    pub node: Option<&'a str>,
+    pub limit: Duration,
+}
+
+impl Wait<'_> {
+    /// Repeats `attempt` until it succeeds, fails for good, or the time is up. An attempt must
+    /// look before it acts, since the last one may have acted and lost the reply.
+    pub async fn until<T>(&self, mut attempt: impl AsyncFnMut() -> Result<T, Halt>) -> Result<T, Problem> {
+        let started = Instant::now();
+        let deadline = started + self.limit;
+        let mut pause = FIRST_PAUSE;
+        let (mut reason, mut told) = ("no answer came".to_owned(), None);
+        let result = loop {
+            match timeout_at(deadline, attempt()).await {
+                Ok(Ok(value)) => break Ok(value),
+                Ok(Err(Halt::Failed(problem))) => break Err(problem),
+                Ok(Err(Halt::NotYet(latest))) => reason = latest,
+                Err(_) => {}
+            }
+            if Instant::now() + pause >= deadline {
+                break Err(Problem::new(&reason).detail(format!("gave up after {}", words::span(self.limit))));
+            }
+            let headline = reason.lines().next().map(str::to_owned);
+            if started.elapsed() >= UNREMARKABLE && told != headline {
+                told = headline;
+                self.tell(told.clone());
+            }
+            sleep(pause).await;
+            pause = (pause * 2).min(LONGEST_PAUSE);
+        };
+        if told.is_some() && result.is_ok() {
+            self.tell(None);
+        }
+        result
+    }
+
+    fn tell(&self, reason: Option<String>) {
+        self.events.emit(Event::Waiting { node: self.node.map(str::to_owned), reason });
+    }
+}

@@ -1,0 +1,122 @@
+//! Reads what the scripts that only look have reported.
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::script::Report;
+use crate::model::certificate;
+use crate::model::host::{ControlPlane, Facts, Flag, Generated, Manifest, Supply};
+use crate::model::version::Version;
+
+pub fn facts(report: &Report) -> Facts {
+    let kubelet_flags = flags(
+        report
+            .text("kubeadm-flags")
+            .split_once('=')
+            .map_or("", |(_, value)| value)
+            .trim_matches('"')
+            .split_whitespace(),
+    );
+    let running_flags = flags(report.text("kubelet-arguments").lines());
+    let flag = |name: &str| {
+        running_flags.iter().rev().chain(&kubelet_flags).find(|flag| flag.name == name).map(|flag| flag.value.clone())
+    };
+    let kubelet_config = yaml(report.text("kubelet-config"));
+    let socket = |config: &Value| {
+        config["containerRuntimeEndpoint"].as_str().filter(|socket| !socket.is_empty()).map(str::to_owned)
+    };
+    let common_name = certificate::read(report.text("kubelet-certificate"))
+        .into_iter()
+        .next()
+        .and_then(|certificate| certificate.common_name);
+    Facts {
+        hostname: report.text("hostname").to_owned(),
+        machine_id: report.text("machine-id").to_owned(),
+        node_name: common_name.map(|name| name.trim_start_matches("system:node:").to_owned()),
+        ca_fingerprints: certificate::fingerprints(report.text("ca")),
+        kubelet_server: report.get("kubelet-server").map(str::to_owned),
+        external_cloud: flag("cloud-provider").as_deref() == Some("external"),
+        cri_socket: flag("container-runtime-endpoint")
+            .or_else(|| socket(&yaml(report.text("instance-config"))))
+            .or_else(|| socket(&kubelet_config)),
+        control_plane: report.get("advertise-address").map(|address| ControlPlane {
+            advertise_address: address.to_owned(),
+            port: report.text("secure-port").parse().unwrap_or(6443),
+            etcd_peer_url: report.get("etcd-peer-url").and_then(|urls| urls.split(',').next()).map(str::to_owned),
+        }),
+        api_server_version: Version::of_image(report.text("api-server-image").trim_matches(['"', '\''])),
+        foreign_etcd: report.get("foreign-etcd").is_some(),
+        resolves: report
+            .under("resolves:")
+            .map(|(host, ips)| (host.to_owned(), ips.lines().map(str::to_owned).collect()))
+            .collect(),
+        kubelet_config,
+        kubelet_flags,
+    }
+}
+
+/// `--a=b`, `--a b` and a bare `--a`.
+fn flags<'a>(words: impl Iterator<Item = &'a str>) -> Vec<Flag> {
+    let mut words = words.peekable();
+    let mut flags = Vec::new();
+    while let Some(word) = words.next() {
+        let Some(flag) = word.strip_prefix("--") else { continue };
+        let (name, value) = flag
+            .split_once('=')
+            .unwrap_or_else(|| (flag, words.next_if(|next| !next.starts_with('-')).unwrap_or("true")));
+        flags.push(Flag { name: name.to_owned(), value: value.to_owned() });
+    }
+    flags
+}
+
+pub fn generated(report: &Report) -> Generated {
+    let manifest = |(component, live): (&str, &str)| {
+        let generated = yaml(report.get(&format!("generated:{component}"))?);
+        Some(Manifest { component: component.to_owned(), live: yaml(live), generated })
+    };
+    let documents = report.under("kubelet-patch:").flat_map(|(_, text)| {
+        serde_yaml::Deserializer::from_str(text).map_while(|document| Value::deserialize(document).ok())
+    });
+    Generated {
+        manifests: report.under("live:").filter_map(manifest).collect(),
+        patched_kubelet_keys: documents.flat_map(patched_keys).collect(),
+        failure: None,
+    }
+}
+
+/// A merge patch is an object, and a JSON patch a list of operations.
+fn patched_keys(patch: Value) -> Vec<String> {
+    match patch {
+        Value::Object(fields) => fields.into_iter().map(|(key, _)| key).collect(),
+        Value::Array(operations) => operations
+            .iter()
+            .filter_map(|operation| operation["path"].as_str()?.split('/').nth(1))
+            .map(str::to_owned)
+            .collect(),
+        _ => Vec::new(),
+    }
+}
+
+pub fn supply(report: &Report) -> Supply {
+    let etcd = report.text("images").lines().find(|image| image.contains("/etcd:"));
+    Supply {
+        missing: report.text("missing").lines().map(str::to_owned).collect(),
+        etcd: etcd.and_then(Version::of_image),
+    }
+}
+
+fn yaml(text: &str) -> Value {
+    serde_yaml::from_str(text).unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn flags_are_read_in_every_form() {
+        let read = flags("kubelet --node-ip=10.0.0.1 --v 2 --fail-swap-on --node-labels=a=b".split(' '));
+        let pairs: Vec<_> = read.iter().map(|flag| (&*flag.name, &*flag.value)).collect();
+        assert_eq!(pairs, [("node-ip", "10.0.0.1"), ("v", "2"), ("fail-swap-on", "true"), ("node-labels", "a=b")]);
+    }
+}

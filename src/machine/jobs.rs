@@ -1,0 +1,71 @@
+//! Long commands, which run detached under a name, with their log and exit status on the node's disk.
+
+use super::kubeadm;
+use super::script::{Report, Script, account, script};
+use crate::model::node::Role;
+use crate::model::progress::Hop;
+use crate::plan::Plan;
+use crate::world::{Job, JobName, JobState};
+
+pub const DEFAULT_CRI_SOCKET: &str = "unix:///run/containerd/containerd.sock";
+const WORKER_IMAGES: &str = "/(kube-proxy|pause|coredns):";
+
+pub fn private_dir(hop: &Hop) -> String {
+    format!("/var/lib/kupgrade/{}/private", hop.run)
+}
+
+/// Outside the hop's own directory, so that it outlasts the clean-up.
+pub fn snapshot_file(hop: &Hop) -> String {
+    format!("/var/lib/kupgrade/snapshots/{}.db", hop.run)
+}
+
+fn label(name: JobName) -> String {
+    format!("{name:?}").to_lowercase()
+}
+
+fn body(job: Job<'_>, hop: &Hop, plan: &Plan) -> Script {
+    let (run, to) = (&hop.run, hop.to);
+    let kubeadm = || script!("kubeadm", run, to, "upgrade");
+    match job {
+        Job::Stage { role, cri_socket, config } => {
+            let images = if role == Role::Worker { WORKER_IMAGES } else { "." };
+            script!("stage", run, to, cri_socket.unwrap_or(DEFAULT_CRI_SOCKET), images, kubeadm::cluster_at(config, to))
+        }
+        Job::Snapshot { config } => script!("snapshot", config.certificates_dir(), snapshot_file(hop)),
+        Job::Advance => kubeadm()
+            .args(["apply", &format!("v{to}"), "--yes", "--skip-phases=control-plane,addon"])
+            .args(kubeadm::upgrade_flags(&plan.kubeadm)),
+        Job::Upgrade => kubeadm().args(["node", "--skip-phases=addon"]).args(kubeadm::upgrade_flags(&plan.kubeadm)),
+        Job::Addons => kubeadm().args(["node", "phase", "addon", "all"]).args(kubeadm::patch_flag(&plan.kubeadm)),
+        Job::Reset(reset) | Job::Clear(reset) => {
+            script!("reset", run, to, reset.cri_socket.unwrap_or_default(), reset.config.certificates_dir())
+        }
+        Job::Install => script!("install", run, to),
+        Job::Join(join) => {
+            let config = kubeadm::join(join, &format!("{}/discovery.json", private_dir(hop)), &plan.kubeadm);
+            script!("join", run, to, config, kubeadm::discovery(join.config))
+        }
+    }
+}
+
+pub fn start(job: Job<'_>, hop: &Hop, plan: &Plan) -> Script {
+    let once = if job.name().runs_once() { "once" } else { "" };
+    script!("job", &hop.run, label(job.name()), once, body(job, hop, plan).text()).within(None)
+}
+
+pub fn look(name: JobName, hop: &Hop) -> Script {
+    script!("job-state", &hop.run, label(name))
+}
+
+pub fn state(report: &Report) -> JobState {
+    match report.text("state") {
+        "not-started" => JobState::NotStarted,
+        "running" => JobState::Running,
+        "0" => JobState::Succeeded,
+        "lost" | "" => JobState::Failed(account(&format!(
+            "{}\nerror: it was cut off, as by a restart of the machine",
+            report.text("log")
+        ))),
+        _ => JobState::Failed(account(report.text("log"))),
+    }
+}

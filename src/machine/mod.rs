@@ -1,0 +1,166 @@
+//! The machines, over SSH: each typed operation is a script and the reading of its report.
+
+mod backup;
+mod etcd;
+mod facts;
+mod jobs;
+mod kubeadm;
+mod script;
+mod ssh;
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use async_trait::async_trait;
+
+use self::script::{Script, script, without_secrets};
+use self::ssh::Connections;
+use crate::model::config::{ClusterConfig, host_and_port};
+use crate::model::host::{Facts, Generated, NoAccess, Supply};
+use crate::model::node::Role;
+use crate::model::pod::Pod;
+use crate::model::progress::Hop;
+use crate::model::version::Version;
+use crate::plan::Plan;
+use crate::route::Login;
+use crate::world::{Answer, Backup, Fault, Job, JobName, JobState, MachineView, Machines};
+
+/// For a script that downloads, or waits for processes to end.
+const SLOW: Option<Duration> = Some(Duration::from_secs(240));
+
+pub struct Fleet<'a> {
+    ssh: Connections,
+    plan: &'a Plan,
+}
+
+impl<'a> Fleet<'a> {
+    pub fn new(plan: &'a Plan) -> Self {
+        Self { ssh: Connections::default(), plan }
+    }
+
+    async fn act(&self, login: &Login, script: Script) -> Answer {
+        self.ssh.run(login, script).await.map(drop)
+    }
+
+    fn patches(&self) -> Option<&str> {
+        self.plan.kubeadm.patches.as_ref().map(|directory| directory.0.as_str())
+    }
+}
+
+#[async_trait(?Send)]
+impl MachineView for Fleet<'_> {
+    async fn facts(&self, login: &Login, config: &ClusterConfig) -> Result<Facts, NoAccess> {
+        self.ssh.reach(login).await?;
+        let addresses = [config.endpoint(), Some(&config.join_server), config.proxy_server.as_deref()];
+        let hosts: BTreeSet<&str> = addresses.into_iter().flatten().map(|address| host_and_port(address).0).collect();
+        let report = self.ssh.run(login, script!("facts", config.certificates_dir()).args(hosts)).await;
+        Ok(facts::facts(&report.map_err(|fault| NoAccess::Unreachable(fault.to_string()))?))
+    }
+
+    async fn generated(&self, login: &Login, node: &str, facts: &Facts, config: &ClusterConfig) -> Answer<Generated> {
+        let present = kubeadm::present(node, facts, config, &self.plan.kubeadm);
+        if present.is_none() && self.patches().is_none() {
+            return Ok(Generated::default());
+        }
+        let script = script!("generate", self.patches().unwrap_or_default(), present.unwrap_or_default());
+        Ok(facts::generated(&self.ssh.run(login, script.unseen()).await?))
+    }
+
+    async fn supply(
+        &self,
+        login: &Login,
+        role: Role,
+        to: Version,
+        facts: &Facts,
+        config: &ClusterConfig,
+    ) -> Answer<Supply> {
+        let proxy = if config.disables("proxy") {
+            String::new()
+        } else {
+            format!("{}/kube-proxy:v{to}", config.image_repository())
+        };
+        let cluster =
+            if role == Role::ControlPlane { kubeadm::cluster_at(config, to).to_string() } else { String::new() };
+        let script =
+            script!("supply", to, facts.cri_socket.as_deref().unwrap_or(jobs::DEFAULT_CRI_SOCKET), proxy, cluster);
+        Ok(facts::supply(&self.ssh.run(login, script.unseen().within(SLOW)).await?))
+    }
+
+    async fn api_server(&self, login: &Login) -> Answer<Version> {
+        let report = self.ssh.run(login, script!("api", "/readyz", "/version")).await?;
+        let body: serde_json::Value = serde_json::from_str(report.text("body")).unwrap_or_default();
+        body["gitVersion"]
+            .as_str()
+            .and_then(Version::reported)
+            .ok_or_else(|| Fault::Unknown("it reports no version".to_owned()))
+    }
+
+    async fn read_log(&self, login: &Login, pod: &Pod) -> Answer {
+        let path = format!(
+            "/api/v1/namespaces/{}/pods/{}/log?limitBytes=1&container={}",
+            pod.namespace, pod.name, pod.container
+        );
+        self.act(login, script!("api", path)).await
+    }
+
+    async fn job(&self, login: &Login, hop: &Hop, name: JobName) -> Answer<JobState> {
+        Ok(jobs::state(&self.ssh.run(login, jobs::look(name, hop)).await?))
+    }
+}
+
+#[async_trait(?Send)]
+impl Machines for Fleet<'_> {
+    async fn run(&self, login: &Login, hop: &Hop, job: Job<'_>) -> Answer {
+        match jobs::state(&self.ssh.run(login, jobs::start(job, hop, self.plan)).await?) {
+            JobState::Succeeded => Ok(()),
+            JobState::Failed(log) => Err(Fault::Refused(log)),
+            JobState::NotStarted | JobState::Running => Err(Fault::Unknown("the job has not ended".to_owned())),
+        }
+    }
+
+    async fn keep_files(&self, login: &Login, hop: &Hop, role: Role, config: &ClusterConfig) -> Answer {
+        let role = if role == Role::ControlPlane { "control-plane" } else { "worker" };
+        self.act(
+            login,
+            script!("keep", &hop.run, role, config.certificates_dir())
+                .args(&self.plan.keep)
+                .args(self.patches())
+                .within(SLOW),
+        )
+        .await
+    }
+
+    async fn download(&self, login: &Login, hop: &Hop, backup: Backup<'_>, directory: &Path) -> Answer<PathBuf> {
+        backup::download(&self.ssh, login, hop, backup, directory).await
+    }
+
+    async fn release_volumes(&self, login: &Login) -> Answer {
+        self.act(login, script!("release-volumes")).await
+    }
+
+    async fn stop_control_plane(&self, login: &Login, hop: &Hop) -> Answer {
+        self.act(login, script!("stop-control-plane", &hop.run).within(SLOW)).await
+    }
+
+    async fn start_control_plane(&self, login: &Login, hop: &Hop) -> Answer {
+        self.act(login, script!("start-control-plane", &hop.run)).await
+    }
+
+    async fn restart_kubelet(&self, login: &Login) -> Answer {
+        self.act(login, script!("restart-kubelet")).await
+    }
+
+    async fn kubelet_log(&self, login: &Login) -> Answer<Vec<String>> {
+        let report = self.ssh.run(login, script!("kubelet-log")).await?;
+        Ok(report
+            .text("log")
+            .lines()
+            .map(|line| without_secrets(&line.chars().take(300).collect::<String>()))
+            .collect())
+    }
+
+    async fn clean_up(&self, login: &Login, hop: &Hop) -> Answer {
+        self.act(login, script!("clean-up", &hop.run)).await
+    }
+}

@@ -1,0 +1,10 @@
+# shellcheck shell=sh disable=SC2034,SC2154 # the caller sets $certificates, and uses $own_url
+# etcd's JSON gateway. kubeadm puts no etcdctl on a machine.
+
+[ -f "$manifests/etcd.yaml" ] || fail "this machine runs no etcd"
+own_url=$(flag_of etcd advertise-client-urls | cut -d, -f1)
+
+etcd() {
+  curl -gsS --noproxy '*' --cacert "$certificates/etcd/ca.crt" \
+    --cert "$certificates/etcd/healthcheck-client.crt" --key "$certificates/etcd/healthcheck-client.key" "$@"
+}

@@ -1,0 +1,39 @@
+# shellcheck shell=sh
+# facts CERTIFICATES_DIR HOST...: what this machine is. Reads no private key into its output.
+. ./lib.sh
+certificates=$1
+shift
+conf=/etc/kubernetes/kubelet.conf
+setting() { sed -n "s/^ *$1: *\"\{0,1\}\([^\"]*\).*/\1/p" "$conf" | head -n 1; }
+
+uname -n | emit hostname
+emit_file machine-id /etc/machine-id
+emit_file kubeadm-flags /var/lib/kubelet/kubeadm-flags.env
+emit_file kubelet-config /var/lib/kubelet/config.yaml
+emit_file instance-config /var/lib/kubelet/instance-config.yaml
+kubelet_arguments | emit kubelet-arguments
+
+if [ -f "$conf" ]; then
+  setting server | emit kubelet-server
+  set -- "$@" "$(setting server | sed 's#^[a-z]*://##; s#/.*##; s#:[0-9]*$##')"
+  file=$(setting client-certificate)
+  if [ -f "$file" ]; then cat "$file"; else setting client-certificate-data | base64 -d; fi |
+    sed -n '/BEGIN CERTIFICATE/,/END CERTIFICATE/p' | emit kubelet-certificate
+  file=$certificates/ca.crt
+  if [ -f "$file" ]; then cat "$file"; else setting certificate-authority-data | base64 -d; fi | emit ca
+fi
+
+if [ -f "$manifests/kube-apiserver.yaml" ]; then
+  flag_of kube-apiserver advertise-address | emit advertise-address
+  flag_of kube-apiserver secure-port | emit secure-port
+  sed -n 's/^ *image: *//p' "$manifests/kube-apiserver.yaml" | head -n 1 | emit api-server-image
+fi
+if [ -f "$manifests/etcd.yaml" ]; then
+  flag_of etcd initial-advertise-peer-urls | emit etcd-peer-url
+elif [ -n "$(ls -A /var/lib/etcd 2>/dev/null)" ]; then
+  echo yes | emit foreign-etcd
+fi
+
+for host; do
+  timeout 3 getent ahosts "$host" | cut -d' ' -f1 | sort -u | emit "resolves:$host"
+done

@@ -1,0 +1,55 @@
+# shellcheck shell=sh disable=SC2154 # the caller sets $socket and $scratch
+# Images, through the container runtime's own interface, so that its mirrors and credentials
+# apply. crictl may be absent, and kubeadm would pull a control plane's images onto a worker.
+
+byte() { printf '%b' "\\0$(printf %o "$1")"; }
+varint() { if [ "$1" -lt 128 ]; then byte "$1"; else byte $(($1 % 128 + 128)) && byte $(($1 / 128)); fi; }
+
+# nest: wraps standard input as field 1 of a protobuf message.
+nest() {
+  inner=$(mktemp -p "$scratch")
+  cat >"$inner"
+  byte 10 && varint "$(wc -c <"$inner")" && cat "$inner"
+}
+
+# cri METHOD IMAGE: a gRPC call whose request is {image: {image: IMAGE}}.
+cri() {
+  printf %s "$2" | nest | nest >"$scratch/message"
+  size=$(wc -c <"$scratch/message")
+  : >"$scratch/reply"
+  : >"$scratch/headers"
+  { byte 0 && byte 0 && byte 0 && byte $((size / 256)) && byte $((size % 256)) && cat "$scratch/message"; } |
+    curl -sS --noproxy '*' --http2-prior-knowledge --unix-socket "${socket#unix://}" -H 'content-type: application/grpc' -H 'te: trailers' \
+      --data-binary @- -D "$scratch/headers" -o "$scratch/reply" "http://localhost/runtime.v1.ImageService/$1" &&
+    ! grep -qi '^grpc-status: *[1-9]' "$scratch/headers"
+}
+
+has_image() { cri ImageStatus "$1" 2>/dev/null && [ "$(wc -c <"$scratch/reply")" -gt 5 ]; }
+
+pull_image() {
+  has_image "$1" || cri PullImage "$1" || cri PullImage "$1" ||
+    fail "cannot pull $1: $(sed -n 's/^grpc-message: *//p' "$scratch/headers" | tr -d '\r')"
+}
+
+# Whether curl reaches a registry the way that the runtime does.
+pulls_directly() {
+  case $socket in *containerd*) ;; *) return 1 ;; esac
+  [ -z "$(ls -A /etc/containerd/certs.d 2>/dev/null)" ] &&
+    ! grep -rqsE '^[^#]*(mirrors\.|config_path *= *.[^"'\''])' /etc/containerd &&
+    ! systemctl show -p Environment,EnvironmentFiles containerd | grep -qiE 'proxy|^EnvironmentFiles=.'
+}
+
+# why_no_image IMAGE: prints a reason only where a pull is sure to fail.
+why_no_image() {
+  path=${1#*/}
+  case ${1%%/*} in *.* | *:*) ;; *) return 0 ;; esac
+  status=0
+  code=$(curl -sIL -m 8 -o /dev/null -w '%{http_code}' \
+    -H 'Accept: application/vnd.oci.image.index.v1+json, application/vnd.oci.image.manifest.v1+json' \
+    -H 'Accept: application/vnd.docker.distribution.manifest.list.v2+json, application/vnd.docker.distribution.manifest.v2+json' \
+    "https://${1%%/*}/v2/${path%:*}/manifests/${path##*:}") || status=$?
+  case $status:$code in
+    0:404) echo "the registry has no image $1" ;;
+    6:* | 7:*) echo "the registry of $1 cannot be reached" ;;
+  esac
+}

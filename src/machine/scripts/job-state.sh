@@ -1,0 +1,7 @@
+# shellcheck shell=sh
+# job-state RUN NAME
+. ./lib.sh
+work_in "$1"
+job=$private/jobs/$2
+. ./job-lib.sh
+report_job

@@ -1,0 +1,27 @@
+# shellcheck shell=sh
+# job RUN NAME ONCE SCRIPT: starts SCRIPT detached unless it is running, and waits for its end.
+# With ONCE, a job that has succeeded is not started again.
+. ./lib.sh
+work_in "$1"
+job=$private/jobs/$2 once=$3 script=$4
+. ./job-lib.sh
+make_work
+mkdir -p "$job"
+
+exec 9>>"$job/lock"
+if flock -n 9 && { [ -z "$once" ] || [ "$(cat "$job/status" 2>/dev/null)" != 0 ]; }; then
+  printf '%s\n' "$script" >"$job/script"
+  rm -f "$job/status"
+  : >"$job/log"
+  sync "$job/log" "$job"
+  # A scope of its own, since logind may end all that a session started.
+  cd "$job"
+  set --
+  [ ! -d /run/systemd/system ] || set -- systemd-run --quiet --collect --scope
+  # shellcheck disable=SC2016 # for the inner shell
+  setsid "$@" sh -c 'sh script 9>&-; echo "$?" >status.new; rm -f script; sync status.new; mv status.new status' \
+    </dev/null >>"$job/log" 2>&1 &
+fi
+exec 9>&-
+flock -s "$job/lock" true
+report_job

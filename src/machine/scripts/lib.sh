@@ -1,0 +1,57 @@
+# shellcheck shell=sh
+# What every script on a node starts with. kupgrade pastes each `. ./FILE` in before it sends a
+# script, and sets the arguments inside the shell, so that none reaches a process list.
+set -eu
+umask 022
+export LC_ALL=C PATH="/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:/opt/bin:$PATH"
+cd /
+
+manifests=/etc/kubernetes/manifests
+
+fail() {
+  printf 'error: %s\n' "$*" >&2
+  exit 1
+}
+
+# emit NAME: reports standard input as one line.
+emit() { printf '%s %s\n' "$1" "$(base64 -w0)"; }
+emit_file() { [ ! -f "$2" ] || emit "$1" <"$2"; }
+
+# work_in RUN: the directory for all that a run puts on this machine.
+work_in() {
+  work=/var/lib/kupgrade/$1
+  private=$work/private
+}
+
+make_work() {
+  mkdir -p "$work"
+  [ -d "$private" ] || mkdir -m 700 "$private"
+}
+
+# A directory that goes when the script ends.
+make_scratch() {
+  scratch=$(mktemp -d /run/kupgrade.XXXXXX)
+  trap 'rm -rf "$scratch"' EXIT
+}
+
+# For a script that has a mount namespace of its own: a directory in memory that nothing else on
+# the machine ever sees, and that goes even if the script is killed.
+make_unseen_scratch() {
+  mount -t tmpfs -o mode=1777 kupgrade /tmp
+  export TMPDIR=/tmp
+  scratch=/tmp
+}
+
+# flag_of COMPONENT FLAG: a flag's value in one of kubeadm's manifests.
+flag_of() { sed -n "s/^ *- ['\"]\{0,1\}--$2=\([^'\"]*\).*/\1/p" "$manifests/$1.yaml" | head -n 1; }
+
+kubelet_arguments() {
+  tr '\0' '\n' 2>/dev/null <"/proc/$(systemctl show -p MainPID --value kubelet)/cmdline" || true
+}
+
+# use_kubeadm VERSION: the staged kubeadm, or else the installed one if it is that version.
+use_kubeadm() {
+  kubeadm=$work/kubeadm
+  [ -x "$kubeadm" ] || kubeadm=kubeadm
+  [ "$("$kubeadm" version -o short)" = "v$1" ] || fail "kubeadm $1 is neither staged nor installed on this machine"
+}

@@ -1,0 +1,4 @@
+# shellcheck shell=sh
+. ./lib.sh
+. ./volumes.sh
+release_volumes

@@ -1,0 +1,3 @@
+# shellcheck shell=sh
+. ./lib.sh
+systemctl restart kubelet

@@ -1,0 +1,11 @@
+# shellcheck shell=sh
+# send PATH: prints a size in bytes, then the file, or a tar archive of the directory.
+. ./lib.sh
+file=$1
+if [ -d "$file" ]; then
+  make_scratch
+  tar -cf "$scratch/archive" "${file#/}/"
+  file=$scratch/archive
+fi
+wc -c <"$file"
+cat "$file"

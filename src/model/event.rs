@@ -1,0 +1,102 @@
+//! What a run tells whoever watches it. With `-o json`, these are the lines of the output.
+
+use serde::Serialize;
+
+use super::address::Address;
+use super::finding::Finding;
+use super::node::Role;
+use super::problem::Problem;
+use super::step::{Step, Way};
+use super::version::Version;
+
+/// An event with no `node` is about the cluster as a whole.
+#[derive(Clone, Debug, Serialize)]
+#[serde(tag = "type", rename_all = "lowercase")]
+pub enum Event {
+    Finding(Finding),
+    Route(Itinerary),
+    Step {
+        node: Option<String>,
+        step: Step,
+        state: StepState,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        error: Option<String>,
+    },
+    /// A null reason means that the wait is over and the step goes on.
+    Waiting {
+        node: Option<String>,
+        reason: Option<String>,
+    },
+    Notice {
+        node: Option<String>,
+        message: String,
+    },
+    Summary(Summary),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum StepState {
+    Started,
+    Finished,
+    Failed,
+}
+
+/// The route as it is shown.
+#[derive(Clone, Debug, Serialize)]
+pub struct Itinerary {
+    pub from: Version,
+    pub to: Version,
+    pub legs: Vec<Stop>,
+    pub notes: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(tag = "kind", rename_all = "lowercase")]
+pub enum Stop {
+    Stage { nodes: Vec<String> },
+    Cluster { step: Step },
+    Node(NodeStop),
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct NodeStop {
+    pub node: String,
+    pub role: Role,
+    pub strategy: Way,
+    pub host: Address,
+    pub steps: Vec<Step>,
+    pub resumed: bool,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Summary {
+    pub outcome: Outcome,
+    #[serde(flatten)]
+    pub account: Problem,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Outcome {
+    Upgraded,
+    NothingToDo,
+    /// A dry run, or `validate`, found nothing in the way.
+    Clear,
+    Failed,
+    Invalid,
+    Blocked,
+    Stopped,
+    Locked,
+    Interrupted,
+}
+
+impl Outcome {
+    pub fn because(self, account: Problem) -> Summary {
+        Summary { outcome: self, account }
+    }
+
+    pub fn saying(self, message: impl AsRef<str>) -> Summary {
+        self.because(Problem::new(message))
+    }
+}

@@ -1,0 +1,167 @@
+//! Reasons not to start, and things to know before starting.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize, Serializer};
+
+use super::words;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Weight {
+    /// A blocker that nothing lifts.
+    Fixed,
+    /// A blocker that `allow` lifts.
+    Liftable,
+    Warning,
+}
+
+macro_rules! ids {
+    ($($variant:ident $name:literal $weight:ident,)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+        pub enum Id { $($variant),* }
+
+        impl Id {
+            pub const ALL: &[Self] = &[$(Self::$variant),*];
+
+            pub fn name(self) -> &'static str {
+                match self { $(Self::$variant => $name),* }
+            }
+
+            pub fn weight(self) -> Weight {
+                match self { $(Self::$variant => Weight::$weight),* }
+            }
+        }
+    };
+}
+
+ids! {
+    VersionDowngrade "version-downgrade" Fixed,
+    VersionSkip "version-skip" Fixed,
+    VersionSkew "version-skew" Fixed,
+    UnknownNode "unknown-node" Fixed,
+    WrongRole "wrong-role" Fixed,
+    HostUnreachable "host-unreachable" Fixed,
+    HostMismatch "host-mismatch" Fixed,
+    Permission "permission" Fixed,
+    LastControlPlane "last-control-plane" Fixed,
+    NoStableEndpoint "no-stable-endpoint" Fixed,
+    EtcdQuorum "etcd-quorum" Fixed,
+    ColocatedEtcd "colocated-etcd" Fixed,
+    PackageUnavailable "package-unavailable" Fixed,
+    UnmanagedPod "unmanaged-pod" Liftable,
+    ManifestDrift "manifest-drift" Liftable,
+    EtcdVersion "etcd-version" Liftable,
+    NodeNotReady "node-not-ready" Liftable,
+    NodeOmitted "node-omitted" Warning,
+    TwoVoters "two-voters" Warning,
+}
+
+impl Serialize for Id {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.name())
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Severity {
+    Blocker,
+    Warning,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Finding {
+    pub id: Id,
+    pub severity: Severity,
+    /// A node's name, `namespace/name`, or `cluster`.
+    pub object: String,
+    pub message: String,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub details: Vec<String>,
+    pub hint: String,
+    /// Whether it is a warning only because the operator allows it.
+    pub allowed: bool,
+}
+
+/// The object of a finding about the cluster as a whole.
+pub const CLUSTER: &str = "cluster";
+
+impl Finding {
+    pub fn new(id: Id, object: &str, message: impl Into<String>, hint: impl Into<String>) -> Self {
+        let severity = if id.weight() == Weight::Warning { Severity::Warning } else { Severity::Blocker };
+        let mut hint = hint.into();
+        if id.weight() == Weight::Liftable {
+            hint += &format!(" To accept it, add `allow: [{}:{object}]` to the plan.", id.name());
+        }
+        Self {
+            id,
+            severity,
+            object: object.to_owned(),
+            message: message.into(),
+            details: Vec::new(),
+            hint,
+            allowed: false,
+        }
+    }
+
+    pub fn with_details(self, details: Vec<String>) -> Self {
+        Self { details, ..self }
+    }
+
+    pub fn blocks(&self) -> bool {
+        self.severity == Severity::Blocker
+    }
+}
+
+/// A finding that the operator accepts: `id`, or `id:object`.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Allowance {
+    id: Id,
+    object: Option<String>,
+}
+
+impl Allowance {
+    pub fn lifts(&self, id: Id, object: &str) -> bool {
+        self.id == id && self.object.as_deref().is_none_or(|own| own == object)
+    }
+}
+
+impl FromStr for Allowance {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let (name, object) = text.split_once(':').map_or((text, None), |(name, object)| (name, Some(object.trim())));
+        let liftable = || Id::ALL.iter().filter(|id| id.weight() == Weight::Liftable).map(|id| id.name());
+        match Id::ALL.iter().find(|id| id.name() == name.trim()) {
+            Some(id) if id.weight() == Weight::Fixed => {
+                Err(format!("nothing lifts `{name}`; remove it, and mend what the finding names"))
+            }
+            Some(_) if object == Some("") => {
+                Err(format!("`{text}` names no object; write `{name}` or `{name}:OBJECT`"))
+            }
+            Some(&id) => Ok(Self { id, object: object.map(str::to_owned) }),
+            None => Err(match words::closest(name, liftable()) {
+                Some(near) => format!("there is no finding `{name}`; did you mean `{near}`?"),
+                None => {
+                    format!("there is no finding `{name}`; use one of {}", liftable().collect::<Vec<_>>().join(", "))
+                }
+            }),
+        }
+    }
+}
+
+impl TryFrom<String> for Allowance {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse()
+    }
+}
+
+impl fmt::Display for Id {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}

@@ -1,0 +1,117 @@
+//! What a machine says about itself over SSH.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::config::{ClusterConfig, host_and_port};
+use super::memory::Memory;
+use super::version::Version;
+
+#[derive(Clone, Debug, Default)]
+pub struct Facts {
+    pub hostname: String,
+    pub machine_id: String,
+    /// The Node that the kubelet's client certificate names; absent once the machine is reset.
+    pub node_name: Option<String>,
+    pub ca_fingerprints: Vec<String>,
+    /// The URL in the kubelet's kubeconfig.
+    pub kubelet_server: Option<String>,
+    /// The flags in `kubeadm-flags.env`, which a reset erases.
+    pub kubelet_flags: Vec<Flag>,
+    /// Whether the kubelet, by any of its flags, leaves its Node to a cloud controller.
+    pub external_cloud: bool,
+    pub kubelet_config: Value,
+    pub cri_socket: Option<String>,
+    pub control_plane: Option<ControlPlane>,
+    /// The version in its kube-apiserver manifest.
+    pub api_server_version: Option<Version>,
+    /// Whether /var/lib/etcd holds the data of an etcd that kubeadm does not run.
+    pub foreign_etcd: bool,
+    /// What the cluster's own addresses resolve to on this machine.
+    pub resolves: BTreeMap<String, Vec<String>>,
+}
+
+impl Facts {
+    /// How the machine differs from the Node `name` of this cluster. A machine that has been reset
+    /// has no certificate to show, and is held against what is remembered of it instead.
+    pub fn mismatch(&self, name: &str, config: &ClusterConfig, memory: Option<&Memory>) -> Option<String> {
+        if let Some(memory) = memory {
+            let same = memory.machine_id == self.machine_id && memory.hostname == self.hostname;
+            return (!same).then(|| {
+                format!(
+                    "it is the machine {}, and the run began on {} (machine ID {})",
+                    self.hostname, memory.hostname, memory.machine_id
+                )
+            });
+        }
+        match &self.node_name {
+            None => Some("it has no kubelet certificate".to_owned()),
+            Some(_) if !self.ca_fingerprints.iter().any(|own| config.ca_fingerprints.contains(own)) => {
+                Some("it belongs to another cluster".to_owned())
+            }
+            Some(own) if own != name => Some(format!("its kubelet's certificate is {own}'s")),
+            Some(_) => None,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Flag {
+    pub name: String,
+    pub value: String,
+}
+
+/// Where a control plane listens. Neither address need be the one that SSH uses.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ControlPlane {
+    pub advertise_address: String,
+    pub port: u16,
+    pub etcd_peer_url: Option<String>,
+}
+
+impl ControlPlane {
+    pub fn etcd_host(&self) -> &str {
+        self.etcd_peer_url.as_deref().map_or(&self.advertise_address, |url| host_and_port(url).0)
+    }
+}
+
+/// The files on a machine beside what kubeadm would write in their place.
+#[derive(Clone, Debug, Default)]
+pub struct Generated {
+    pub manifests: Vec<Manifest>,
+    /// Top-level keys of the kubelet's configuration that a kubeadm patch sets.
+    pub patched_kubelet_keys: Vec<String>,
+    /// Why the manifests could not be generated.
+    pub failure: Option<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Manifest {
+    pub component: String,
+    pub live: Value,
+    pub generated: Value,
+}
+
+/// What a machine can get of the target release.
+#[derive(Clone, Debug, Default)]
+pub struct Supply {
+    /// Each package or image that it cannot get, with the reason.
+    pub missing: Vec<String>,
+    /// The etcd that the target kubeadm runs.
+    pub etcd: Option<Version>,
+}
+
+/// Why a machine could not be looked at.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum NoAccess {
+    #[error("{0}")]
+    Unreachable(String),
+    /// One side does not accept the other's key.
+    #[error("{0}")]
+    Untrusted(String),
+    #[error("{0}")]
+    NotRoot(String),
+}

@@ -1,0 +1,128 @@
+//! Pods, and the workloads and budgets over them, trimmed to what an upgrade needs.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::selector::{Labels, Selector};
+
+/// A pod's top controller, as people name it: `Deployment shop/web`.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct WorkloadId(String);
+
+impl WorkloadId {
+    pub fn new(kind: &str, namespace: &str, name: &str) -> Self {
+        Self(format!("{kind} {namespace}/{name}"))
+    }
+
+    pub fn kube_proxy() -> Self {
+        Self::new("DaemonSet", "kube-system", "kube-proxy")
+    }
+
+    pub fn core_dns() -> Self {
+        Self::new("Deployment", "kube-system", "coredns")
+    }
+
+    pub fn kind(&self) -> &str {
+        self.0.split(' ').next().unwrap_or_default()
+    }
+
+    pub fn is_daemon_set(&self) -> bool {
+        self.kind() == "DaemonSet"
+    }
+
+    /// Whether its pods are interchangeable replicas that it brings back elsewhere.
+    pub fn is_replicated(&self) -> bool {
+        !matches!(self.kind(), "DaemonSet" | "Job" | "Node")
+    }
+}
+
+impl fmt::Display for WorkloadId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Workload {
+    pub id: WorkloadId,
+    /// From the spec. A status goes stale whenever no controller manager leads.
+    pub replicas: usize,
+    /// The image of the template's first container.
+    pub image: String,
+    /// Whether a changed template reaches running pods without anyone deleting them.
+    pub rolls: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Phase {
+    #[default]
+    Pending,
+    /// Pending, and the scheduler has found no node for it.
+    Unschedulable,
+    Running,
+    Finished,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Pod {
+    pub namespace: String,
+    pub name: String,
+    pub uid: String,
+    pub node: Option<String>,
+    pub labels: Labels,
+    pub workload: Option<WorkloadId>,
+    pub mirror: bool,
+    pub phase: Phase,
+    pub ready: bool,
+    pub terminating: bool,
+    /// The PersistentVolumeClaims that it mounts.
+    pub claims: Vec<String>,
+    /// The name and image of the first container.
+    pub container: String,
+    pub image: String,
+}
+
+impl Pod {
+    /// `namespace/name`.
+    pub fn object(&self) -> String {
+        format!("{}/{}", self.namespace, self.name)
+    }
+
+    pub fn serves(&self) -> bool {
+        self.ready && !self.terminating
+    }
+
+    pub fn daemon_set(&self) -> Option<&WorkloadId> {
+        self.workload.as_ref().filter(|id| id.is_daemon_set())
+    }
+
+    /// kubectl's filters: a drain leaves mirror pods and the live pods of DaemonSets.
+    pub fn is_drained(&self) -> bool {
+        !self.mirror && (self.daemon_set().is_none() || self.phase == Phase::Finished)
+    }
+
+    /// Whether an eviction would end it for good.
+    pub fn is_unmanaged(&self) -> bool {
+        self.is_drained() && self.workload.is_none() && self.phase != Phase::Finished && !self.terminating
+    }
+}
+
+/// A PodDisruptionBudget.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Budget {
+    pub namespace: String,
+    pub name: String,
+    /// An absent selector matches no pod.
+    pub selector: Option<Selector>,
+}
+
+impl Budget {
+    pub fn object(&self) -> String {
+        format!("{}/{}", self.namespace, self.name)
+    }
+
+    pub fn covers(&self, pod: &Pod) -> bool {
+        self.namespace == pod.namespace && self.selector.as_ref().is_some_and(|selector| selector.matches(&pod.labels))
+    }
+}

@@ -1,0 +1,113 @@
+use super::*;
+
+fn environment(name: &str) -> Option<String> {
+    [("HOME", "/home/ops"), ("TARGET", "1.34.3")]
+        .iter()
+        .find(|(own, _)| *own == name)
+        .map(|(_, value)| value.to_string())
+}
+
+fn read(bytes: impl AsRef<[u8]>) -> Result<Plan, Problem> {
+    Plan::read(Path::new("site/plan.yaml"), bytes.as_ref(), &environment)
+}
+
+impl Plan {
+    pub fn of(text: &str) -> Self {
+        read(text).unwrap()
+    }
+}
+
+fn names(plan: &Plan) -> Vec<&str> {
+    plan.nodes.iter().map(|node| node.name.as_str()).collect()
+}
+
+#[test]
+fn control_planes_come_first_whatever_the_order_of_the_keys() {
+    let plan = Plan::of("workers: [w2, w1]\ncontrolPlane: [cp1]\nversion: v1.33.4-1.1");
+    assert_eq!(names(&plan), ["cp1", "w2", "w1"]);
+    assert_eq!(plan.version, Version::new(1, 33, 4));
+}
+
+#[test]
+fn an_empty_key_means_none_or_the_default() {
+    let plan = Plan::of("version: 1.33.4\nworkers:\ncontrolPlane: []\nssh:\ncontext:\ntimeouts: {drain: }");
+    assert!(plan.nodes.is_empty());
+    assert_eq!(plan.timeouts.drain, Duration::from_mins(15));
+}
+
+#[test]
+fn names_that_look_like_other_things_stay_as_written() {
+    assert_eq!(
+        names(&Plan::of("version: 1.33.4\nworkers: [007, 1e3, 1.10, no, {name: 0x1f}]")),
+        ["007", "1e3", "1.10", "no", "0x1f"]
+    );
+}
+
+#[test]
+fn paths_start_at_the_plan_or_at_home() {
+    let plan = Plan::of("version: ${TARGET}\nkubeconfig: admin.conf\nssh: {identityFile: ~/.ssh/id}");
+    assert_eq!(plan.version, Version::new(1, 34, 3));
+    assert_eq!(plan.kubeconfig.unwrap(), Path::new("site/admin.conf"));
+    assert_eq!(plan.ssh.identity_file.unwrap(), Path::new("/home/ops/.ssh/id"));
+    assert_eq!(plan.backup_dir, Path::new("/home/ops/.local/state/kupgrade"));
+}
+
+#[test]
+fn a_plan_reads_the_same_however_it_was_saved() {
+    let text =
+        "---\nversion: 1.33.4\nworkers:\n  - &first {name: w1, host: a}\n  - {<<: *first, name: w2, host: b}\n...\n";
+    let utf16 = |text: &str, unit: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(unit).collect::<Vec<u8>>();
+    let marked = format!("\u{feff}{}", text.replace('\n', "\r\n"));
+    let json = "{\n\t\"version\": \"1.33.4\",\n\t\"workers\": [\"w1\", \"w2\"]\n}";
+    for bytes in
+        [marked.clone().into_bytes(), utf16(&marked, u16::to_le_bytes), utf16(text, u16::to_be_bytes), json.into()]
+    {
+        assert_eq!(names(&read(bytes).unwrap()), ["w1", "w2"]);
+    }
+}
+
+#[test]
+fn each_error_shows_its_place_its_cause_and_its_cure() {
+    let mut report = String::new();
+    for text in [
+        "",
+        "workers: [w1]",
+        "version:\nworkers: [w1]",
+        "version: 1.40",
+        "version: 1.30.2",
+        "version: ${NEXT}",
+        "version: 1.33.4\nversion: 1.34.3",
+        "version: 1.33.4\ncontrolplanes: [cp1]",
+        "version: 1.33.4\nworkers: w1",
+        "version: 1.33.4\nworkers:\n\t- w1",
+        "version: 1.33.4\nworkers: [w1",
+        "version: 1.33.4\nworkers: [W1]",
+        "version: 1.33.4\ncontrolPlane: [a]\nworkers:\n  - w1\n  - a",
+        "version: 1.33.4\nworkers:\n  - {name: w1, host: h}\n  - {name: w2, host: ops@h}",
+        "version: 1.33.4\nworkers:\n  - name: w1\n    host: -oProxyCommand=id",
+        "version: 1.33.4\nstrategy: replaec",
+        "version: 1.33.4\nallow: [etcd-quorum]",
+        "version: 1.33.4\nallow: [unmanaged-pods]",
+        "version: 1.33.4\ntimeouts: {drain: 15}",
+        "version: 1.33.4\nssh: {port: 70000}",
+        "version: 1.33.4\nkeep: [audit.yaml]",
+        "version: 1.33.4\n---\nversion: 1.34.3",
+    ] {
+        let problem = read(text).unwrap_err();
+        report += &format!(
+            "{}\n{}hint: {}\n\n",
+            problem.message,
+            problem.details.iter().map(|line| format!("  {line}\n")).collect::<String>(),
+            problem.hint.unwrap()
+        );
+    }
+    insta::assert_snapshot!(report);
+}
+
+#[test]
+fn a_plan_that_would_exhaust_memory_is_refused() {
+    let aliases: String = (1..12).map(|n| format!("a{n}: &a{n} [{}]\n", format!("*a{}, ", n - 1).repeat(9))).collect();
+    assert!(read(format!("a0: &a0 x\n{aliases}")).unwrap_err().message.contains("aliases expanded"));
+    assert!(read("- ".repeat(100_000)).unwrap_err().message.contains("nests deeper"));
+    assert!(read(vec![b' '; MAX_BYTES + 1]).unwrap_err().message.contains("larger than"));
+}

@@ -1,0 +1,105 @@
+//! The small values in a plan, each of which checks itself as it is read.
+
+use std::str::FromStr;
+use std::time::Duration;
+
+use serde::Deserialize;
+
+use crate::model::address::check_ssh_word;
+use crate::model::version::Version;
+
+/// Lets serde read a type through its `FromStr`.
+macro_rules! from_text {
+    ($($name:ty),*) => {$(
+        impl<'de> Deserialize<'de> for $name {
+            fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
+            }
+        }
+    )*};
+}
+
+from_text!(Release, NodeName, Span, NodePath, SshUser);
+
+/// A version that kupgrade can upgrade to.
+#[derive(Clone, Copy, Debug)]
+pub struct Release(pub Version);
+
+impl FromStr for Release {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        // The first kubeadm whose `upgrade apply` can leave the control plane alone.
+        const OLDEST: Version = Version::new(1, 32, 0);
+        match text.parse::<Version>().map_err(|error| error.to_string())? {
+            version if version < OLDEST => Err(format!("kupgrade cannot upgrade to {version}; name {OLDEST} or later")),
+            version => Ok(Self(version)),
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct NodeName(pub String);
+
+impl FromStr for NodeName {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
+        if text.len() <= 253
+            && text.starts_with(plain)
+            && text.ends_with(plain)
+            && text.chars().all(|c| plain(c) || c == '-' || c == '.')
+        {
+            return Ok(Self(text.to_owned()));
+        }
+        Err(format!(
+            "`{text}` cannot be a Node's name; write it as `kubectl get nodes` shows it, and put an SSH address under `host`"
+        ))
+    }
+}
+
+/// A length of time with its unit.
+#[derive(Clone, Copy, Debug)]
+pub struct Span(pub Duration);
+
+impl FromStr for Span {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        const LONGEST: Duration = Duration::from_hours(24 * 365);
+        match humantime::parse_duration(text) {
+            Ok(duration) if !duration.is_zero() && duration <= LONGEST => Ok(Self(duration)),
+            _ => Err(format!(
+                "`{text}` is not a length of time above zero and within a year; write it with a unit, as in 90s, 15m or 1h30m"
+            )),
+        }
+    }
+}
+
+/// A path on the nodes.
+#[derive(Clone, Debug)]
+pub struct NodePath(pub String);
+
+impl FromStr for NodePath {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let path = text.trim_end_matches('/');
+        if path.starts_with('/') && !path.contains(char::is_control) && path.split('/').all(|part| part != "..") {
+            return Ok(Self(path.to_owned()));
+        }
+        Err(format!("`{text}` is not the full path of something on the nodes; start it with `/`, and leave out `..`"))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct SshUser(pub String);
+
+impl FromStr for SshUser {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        check_ssh_word("user", text).map(|()| Self(text.to_owned()))
+    }
+}

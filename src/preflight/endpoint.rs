@@ -1,0 +1,81 @@
+//! Whether the cluster outlives the reset of a control plane.
+
+use std::net::IpAddr;
+
+use super::Case;
+use crate::model::config::host_and_port;
+use crate::model::finding::{Finding, Id};
+use crate::model::host::Facts;
+use crate::model::node::Node;
+use crate::model::step::Way;
+
+pub fn check(case: &Case<'_>) -> Vec<Finding> {
+    let replaced = case
+        .upcoming()
+        .filter(|(target, node)| target.is_control_plane() && node.role() == target.role && target.way == Way::Replace);
+    let others_return = case.route.resumed().any(|visit| visit.target.is_control_plane());
+    let sole = case.inventory.state.control_planes().count() == 1 && !others_return;
+    let finding = |node: &Node| {
+        let name = &node.name;
+        if sole {
+            let message = format!("{name} is the only control plane, and a reset would erase the cluster");
+            return Some(Finding::new(
+                Id::LastControlPlane,
+                name,
+                message,
+                "Leave `strategy` out, and it is upgraded in place.",
+            ));
+        }
+        let hint = "Put a balancer or a virtual IP in front of the API servers, and point `controlPlaneEndpoint` and every kubeconfig at it.";
+        Some(Finding::new(
+            Id::NoStableEndpoint,
+            name,
+            format!("{name} cannot be replaced: {}", dependence(case, node)?),
+            hint,
+        ))
+    };
+    replaced.filter_map(|(_, node)| finding(node)).collect()
+}
+
+/// Something that would lose the API with this node.
+fn dependence(case: &Case<'_>, node: &Node) -> Option<String> {
+    let config = &case.inventory.config;
+    let Some(endpoint) = config.endpoint() else { return Some("the cluster has no `controlPlaneEndpoint`".to_owned()) };
+    let own = case.inventory.machine(&node.name).map(|machine| &machine.facts);
+    let listens = own.and_then(|facts| facts.control_plane.as_ref());
+    let is_own = |ip: &str| {
+        node.has_address(ip)
+            || listens.is_some_and(|listens| listens.advertise_address == ip && node.internal_ips.is_empty())
+    };
+    let leads_here = |url: &str, seen_from: Option<&Facts>, loopback: bool| {
+        let (host, port) = host_and_port(url);
+        let is_local = |ip: &str| {
+            loopback
+                && ip.parse::<IpAddr>().is_ok_and(|ip| ip.is_loopback())
+                && listens.is_some_and(|listens| port.unwrap_or(6443) == listens.port)
+        };
+        match seen_from.and_then(|facts| facts.resolves.get(host)).filter(|ips| !ips.is_empty()) {
+            Some(ips) => ips.iter().all(|ip| is_own(ip) || is_local(ip)),
+            None => is_own(host) || is_local(host),
+        }
+    };
+    let shared = [
+        ("`controlPlaneEndpoint`", Some(endpoint), true),
+        ("cluster-info", Some(&*config.join_server), true),
+        ("kube-proxy", config.proxy_server.as_deref(), false),
+    ];
+    if let Some((user, url)) = shared
+        .into_iter()
+        .find_map(|(user, url, loopback)| Some((user, url.filter(|url| leads_here(url, own, loopback))?)))
+    {
+        return Some(format!("{user} names {url}, which is that node's own address"));
+    }
+    if !config.own_server_ips.is_empty() && config.own_server_ips.iter().all(|ip| is_own(ip)) {
+        return Some(format!("kupgrade's kubeconfig names {}, which is that node's own address", config.own_server));
+    }
+    case.inventory.hosts.keys().filter(|other| **other != node.name).find_map(|other| {
+        let facts = &case.inventory.machine(other)?.facts;
+        let url = facts.kubelet_server.as_ref().filter(|url| leads_here(url, Some(facts), false))?;
+        Some(format!("{other}'s kubelet uses {url}, which is that node's own address"))
+    })
+}

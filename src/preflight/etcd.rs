@@ -1,0 +1,102 @@
+//! etcd's health, its data and its own version rules.
+
+use super::{Case, versions};
+use crate::model::finding::{CLUSTER, Finding, Id};
+use crate::model::quorum::{Member, Members};
+use crate::model::step::Way;
+use crate::model::version::Version;
+
+/// What every member must run before the next minor. Earlier patches can bring removed members
+/// back, or turn voters into learners, and changing the membership provokes it.
+const FLOORS: &[Version] = &[Version::new(3, 5, 26), Version::new(3, 6, 11)];
+
+pub fn check(case: &Case<'_>) -> Vec<Finding> {
+    let mut findings: Vec<Finding> = colocated(case).collect();
+    match case.inventory.etcd.as_ref().filter(|_| case.moves_a_control_plane()) {
+        None => {}
+        Some(Err(reason)) => findings.push(Finding::new(
+            Id::EtcdQuorum,
+            CLUSTER,
+            format!("etcd does not list its members: {reason}"),
+            "Mend etcd first.",
+        )),
+        Some(Ok(members)) => {
+            findings.extend(members.0.iter().filter_map(|member| membership(case, member)));
+            findings.extend(two_voters(case, members));
+            findings.extend(too_old(case, members));
+        }
+    }
+    findings
+}
+
+fn colocated<'a>(case: &'a Case<'_>) -> impl Iterator<Item = Finding> + 'a {
+    case.upcoming_machines().filter(|(target, machine)| target.way == Way::Replace && machine.facts.foreign_etcd).map(
+        |(target, _)| {
+            let message =
+                format!("kubeadm reset would erase /var/lib/etcd on {}, and that etcd is not kubeadm's", target.name);
+            Finding::new(
+                Id::ColocatedEtcd,
+                &target.name,
+                message,
+                "Move that etcd's data elsewhere, or remove it if it is a leftover.",
+            )
+        },
+    )
+}
+
+fn membership(case: &Case<'_>, member: &Member) -> Option<Finding> {
+    let listens_at = |name: &str| {
+        let remembered = case.progress.memory(name).and_then(|memory| memory.control_plane.as_ref());
+        let listens = remembered.or_else(|| case.inventory.machine(name)?.facts.control_plane.as_ref());
+        listens.is_some_and(|listens| member.peer_hosts().any(|host| host == listens.etcd_host()))
+    };
+    if case.progress.unsettled().any(|(name, _)| listens_at(name)) {
+        return None;
+    }
+    let mut nodes = case.inventory.state.control_planes();
+    let node = nodes.find(|node| {
+        listens_at(&node.name) || member.peer_hosts().any(|host| node.has_address(host)) || node.name == member.name
+    });
+    let label = member.label();
+    let removal = format!("`etcdctl member remove {:x}`", member.id);
+    match (node, member.weakness()) {
+        (None, _) => Some(Finding::new(
+            Id::EtcdQuorum,
+            &label,
+            format!("etcd member {label} belongs to no control plane"),
+            format!("If its machine is gone for good, run {removal}."),
+        )),
+        (Some(node), Some(weakness)) => Some(Finding::new(
+            Id::EtcdQuorum,
+            &node.name,
+            weakness,
+            "Mend it first: with another member out, etcd could lose its quorum.",
+        )),
+        (Some(_), None) => None,
+    }
+}
+
+fn two_voters(case: &Case<'_>, members: &Members) -> Option<Finding> {
+    let one_is_out = case.route.resumed().any(|visit| visit.target.is_control_plane());
+    let message = "etcd has two voters, so the loss of either stops the cluster";
+    (members.voters().count() == 2 && !one_is_out)
+        .then(|| Finding::new(Id::TwoVoters, CLUSTER, message, "Add a third control plane."))
+}
+
+fn too_old(case: &Case<'_>, members: &Members) -> Option<Finding> {
+    if versions::jump(case.inventory.starting_version(), case.plan.version).is_some() {
+        return None;
+    }
+    let staged = || case.upcoming_machines().find_map(|(_, machine)| machine.supply.etcd);
+    let to = case.inventory.config.pinned_etcd().or_else(staged)?;
+    let from = members.0.iter().filter_map(|member| member.version).min()?;
+    let floor = FLOORS.iter().copied().find(|floor| floor.minors_above(from) == 0).unwrap_or(from);
+    let needs = match to.minors_above(from) {
+        1 if from < floor => format!("needs {floor} or later before it"),
+        2.. => "moves one minor at a time".to_owned(),
+        _ => return None,
+    };
+    let message = format!("Kubernetes {} brings etcd {to}, which {needs}, and {from} is running", case.plan.version);
+    let hint = "Move etcd on first, with a later patch of the present Kubernetes minor or with `etcd.local.imageTag`: otherwise removed members can come back.";
+    Some(Finding::new(Id::EtcdVersion, CLUSTER, message, hint))
+}

@@ -1,0 +1,57 @@
+//! Findings: a pure function of the plan and what was observed. One file a subject.
+
+mod drift;
+mod endpoint;
+mod etcd;
+pub mod hosts;
+pub mod nodes;
+mod pods;
+pub mod versions;
+
+use crate::model::finding::{Finding, Severity};
+use crate::model::inventory::{Inventory, Machine};
+use crate::model::node::Node;
+use crate::model::progress::Progress;
+use crate::plan::Plan;
+use crate::route::{Route, Target};
+
+type Check = fn(&Case<'_>) -> Vec<Finding>;
+
+const CHECKS: &[Check] =
+    &[versions::check, nodes::check, hosts::check, endpoint::check, etcd::check, drift::check, pods::check];
+
+pub struct Case<'a> {
+    pub plan: &'a Plan,
+    pub inventory: &'a Inventory,
+    pub route: &'a Route,
+    pub progress: &'a Progress,
+}
+
+impl Case<'_> {
+    /// Blockers first. One that the plan allows is a warning.
+    pub fn findings(&self) -> Vec<Finding> {
+        let mut findings: Vec<Finding> = CHECKS.iter().flat_map(|check| check(self)).collect();
+        for finding in findings.iter_mut().filter(|finding| self.plan.allows(finding.id, &finding.object)) {
+            (finding.severity, finding.allowed) = (Severity::Warning, true);
+        }
+        findings.sort_by_key(|finding| finding.severity);
+        findings
+    }
+
+    /// The nodes whose turn is still to come. The run's own traces on the others are no finding.
+    fn upcoming(&self) -> impl Iterator<Item = (&Target, &Node)> {
+        let settled = self.route.due().filter(|target| !self.progress.is_unsettled(&target.name));
+        settled.filter_map(|target| Some((target, self.inventory.state.nodes.get(&target.name)?)))
+    }
+
+    /// Those of them whose machine answered, and is the right one.
+    fn upcoming_machines(&self) -> impl Iterator<Item = (&Target, &Machine)> {
+        let machines = self.upcoming().filter_map(|(target, _)| Some((target, self.inventory.machine(&target.name)?)));
+        machines
+            .filter(|(target, machine)| machine.facts.mismatch(&target.name, &self.inventory.config, None).is_none())
+    }
+
+    fn moves_a_control_plane(&self) -> bool {
+        self.route.due().any(Target::is_control_plane)
+    }
+}

@@ -1,0 +1,135 @@
+//! The simulated API server.
+
+use std::collections::BTreeSet;
+use std::rc::Rc;
+
+use async_trait::async_trait;
+use tokio::time::Instant;
+
+use super::Sim;
+use crate::model::cluster::ClusterState;
+use crate::model::config::ClusterConfig;
+use crate::model::node::{Identity, Node};
+use crate::model::pod::Pod;
+use crate::model::progress::Hop;
+use crate::world::{Answer, Cluster, ClusterView, Eviction, Fault, Leadership, Token};
+
+#[async_trait(?Send)]
+impl ClusterView for Sim {
+    async fn state(&self) -> Answer<Rc<ClusterState>> {
+        Ok(self.now().state.clone())
+    }
+
+    async fn config(&self) -> Answer<ClusterConfig> {
+        self.look(|universe| Ok(universe.api()?.config.clone())).await
+    }
+
+    async fn node(&self, name: &str) -> Answer<Option<Node>> {
+        self.look(|universe| Ok(universe.api()?.state.nodes.get(name).cloned())).await
+    }
+
+    async fn pods_on(&self, node: &str) -> Answer<Vec<Pod>> {
+        self.look(|universe| Ok(universe.api()?.state.pods.on(node).cloned().collect())).await
+    }
+
+    async fn csi_drivers(&self, _: &str) -> Answer<BTreeSet<String>> {
+        self.look(|universe| universe.api().map(|_| BTreeSet::new())).await
+    }
+
+    async fn leadership(&self, _: &str) -> Answer<Option<Leadership>> {
+        self.look(|universe| {
+            let universe = universe.api()?;
+            let leader = universe.machines.iter().find(|(_, machine)| universe.serves_api(machine));
+            Ok(leader.map(|(host, _)| Leadership { hostname: host.clone(), stamp: format!("{:?}", Instant::now()) }))
+        })
+        .await
+    }
+
+    async fn probe(&self) -> Answer {
+        self.look(|universe| universe.api().map(drop)).await
+    }
+
+    async fn denied(&self) -> Answer<Vec<String>> {
+        self.look(|universe| universe.api().map(|_| Vec::new())).await
+    }
+}
+
+#[async_trait(?Send)]
+impl Cluster for Sim {
+    async fn create_node(&self, node: &Node) -> Answer {
+        self.act(|universe| {
+            if universe.api()?.state.nodes.contains_key(&node.name) {
+                return Err(Fault::Unknown("the Node exists".to_owned()));
+            }
+            universe.create_node(node.clone());
+            Ok(())
+        })
+        .await
+    }
+
+    async fn edit_node(&self, node: &Node, identity: &Identity) -> Answer {
+        self.act(|universe| {
+            let live = universe
+                .api()?
+                .state()
+                .nodes
+                .get_mut(&node.name)
+                .filter(|live| live.uid == node.uid && live.identity == node.identity);
+            live.ok_or_else(|| Fault::Unknown("the Node has changed".to_owned()))?.identity = identity.clone();
+            universe.schedule_pending();
+            Ok(())
+        })
+        .await
+    }
+
+    async fn delete_node(&self, name: &str, uid: &str) -> Answer {
+        self.act(|universe| {
+            if universe.api()?.state.nodes.get(name).is_some_and(|node| node.uid == uid) {
+                universe.state().nodes.remove(name);
+            }
+            Ok(())
+        })
+        .await
+    }
+
+    async fn evict(&self, pod: &Pod) -> Answer<Eviction> {
+        self.act(|universe| {
+            let Some(live) = universe.api()?.state.pods.get(&pod.object()).filter(|live| !live.terminating).cloned()
+            else {
+                return Ok(Eviction::Accepted);
+            };
+            if let Some(app) = live.workload.as_ref().and_then(|id| universe.apps.get(id)).filter(|_| live.ready)
+                && app.budget.is_some_and(|budget| universe.state.ready_replicas(&app.id()) + budget <= app.replicas)
+            {
+                return Ok(Eviction::Deferred(format!("The disruption budget {} allows no more", app.name)));
+            }
+            universe.terminate(&live);
+            Ok(Eviction::Accepted)
+        })
+        .await
+    }
+
+    async fn delete_pod(&self, pod: &Pod) -> Answer {
+        self.act(|universe| universe.api().map(|universe| universe.remove_pod(pod))).await
+    }
+
+    async fn free_leadership(&self, _: &str, _: &Leadership) -> Answer {
+        self.act(|universe| universe.api().map(drop)).await
+    }
+
+    async fn issue_token(&self, _: &Hop, node: &str) -> Answer<Token> {
+        self.act(|universe| {
+            let token = format!("token-{}", universe.api()?.serial());
+            universe.tokens.insert(token.clone(), node.to_owned());
+            Ok(Token(token))
+        })
+        .await
+    }
+
+    async fn revoke_tokens(&self, _: &Hop, node: Option<&str>) -> Answer {
+        self.act(|universe| {
+            universe.api().map(|universe| universe.tokens.retain(|_, own| node.is_some_and(|node| node != own)))
+        })
+        .await
+    }
+}

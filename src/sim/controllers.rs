@@ -1,0 +1,157 @@
+//! What Kubernetes does by itself: replacing pods, scheduling them, and reporting on nodes.
+
+use super::universe::Universe;
+use crate::model::cluster::COMPONENTS;
+use crate::model::node::Node;
+use crate::model::pod::{Phase, Pod, WorkloadId};
+use crate::model::version::Version;
+
+const TERMINATION_MILLIS: u64 = 600;
+
+impl Universe {
+    pub fn create_node(&mut self, node: Node) {
+        let uid = format!("uid-{}", self.serial());
+        self.state().nodes.insert(
+            node.name.clone(),
+            Node { uid, not_ready_reason: "its kubelet has not reported".to_owned(), ..node },
+        );
+    }
+
+    /// The kubelet on `host` starts, registers itself if it has no Node, and becomes Ready.
+    pub fn kubelet_reports(&mut self, host: &str) {
+        let Some(machine) = self.machines.get(host).filter(|machine| machine.powered).cloned() else { return };
+        let Some(name) = machine.member_of else { return };
+        if !self.state.nodes.contains_key(&name) {
+            self.create_node(Node { name: name.clone(), ..Node::default() });
+        }
+        if let Some(node) = self.state().nodes.get_mut(&name) {
+            (node.ready, node.kubelet, node.internal_ips) = (true, Some(machine.installed), vec![machine.ip]);
+        }
+        if let Some(version) = machine.control_plane {
+            self.mirror(&name, version);
+        }
+        for id in self.apps.keys().filter(|id| id.is_daemon_set()).cloned().collect::<Vec<_>>() {
+            self.place_daemon(&id, &name);
+        }
+        self.schedule_pending();
+    }
+
+    pub fn mirror(&mut self, node: &str, version: Version) {
+        for component in COMPONENTS {
+            let pod = self.new_pod("kube-system", format!("{component}-{node}"), format!("{component}:v{version}"));
+            self.state().pods.insert(Pod {
+                node: Some(node.to_owned()),
+                mirror: true,
+                phase: Phase::Running,
+                ready: true,
+                ..pod
+            });
+        }
+    }
+
+    fn new_pod(&mut self, namespace: &str, name: String, image: String) -> Pod {
+        Pod { namespace: namespace.to_owned(), name, uid: format!("uid-{}", self.serial()), image, ..Pod::default() }
+    }
+
+    fn replica(&mut self, id: &WorkloadId) -> Option<Pod> {
+        let (app, image) = (self.apps.get(id)?.clone(), self.state.workloads.get(id)?.image.clone());
+        let name = format!("{}-{:05x}", app.name, self.serial().wrapping_mul(0x9e37b) & 0xfffff);
+        Some(Pod { workload: Some(id.clone()), labels: app.labels(), ..self.new_pod(app.namespace, name, image) })
+    }
+
+    fn place_daemon(&mut self, id: &WorkloadId, node: &str) {
+        if self.state.pods.on(node).all(|pod| pod.workload.as_ref() != Some(id))
+            && let Some(pod) = self.replica(id)
+        {
+            self.bind(pod, node.to_owned());
+        }
+    }
+
+    pub fn replenish(&mut self, id: &WorkloadId) {
+        if id.is_daemon_set() {
+            let ready: Vec<String> =
+                self.state.nodes.values().filter(|node| node.ready).map(|node| node.name.clone()).collect();
+            return ready.iter().for_each(|node| self.place_daemon(id, node));
+        }
+        let wanted = self.state.workloads.get(id).map_or(0, |workload| workload.replicas);
+        for _ in self.state.pods.of(id).filter(|pod| !pod.terminating).count()..wanted {
+            if let Some(pod) = self.replica(id) {
+                self.schedule(pod);
+            }
+        }
+    }
+
+    fn schedule(&mut self, pod: Pod) {
+        let open = |node: &&Node| {
+            node.ready
+                && !node.identity.cordoned
+                && node.identity.taints.iter().all(|taint| taint.effect == "PreferNoSchedule")
+        };
+        let emptiest = self
+            .state
+            .nodes
+            .values()
+            .filter(open)
+            .min_by_key(|node| (node.identity.taints.len(), self.state.pods.on(&node.name).count()));
+        match emptiest.map(|node| node.name.clone()) {
+            Some(node) => self.bind(pod, node),
+            None => self.state().pods.insert(Pod { phase: Phase::Unschedulable, ..pod }),
+        }
+    }
+
+    pub fn schedule_pending(&mut self) {
+        let pending: Vec<Pod> =
+            self.apps.keys().flat_map(|id| self.state.pods.of(id)).filter(|pod| pod.node.is_none()).cloned().collect();
+        pending.into_iter().for_each(|pod| self.schedule(pod));
+    }
+
+    fn bind(&mut self, pod: Pod, node: String) {
+        self.check_binding(&pod, &node);
+        let start = pod.workload.as_ref().and_then(|id| self.apps.get(id)).map_or(0, |app| app.start_millis);
+        let object = pod.object();
+        self.state().pods.insert(Pod { node: Some(node), phase: Phase::Running, ..pod });
+        self.after(start, move |universe| universe.edit_pod(&object, |pod| pod.ready = true));
+    }
+
+    pub fn edit_pod(&mut self, object: &str, change: impl FnOnce(&mut Pod)) {
+        if let Some(mut pod) = self.state().pods.remove(object) {
+            change(&mut pod);
+            self.state().pods.insert(pod);
+        }
+    }
+
+    pub fn terminate(&mut self, pod: &Pod) {
+        self.edit_pod(&pod.object(), |pod| pod.terminating = true);
+        pod.workload.iter().for_each(|id| self.replenish(id));
+        let pod = pod.clone();
+        self.after(TERMINATION_MILLIS, move |universe| {
+            // Only a kubelet confirms that a pod has ended.
+            if pod.node.as_ref().and_then(|node| universe.state.nodes.get(node)).is_none_or(|node| node.ready) {
+                universe.remove_pod(&pod);
+            }
+        });
+    }
+
+    pub fn remove_pod(&mut self, pod: &Pod) {
+        self.state().pods.remove(&pod.object());
+        match (&pod.workload, &pod.node) {
+            (Some(id), Some(node))
+                if id.is_daemon_set() && self.state.nodes.get(node).is_some_and(|node| node.ready) =>
+            {
+                self.place_daemon(id, node)
+            }
+            (Some(id), _) if !id.is_daemon_set() => self.replenish(id),
+            _ => {}
+        }
+    }
+
+    /// Gives a workload a new image, and its pods with it.
+    pub fn roll_out(&mut self, id: &WorkloadId, image: String) {
+        let Some(workload) = self.state().workloads.get_mut(id) else { return };
+        workload.image.clone_from(&image);
+        for (n, object) in (1..).zip(self.state.pods.of(id).map(Pod::object).collect::<Vec<_>>()) {
+            let image = image.clone();
+            self.after(n * 100, move |universe| universe.edit_pod(&object, |pod| pod.image = image));
+        }
+    }
+}

@@ -1,0 +1,132 @@
+//! What each job does to a simulated machine, as kubeadm would: no more carefully than it does.
+
+use serde_json::json;
+
+use super::universe::{Machine, Universe};
+use crate::model::node::Role;
+use crate::model::pod::WorkloadId;
+use crate::model::quorum::Member;
+use crate::model::version::Version;
+use crate::route::Login;
+use crate::world::{Answer, Job, JobName, JobState, Join};
+
+impl Universe {
+    /// Gives the time that the job will take.
+    pub fn start_job(&mut self, login: &Login, job: Job<'_>, to: Version, fails: bool) -> Answer<u64> {
+        let (host, name) = (login.address.host.clone(), job.name());
+        let machine = self.machine(login)?.clone();
+        match machine.jobs.get(&name) {
+            Some(JobState::Running) => return Ok(0),
+            Some(JobState::Succeeded) if name.runs_once() => return Ok(0),
+            _ => {}
+        }
+        let begun =
+            self.begin(&host, &machine, job).and_then(|()| if fails { Err("it was made to fail") } else { Ok(()) });
+        self.machine(login)?.jobs.insert(name, JobState::Running);
+        let length = match name {
+            JobName::Stage => 1200 + self.serial() % 7 * 200,
+            JobName::Join if machine.role == Role::ControlPlane => 1800,
+            JobName::Advance | JobName::Upgrade | JobName::Join => 1100,
+            _ => 500,
+        };
+        self.after(length, move |universe| {
+            let powered = universe.machines.get(&host).is_some_and(|machine| machine.powered);
+            let ended = begun.and_then(|()| if powered { Ok(()) } else { Err("the power failed") });
+            if ended.is_ok() {
+                universe.finish(&host, name, to);
+            }
+            universe.edit(&host, |machine| {
+                drop(
+                    machine.jobs.insert(
+                        name,
+                        ended.map_or_else(|log| JobState::Failed(log.to_owned()), |()| JobState::Succeeded),
+                    ),
+                )
+            });
+        });
+        Ok(length)
+    }
+
+    fn edit(&mut self, host: &str, change: impl FnOnce(&mut Machine)) {
+        self.machines.get_mut(host).map(change);
+    }
+
+    /// The half of a job that happens even if it then fails.
+    fn begin(&mut self, host: &str, machine: &Machine, job: Job<'_>) -> Result<(), &'static str> {
+        match job {
+            Job::Reset(_) | Job::Clear(_) => {
+                self.check_reset(host, machine, job.name());
+                self.edit(host, |machine| {
+                    (machine.member_of, machine.control_plane, machine.stopped) = (None, None, false)
+                });
+                if let Some(node) = machine.member_of.as_ref().and_then(|name| self.state().nodes.get_mut(name)) {
+                    node.ready = false;
+                }
+                Ok(())
+            }
+            Job::Join(join) => self.begin_join(host, machine, join),
+            Job::Advance | Job::Upgrade | Job::Install if !machine.staged => Err("nothing is staged"),
+            _ => Ok(()),
+        }
+    }
+
+    fn begin_join(&mut self, host: &str, machine: &Machine, join: &Join<'_>) -> Result<(), &'static str> {
+        if machine.member_of.is_some() {
+            return Err("kubelet.conf already exists");
+        }
+        if !self.tokens.contains_key(&join.token.0) {
+            return Err("the token is not valid");
+        }
+        if self.state.nodes.get(join.node).is_some_and(|node| node.ready) {
+            return Err("a Ready Node has this name");
+        }
+        self.edit(host, |machine| machine.member_of = Some(join.node.to_owned()));
+        if join.control_plane.is_some() {
+            if !machine.kept {
+                return Err("the shared certificates are missing");
+            }
+            self.etcd().check_healthy().map_err(|_| "the etcd cluster is not healthy")?;
+            let id = self.serial();
+            self.members.0.push(Member {
+                id,
+                learner: true,
+                name: join.node.to_owned(),
+                peer_urls: vec![machine.peer_url()],
+                ..Member::default()
+            });
+        }
+        Ok(())
+    }
+
+    fn finish(&mut self, host: &str, name: JobName, to: Version) {
+        let Some(machine) = self.machines.get(host).cloned() else { return };
+        // Both a join and `upgrade node` follow kubeadm-config, whatever the binary's version.
+        let configured = self.config.version().filter(|_| machine.role == Role::ControlPlane);
+        match name {
+            JobName::Stage => self.edit(host, |machine| machine.staged = true),
+            JobName::Snapshot => {}
+            JobName::Advance => self.config.kubeadm["kubernetesVersion"] = json!(format!("v{to}")),
+            JobName::Upgrade => {
+                self.edit(host, |machine| machine.control_plane = configured);
+                if let Some((node, version)) = machine.member_of.zip(configured) {
+                    self.mirror(&node, version);
+                }
+            }
+            JobName::Addons if self.state.api_servers().any(|(_, version)| version != to) => {}
+            JobName::Addons => self.roll_out(&WorkloadId::kube_proxy(), format!("kube-proxy:v{to}")),
+            JobName::Reset => self.edit(host, |machine| machine.resets += 1),
+            JobName::Clear => self.edit(host, |machine| drop(machine.jobs.remove(&JobName::Join))),
+            JobName::Install => self.edit(host, |machine| machine.installed = to),
+            JobName::Join => {
+                self.edit(host, |machine| machine.control_plane = configured);
+                self.members
+                    .0
+                    .iter_mut()
+                    .filter(|member| member.peer_urls == [machine.peer_url()])
+                    .for_each(|member| member.learner = false);
+                let host = host.to_owned();
+                self.after(300, move |universe| universe.kubelet_reports(&host));
+            }
+        }
+    }
+}

@@ -1,0 +1,157 @@
+//! The simulated machines, and the etcd on them.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use tokio::time::sleep;
+
+use super::Sim;
+use crate::model::config::ClusterConfig;
+use crate::model::host::{Facts, Generated, NoAccess, Supply};
+use crate::model::node::Role;
+use crate::model::pod::Pod;
+use crate::model::progress::Hop;
+use crate::model::quorum::Members;
+use crate::model::version::Version;
+use crate::route::Login;
+use crate::world::{Answer, Backup, Etcd, EtcdView, Fault, Job, JobName, JobState, MachineView, Machines};
+
+#[async_trait(?Send)]
+impl MachineView for Sim {
+    async fn facts(&self, login: &Login, config: &ClusterConfig) -> Result<Facts, NoAccess> {
+        let machine = self
+            .look(|universe| universe.machine(login).cloned())
+            .await
+            .map_err(|fault| NoAccess::Unreachable(fault.to_string()))?;
+        Ok(Facts {
+            hostname: login.address.host.clone(),
+            machine_id: machine.ip.clone(),
+            ca_fingerprints: config.ca_fingerprints.clone(),
+            control_plane: machine.control_plane.filter(|_| !machine.stopped).map(|_| machine.listens()),
+            node_name: machine.member_of,
+            ..Facts::default()
+        })
+    }
+
+    async fn generated(&self, login: &Login, _: &str, _: &Facts, _: &ClusterConfig) -> Answer<Generated> {
+        self.look(|universe| universe.machine(login).map(|_| Generated::default())).await
+    }
+
+    async fn supply(&self, login: &Login, _: Role, _: Version, _: &Facts, _: &ClusterConfig) -> Answer<Supply> {
+        self.look(|universe| universe.machine(login).map(|_| Supply::default())).await
+    }
+
+    async fn api_server(&self, login: &Login) -> Answer<Version> {
+        self.look(|universe| {
+            let machine = universe.machine(login)?.clone();
+            machine
+                .control_plane
+                .filter(|_| universe.serves_api(&machine))
+                .ok_or_else(|| Fault::Refused("connection refused".to_owned()))
+        })
+        .await
+    }
+
+    async fn read_log(&self, login: &Login, _: &Pod) -> Answer {
+        self.api_server(login).await.map(drop)
+    }
+
+    async fn job(&self, login: &Login, _: &Hop, name: JobName) -> Answer<JobState> {
+        self.look(|universe| Ok(universe.machine(login)?.jobs.get(&name).cloned().unwrap_or(JobState::NotStarted)))
+            .await
+    }
+}
+
+#[async_trait(?Send)]
+impl Machines for Sim {
+    async fn run(&self, login: &Login, hop: &Hop, job: Job<'_>) -> Answer {
+        let length = self.act_or_fail(|universe, fails| universe.start_job(login, job, hop.to, fails)).await?;
+        sleep(Duration::from_millis(length)).await;
+        loop {
+            match self.job(login, hop, job.name()).await? {
+                JobState::Succeeded => return Ok(()),
+                JobState::Failed(log) => return Err(Fault::Refused(log)),
+                JobState::NotStarted => return Err(Fault::Unknown("the job has not started".to_owned())),
+                JobState::Running => sleep(Duration::from_millis(100)).await,
+            }
+        }
+    }
+
+    async fn keep_files(&self, login: &Login, _: &Hop, _: Role, _: &ClusterConfig) -> Answer {
+        self.act(|universe| universe.machine(login).map(|machine| machine.kept = true)).await
+    }
+
+    async fn download(&self, login: &Login, _: &Hop, _: Backup<'_>, directory: &Path) -> Answer<PathBuf> {
+        self.act(|universe| universe.machine(login).map(|_| directory.to_owned())).await
+    }
+
+    async fn release_volumes(&self, login: &Login) -> Answer {
+        self.act(|universe| universe.machine(login).map(drop)).await
+    }
+
+    async fn stop_control_plane(&self, login: &Login, _: &Hop) -> Answer {
+        self.act(|universe| universe.machine(login).map(|machine| machine.stopped = true)).await?;
+        sleep(Duration::from_millis(600)).await;
+        Ok(())
+    }
+
+    async fn start_control_plane(&self, login: &Login, _: &Hop) -> Answer {
+        self.act(|universe| universe.machine(login).map(|machine| machine.stopped = false)).await
+    }
+
+    async fn restart_kubelet(&self, login: &Login) -> Answer {
+        self.act(|universe| {
+            universe.machine(login)?;
+            let host = login.address.host.clone();
+            universe.after(500, move |universe| universe.kubelet_reports(&host));
+            Ok(())
+        })
+        .await
+    }
+
+    async fn kubelet_log(&self, login: &Login) -> Answer<Vec<String>> {
+        self.look(|universe| universe.machine(login).map(|_| Vec::new())).await
+    }
+
+    async fn clean_up(&self, login: &Login, _: &Hop) -> Answer {
+        self.act(|universe| {
+            universe.machine(login).map(|machine| (machine.staged, machine.kept, machine.jobs) = Default::default())
+        })
+        .await
+    }
+}
+
+#[async_trait(?Send)]
+impl EtcdView for Sim {
+    async fn members(&self, through: &Login, _: &ClusterConfig) -> Answer<Members> {
+        self.look(|universe| universe.etcd_through(through).map(|()| universe.etcd())).await
+    }
+}
+
+#[async_trait(?Send)]
+impl Etcd for Sim {
+    async fn transfer_leadership(&self, leader: &Login, to: u64, _: &ClusterConfig) -> Answer {
+        self.act(|universe| {
+            universe
+                .etcd_through(leader)
+                .map(|()| universe.members.0.iter_mut().for_each(|member| member.leader = member.id == to))
+        })
+        .await
+    }
+
+    async fn remove_member(&self, through: &Login, id: u64, _: &ClusterConfig) -> Answer {
+        self.act(|universe| {
+            universe.etcd_through(through).map(|()| universe.members.0.retain(|member| member.id != id))
+        })
+        .await
+    }
+}
+
+impl super::Universe {
+    fn etcd_through(&mut self, login: &Login) -> Answer {
+        let ip = self.machine(login)?.ip.clone();
+        let answers = self.has_quorum() && self.etcd().at(&ip).is_some_and(|member| member.weakness().is_none());
+        if answers { Ok(()) } else { Err(Fault::Refused("etcd does not answer".to_owned())) }
+    }
+}

@@ -1,0 +1,146 @@
+//! The cluster that a simulation starts from.
+
+use std::collections::BTreeMap;
+
+use serde_json::json;
+
+use super::universe::{Machine, Universe};
+use crate::model::config::ClusterConfig;
+use crate::model::node::{CONTROL_PLANE_LABEL, Identity, Node, Role, Taint};
+use crate::model::pod::{Budget, Workload, WorkloadId};
+use crate::model::quorum::Member;
+use crate::model::selector::{Labels, Selector};
+use crate::model::version::Version;
+
+#[derive(Clone, Debug)]
+pub struct Site {
+    pub version: Version,
+    pub control_planes: usize,
+    pub workers: usize,
+    pub apps: Vec<App>,
+}
+
+#[derive(Clone, Debug)]
+pub struct App {
+    pub kind: &'static str,
+    pub namespace: &'static str,
+    pub name: String,
+    pub replicas: usize,
+    pub start_millis: u64,
+    /// Its PodDisruptionBudget's `maxUnavailable`, if it has one.
+    pub budget: Option<usize>,
+}
+
+impl App {
+    pub fn new(kind: &'static str, namespace: &'static str, name: &str, replicas: usize) -> Self {
+        Self { kind, namespace, name: name.to_owned(), replicas, start_millis: 500, budget: None }
+    }
+
+    pub fn id(&self) -> WorkloadId {
+        WorkloadId::new(self.kind, self.namespace, &self.name)
+    }
+
+    pub fn labels(&self) -> Labels {
+        Labels::from([("app".to_owned(), self.name.clone())])
+    }
+}
+
+impl Site {
+    pub fn demo() -> Self {
+        let apps = vec![
+            App::new("DaemonSet", "kube-system", "kube-proxy", 0),
+            App::new("Deployment", "kube-system", "coredns", 2),
+            App { budget: Some(1), start_millis: 1500, ..App::new("Deployment", "shop", "web", 4) },
+            App { start_millis: 2500, ..App::new("Deployment", "shop", "search", 2) },
+        ];
+        Self { version: Version::new(1, 32, 3), control_planes: 3, workers: 3, apps }
+    }
+
+    pub(super) fn build(&self) -> Universe {
+        let server = "https://api.example:6443".to_owned();
+        let mut universe = Universe::new(ClusterConfig {
+            id: "simulated".to_owned(),
+            kubeadm: json!({ "kubernetesVersion": format!("v{}", self.version), "controlPlaneEndpoint": "api.example:6443" }),
+            ca_fingerprints: vec!["ca".to_owned()],
+            join_server: server.clone(),
+            own_server: server,
+            server_version: self.version,
+            ..ClusterConfig::default()
+        });
+        let control_planes = (1..=self.control_planes).map(|n| (format!("cp{n}"), Role::ControlPlane));
+        for (name, role) in control_planes.chain((1..=self.workers).map(|n| (format!("w{n}"), Role::Worker))) {
+            self.add_node(&mut universe, &name, role);
+        }
+        for app in &self.apps {
+            let workload = Workload {
+                id: app.id(),
+                replicas: app.replicas,
+                image: format!("{}:v{}", app.name, self.version),
+                rolls: true,
+            };
+            universe.state().workloads.insert(app.id(), workload);
+            let budget = app.budget.map(|_| Budget {
+                namespace: app.namespace.to_owned(),
+                name: app.name.clone(),
+                selector: Some(Selector::equal_to(&app.labels())),
+            });
+            universe.state().budgets.extend(budget.map(|budget| (budget.object(), budget)));
+            universe.apps.insert(app.id(), app.clone());
+            universe.replenish(&app.id());
+        }
+        universe.settle();
+        universe
+    }
+
+    fn add_node(&self, universe: &mut Universe, name: &str, role: Role) {
+        let machine = universe.add_machine(name, role, self.version);
+        let mut identity = Identity {
+            labels: Labels::from([("example.com/rack".to_owned(), name.to_owned())]),
+            ..Identity::default()
+        };
+        if role == Role::ControlPlane {
+            identity.labels.insert(CONTROL_PLANE_LABEL.to_owned(), String::new());
+            identity.add_taint(Taint::new(CONTROL_PLANE_LABEL, "NoSchedule"));
+            let (id, leader) = (universe.serial(), universe.members.0.is_empty());
+            universe.members.0.push(Member {
+                id,
+                leader,
+                name: name.to_owned(),
+                peer_urls: vec![machine.peer_url()],
+                ..Member::default()
+            });
+        }
+        universe.identities.insert(name.to_owned(), identity.clone());
+        universe.create_node(Node { name: name.to_owned(), identity, ..Node::default() });
+        let joined = Machine {
+            member_of: Some(name.to_owned()),
+            control_plane: (role == Role::ControlPlane).then_some(self.version),
+            ..machine
+        };
+        universe.machines.insert(name.to_owned(), joined);
+        universe.kubelet_reports(name);
+    }
+}
+
+impl Universe {
+    /// A machine that has not joined.
+    pub fn add_machine(&mut self, host: &str, role: Role, installed: Version) -> Machine {
+        let n = self.serial();
+        let ip = format!("10.{}.{}.{}", n >> 16, (n >> 8) & 255, n & 255);
+        let machine = Machine {
+            ip,
+            role,
+            powered: true,
+            member_of: None,
+            installed,
+            control_plane: None,
+            stopped: false,
+            staged: false,
+            kept: false,
+            resets: 0,
+            jobs: BTreeMap::new(),
+        };
+        self.machines.insert(host.to_owned(), machine.clone());
+        machine
+    }
+}

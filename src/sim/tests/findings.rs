@@ -1,0 +1,226 @@
+//! Each finding is raised by its fault, and not by its near miss.
+
+use std::rc::Rc;
+
+use serde_json::json;
+
+use super::*;
+use crate::model::host::Manifest;
+use crate::model::inventory::{Inventory, Machine};
+use crate::model::pod::{Phase, Pod};
+use crate::model::quorum::Member;
+use crate::preflight::Case;
+use crate::route::{self, Route};
+
+const ALL: &str = "version: 1.33.4\ncontrolPlane: [cp1, cp2, cp3]\nworkers: [w1, w2]\n";
+
+/// `id:object` of each finding, once `change` has been made to what was observed. A `?` marks a warning.
+async fn found(bench: Bench, change: impl FnOnce(&mut Inventory)) -> String {
+    let (mut inventory, progress, plan) = (bench.survey().await.inventory, Progress::default(), &bench.plan);
+    change(&mut inventory);
+    let route = Route::new(plan, route::targets(plan, &inventory.state, &progress), &inventory, &progress);
+    let findings = Case { plan, inventory: &inventory, route: &route, progress: &progress }.findings();
+    findings
+        .iter()
+        .map(|finding| format!("{}:{}{}", finding.id, finding.object, if finding.blocks() { "" } else { "?" }))
+        .collect::<Vec<_>>()
+        .join(" ")
+}
+
+async fn with_plan(plan: &str) -> String {
+    found(Bench::new(3, 2).with_plan(plan), |_| {}).await
+}
+
+async fn with(change: impl FnOnce(&mut Inventory)) -> String {
+    found(Bench::new(3, 2), change).await
+}
+
+fn machine<'a>(inventory: &'a mut Inventory, name: &str) -> &'a mut Machine {
+    inventory.hosts.get_mut(name).unwrap().as_mut().unwrap()
+}
+
+fn node<'a>(inventory: &'a mut Inventory, name: &str) -> &'a mut crate::model::node::Node {
+    Rc::make_mut(&mut inventory.state).nodes.get_mut(name).unwrap()
+}
+
+fn members(inventory: &mut Inventory) -> &mut Vec<Member> {
+    &mut inventory.etcd.as_mut().unwrap().as_mut().unwrap().0
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_version_jump() {
+    for (version, expected) in [
+        ("1.33.4", ""),
+        ("1.32.4", ""),
+        ("1.32.3", ""),
+        ("1.32.2", "version-downgrade:cluster"),
+        ("1.34.0", "version-skip:cluster"),
+        ("2.0.0", "version-skip:cluster"),
+    ] {
+        assert_eq!(with_plan(&ALL.replace("1.33.4", version)).await, expected, "{version}");
+    }
+    assert_eq!(with(|seen| node(seen, "w1").kubelet = Some(Version::new(1, 33, 5))).await, "version-downgrade:w1");
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_starting_version_is_what_runs_and_not_what_kubeadm_config_says() {
+    let bench = Bench::new(3, 2).with_plan(&ALL.replace("1.33.4", "1.34.3"));
+    assert_eq!(
+        found(bench, |seen| seen.config.kubeadm["kubernetesVersion"] = json!("v1.33.4")).await,
+        "version-skip:cluster"
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn skew_against_nodes_that_the_plan_omits() {
+    let omitted = async |minor| {
+        found(Bench::new(3, 2).with_plan(&ALL.replace(", w2", "")), |seen| {
+            node(seen, "w2").kubelet = Some(Version::new(1, minor, 0))
+        })
+        .await
+    };
+    assert_eq!(omitted(29).await, "version-skew:w2 node-omitted:w2?");
+    assert_eq!(omitted(30).await, "node-omitted:w2?");
+    assert_eq!(with_plan(&ALL.replace(", cp3", "")).await, "version-skew:cp3 node-omitted:cp3?");
+}
+
+#[tokio::test(start_paused = true)]
+async fn names_roles_and_hosts() {
+    assert_eq!(with_plan(&ALL.replace("w2", "w2, w3")).await, "unknown-node:w3");
+    assert!(
+        with_plan("version: 1.33.4\ncontrolPlane: [cp1, cp2, cp3, w1]\nworkers: [w2]")
+            .await
+            .starts_with("wrong-role:w1")
+    );
+    assert_eq!(
+        with_plan(&ALL.replace("w1, w2", "{name: w1, host: w2}, {name: w2, host: w1}")).await,
+        "host-mismatch:w1 host-mismatch:w2"
+    );
+    assert_eq!(with_plan(&ALL.replace("w1", "{name: w1, host: nowhere}")).await, "host-unreachable:w1");
+    assert_eq!(with_plan(&ALL.replace("w1", "{name: w1, host: 'root@w1:22'}")).await, "");
+    assert_eq!(with(|seen| machine(seen, "w1").facts.ca_fingerprints = vec!["other".into()]).await, "host-mismatch:w1");
+    assert_eq!(with(|seen| seen.denied = vec!["delete nodes".into()]).await, "permission:cluster");
+    assert_eq!(
+        with(|seen| machine(seen, "w2").supply.missing = vec!["no kubelet".into()]).await,
+        "package-unavailable:w2"
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_last_control_plane_is_never_reset() {
+    let site = Site { control_planes: 1, ..Site::demo() };
+    assert_eq!(found(Bench::of(&site, "strategy: replace"), |_| {}).await, "last-control-plane:cp1");
+    assert_eq!(found(Bench::of(&site, ""), |seen| seen.config.kubeadm["controlPlaneEndpoint"] = json!(null)).await, "");
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_clusters_address_must_outlive_each_control_plane() {
+    let ip = |seen: &mut Inventory, name: &str| node(seen, name).internal_ips[0].clone();
+    let resolves = async |names: &[&str]| {
+        with(|seen| {
+            let ips = names.iter().map(|name| ip(seen, name)).collect();
+            machine(seen, "cp1").facts.resolves.insert("api.example".into(), ips);
+        })
+        .await
+    };
+    assert_eq!(resolves(&["cp1"]).await, "no-stable-endpoint:cp1");
+    assert_eq!(resolves(&["cp1", "cp2"]).await, "");
+    assert_eq!(with(|seen| seen.config.own_server_ips = vec![ip(seen, "cp2")]).await, "no-stable-endpoint:cp2");
+    assert_eq!(
+        with(|seen| machine(seen, "w1").facts.kubelet_server = Some(format!("https://{}:6443", ip(seen, "cp3")))).await,
+        "no-stable-endpoint:cp3"
+    );
+    assert_eq!(
+        with(|seen| machine(seen, "cp3").facts.kubelet_server = Some(format!("https://{}:6443", ip(seen, "cp3"))))
+            .await,
+        ""
+    );
+    assert_eq!(
+        with(|seen| seen.config.kubeadm["controlPlaneEndpoint"] = json!(""))
+            .await
+            .matches("no-stable-endpoint")
+            .count(),
+        3
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn etcds_members() {
+    assert_eq!(with(|seen| members(seen)[1].trouble = Some("no answer".into())).await, "etcd-quorum:cp2");
+    assert!(with(|seen| members(seen)[2].learner = true).await.starts_with("etcd-quorum:cp3"));
+    assert_eq!(
+        with(|seen| members(seen).push(Member { name: "gone".into(), ..Member::default() })).await,
+        "etcd-quorum:gone"
+    );
+    assert_eq!(found(Bench::new(2, 1), |_| {}).await, "two-voters:cluster?");
+    assert_eq!(with(|seen| machine(seen, "w1").facts.foreign_etcd = true).await, "colocated-etcd:w1");
+}
+
+#[tokio::test(start_paused = true)]
+async fn etcds_own_jump() {
+    for (from, to, expected) in [
+        ("3.5.16", "3.6.5", "etcd-version:cluster"),
+        ("3.5.26", "3.6.5", ""),
+        ("3.5.16", "3.5.21", ""),
+        ("3.5.26", "3.7.0", "etcd-version:cluster"),
+    ] {
+        let jump = |seen: &mut Inventory| {
+            members(seen).iter_mut().for_each(|member| member.version = from.parse().ok());
+            machine(seen, "cp1").supply.etcd = to.parse().ok();
+        };
+        assert_eq!(with(jump).await, expected, "{from} to {to}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_pod_with_no_controller_blocks_unless_it_is_allowed_or_has_ended() {
+    let bare = |phase| {
+        move |seen: &mut Inventory| {
+            Rc::make_mut(&mut seen.state).pods.insert(Pod {
+                namespace: "shop".into(),
+                name: "debug".into(),
+                node: Some("w1".into()),
+                phase,
+                ..Pod::default()
+            })
+        }
+    };
+    let allowing = async |allow: &str| {
+        found(Bench::new(3, 2).with_plan(&format!("{ALL}allow: [{allow}]")), bare(Phase::Running)).await
+    };
+    assert_eq!(with(bare(Phase::Finished)).await, "");
+    assert_eq!(allowing("unmanaged-pod:shop/other").await, "unmanaged-pod:shop/debug");
+    assert_eq!(allowing("unmanaged-pod:shop/debug").await, "unmanaged-pod:shop/debug?");
+    assert_eq!(allowing("unmanaged-pod").await, "unmanaged-pod:shop/debug?");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_node_that_is_not_ready() {
+    assert_eq!(with(|seen| node(seen, "w2").ready = false).await, "node-not-ready:w2");
+}
+
+#[tokio::test(start_paused = true)]
+async fn hand_edits() {
+    let command = |flags: &[&str]| json!({"spec": {"containers": [{"name": "c", "command": flags}]}});
+    let manifest = |live: &[&str]| Manifest {
+        component: "kube-apiserver".into(),
+        live: command(live),
+        generated: command(&["--a=1", "--b=2"]),
+    };
+    assert_eq!(
+        with(|seen| machine(seen, "cp2").generated.manifests = vec![manifest(&["--a=1", "--b=2", "--c=3"])]).await,
+        "manifest-drift:cp2"
+    );
+    assert_eq!(with(|seen| machine(seen, "cp2").generated.manifests = vec![manifest(&["--b=2", "--a=1"])]).await, "");
+
+    let max_pods = async |patched: &[&str]| {
+        with(|seen| {
+            seen.config.kubelet = json!({"syncFrequency": "0s"});
+            machine(seen, "w1").facts.kubelet_config = json!({"maxPods": 200});
+            machine(seen, "w1").generated.patched_kubelet_keys = patched.iter().map(|key| key.to_string()).collect();
+        })
+        .await
+    };
+    assert_eq!(max_pods(&[]).await, "manifest-drift:w1");
+    assert_eq!(max_pods(&["maxPods"]).await, "");
+}

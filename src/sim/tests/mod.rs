@@ -1,0 +1,140 @@
+//! The engine and the findings, on the simulator.
+
+mod findings;
+mod runs;
+mod sweep;
+
+use std::future::pending;
+
+use super::site::App;
+use super::*;
+use crate::engine::{self, Survey};
+use crate::model::event::{Event, Outcome, StepState, Summary};
+use crate::model::progress::Progress;
+use crate::model::step::Step;
+use crate::plan::Plan;
+
+const TARGET: Version = Version::new(1, 33, 4);
+
+#[derive(Default)]
+struct Log(RefCell<Vec<Event>>);
+
+impl Events for Log {
+    fn emit(&self, event: Event) {
+        self.0.borrow_mut().push(event);
+    }
+}
+
+impl Log {
+    /// `node:step`, or `step`, for each step that began.
+    fn steps(&self) -> Vec<String> {
+        let events = self.0.borrow();
+        let started = events.iter().filter_map(|event| match event {
+            Event::Step { node: Some(node), step, state: StepState::Started, .. } => Some(format!("{node}:{step}")),
+            Event::Step { node: None, step, state: StepState::Started, .. } => Some(step.to_string()),
+            _ => None,
+        });
+        started.collect()
+    }
+
+    fn mentions(&self, text: &str) -> bool {
+        self.0.borrow().iter().any(|event| serde_json::to_string(event).unwrap().contains(text))
+    }
+}
+
+/// A simulated cluster with a plan for all of it.
+struct Bench {
+    sim: Sim,
+    plan: Plan,
+    log: Log,
+}
+
+impl Bench {
+    fn new(control_planes: usize, workers: usize) -> Self {
+        Self::of(&Site { control_planes, workers, ..Site::demo() }, "")
+    }
+
+    fn of(site: &Site, more: &str) -> Self {
+        let names =
+            |prefix: &str, count: usize| (1..=count).map(|n| format!("{prefix}{n}")).collect::<Vec<_>>().join(", ");
+        let text = format!(
+            "version: {TARGET}\ncontrolPlane: [{}]\nworkers: [{}]\n{more}",
+            names("cp", site.control_planes),
+            names("w", site.workers)
+        );
+        Self { sim: Sim::new(site), plan: Plan::of(&text), log: Log::default() }
+    }
+
+    fn with_plan(self, text: &str) -> Self {
+        Self { plan: Plan::of(text), ..self }
+    }
+
+    fn progress(&self) -> Progress {
+        let mut progress = Progress::default();
+        for record in self.sim.journal.borrow().iter() {
+            progress.apply(serde_json::from_str(&serde_json::to_string(record).unwrap()).unwrap()).unwrap();
+        }
+        progress
+    }
+
+    async fn survey(&self) -> Survey {
+        Survey::take(self.sim.world(&self.log).view(), &self.plan, &self.progress()).await.unwrap()
+    }
+
+    async fn apply(&self) -> Summary {
+        self.apply_until(pending()).await
+    }
+
+    async fn apply_until(&self, interrupt: impl Future<Output = ()>) -> Summary {
+        let survey = self.survey().await;
+        survey.report(&self.log);
+        match survey.clearance() {
+            Ok(()) => engine::apply(self.sim.world(&self.log), &self.plan, survey, self.progress(), interrupt).await,
+            Err(summary) => summary,
+        }
+    }
+
+    /// `None` if it crashed.
+    async fn apply_or_crash(&self) -> Option<Summary> {
+        let summary = tokio::select! {
+            biased;
+            () = self.sim.crash.notified() => None,
+            summary = self.apply() => Some(summary),
+        };
+        let crashed = self.sim.crashed.replace(false);
+        futures::FutureExt::now_or_never(self.sim.crash.notified());
+        summary.filter(|_| !crashed)
+    }
+
+    /// Returns when the step has begun.
+    async fn reaches(&self, step: &str) {
+        while !self.log.steps().iter().any(|own| own == step) {
+            sleep(Duration::from_millis(5)).await;
+        }
+    }
+
+    async fn kill_at(&self, step: &str) {
+        tokio::select! {
+            () = self.reaches(step) => {}
+            summary = self.apply() => panic!("ended before {step}: {summary:?}"),
+        }
+    }
+
+    async fn assert_finishes(&self) {
+        let summary = self.apply().await;
+        assert_eq!(summary.outcome, Outcome::Upgraded, "{summary:?}");
+        assert_eq!(self.sim.faults(TARGET), [""; 0]);
+    }
+
+    fn is_cordoned(&self, node: &str) -> bool {
+        self.sim.now().state.nodes[node].identity.cordoned
+    }
+
+    fn cordon(&self, node: &str, cordoned: bool) {
+        self.sim.now().state().nodes.get_mut(node).unwrap().identity.cordoned = cordoned;
+    }
+
+    fn power_off(&self, host: &str) {
+        self.sim.now().machines.get_mut(host).unwrap().powered = false;
+    }
+}

@@ -1,0 +1,150 @@
+use super::*;
+
+#[tokio::test(start_paused = true)]
+async fn a_cluster_is_upgraded_in_order_and_then_left_alone() {
+    let bench = Bench::new(3, 2);
+    bench.assert_finishes().await;
+    let turns: Vec<String> =
+        bench.log.steps().into_iter().filter(|step| !step.contains(':') || step.ends_with(":reset")).collect();
+    assert_eq!(
+        turns.join(" "),
+        "snapshot advance cp1:reset cp2:reset cp3:reset addons w1:reset w2:reset verify clean-up"
+    );
+
+    let actions = bench.sim.actions.get();
+    assert_eq!(bench.apply().await.outcome, Outcome::NothingToDo);
+    assert_eq!(bench.sim.actions.get(), actions);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_sole_control_plane_goes_in_place() {
+    let bench = Bench::new(1, 2);
+    bench.assert_finishes().await;
+    let steps: Vec<String> =
+        bench.log.steps().iter().filter_map(|step| step.strip_prefix("cp1:")).map(str::to_owned).collect();
+    assert_eq!(steps.join(" "), "stage upgrade gate remember drain install restart ready");
+    assert!(bench.log.mentions("cp1 is the only control plane"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn before_1_33_every_api_server_moves_in_place_before_any_kubelet() {
+    let site = Site { version: Version::new(1, 31, 4), workers: 0, apps: Vec::new(), ..Site::demo() };
+    let bench = Bench::of(&site, "").with_plan("version: 1.32.3\ncontrolPlane: [cp1, cp2, cp3]");
+    assert_eq!(bench.apply().await.outcome, Outcome::Upgraded);
+    let moves: Vec<String> = bench
+        .log
+        .steps()
+        .into_iter()
+        .filter(|step| ["upgrade", "restart", "reset"].iter().any(|own| step.ends_with(own)))
+        .collect();
+    assert_eq!(moves.join(" "), "cp1:upgrade cp2:upgrade cp3:upgrade cp1:restart cp2:restart cp3:restart");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_cordon_that_was_there_before_is_there_after() {
+    let bench = Bench::new(3, 3);
+    bench.cordon("w2", true);
+    bench.sim.now().identities.get_mut("w2").unwrap().cordoned = true;
+    bench.assert_finishes().await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_budget_that_blocks_a_drain_fails_at_the_deadline_with_the_node_put_back() {
+    let apps = vec![App { budget: Some(0), ..App::new("StatefulSet", "shop", "db", 1) }];
+    let bench = Bench::of(&Site { apps, ..Site::demo() }, "timeouts: {drain: 1m}");
+    let summary = bench.apply().await;
+    assert_eq!(summary.outcome, Outcome::Failed);
+    assert!(
+        summary.account.message.starts_with("w1: drain failed: budget shop/db does not let pod shop/db-"),
+        "{summary:?}"
+    );
+    assert!(!bench.is_cordoned("w1"));
+    assert_eq!(bench.sim.now().machines["w1"].resets, 0);
+
+    bench.sim.now().apps.values_mut().for_each(|app| app.budget = Some(1));
+    bench.assert_finishes().await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_implied_budget_yields_when_there_is_nowhere_else_to_go() {
+    let bench =
+        Bench::of(&Site { workers: 1, apps: vec![App::new("Deployment", "shop", "web", 2)], ..Site::demo() }, "");
+    bench.assert_finishes().await;
+    assert!(bench.log.mentions("the pods of Deployment shop/web fit on no other node"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_interrupt_during_a_drain_uncordons_the_node() {
+    let bench = Bench::new(3, 2);
+    let draining = async {
+        bench.reaches("w1:drain").await;
+        sleep(Duration::from_millis(300)).await;
+        assert!(bench.is_cordoned("w1"));
+    };
+    let summary = bench.apply_until(draining).await;
+    assert_eq!(summary.outcome, Outcome::Interrupted);
+    assert!(!bench.is_cordoned("w1"));
+    assert_eq!(summary.account.hint.unwrap(), "Run the same command to resume.");
+    bench.assert_finishes().await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_interrupt_past_the_reset_says_which_node_is_out() {
+    let bench = Bench::new(3, 2);
+    let summary = bench.apply_until(bench.reaches("cp2:join")).await;
+    assert_eq!(summary.account.details, ["cp2 is out of service until the run resumes, at its `join` step"]);
+    bench.assert_finishes().await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_node_that_was_uncordoned_between_two_commands_is_drained_again() {
+    let bench = Bench::new(3, 2);
+    bench.kill_at("w1:reset").await;
+    bench.cordon("w1", false);
+    bench.sim.now().state().workloads.values_mut().for_each(|workload| workload.replicas += 1);
+    bench.sim.now().replenish(&App::new("Deployment", "shop", "search", 0).id());
+    bench.assert_finishes().await;
+    assert_eq!(bench.log.steps().iter().filter(|step| *step == "w1:drain").count(), 2);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_half_done_node_is_finished_though_the_plan_drops_it_and_another_is_blocked() {
+    let bench = Bench::new(3, 2);
+    bench.kill_at("w1:register").await;
+    let bench = bench.with_plan("version: 1.33.4\nworkers: [w2, w9]");
+    assert_eq!(bench.apply().await.outcome, Outcome::Blocked);
+    assert!(!bench.is_cordoned("w1"));
+    assert_eq!(bench.sim.now().state.nodes["w1"].kubelet, Some(TARGET));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_half_done_node_is_not_resumed_on_another_machine() {
+    let bench = Bench::new(3, 2);
+    bench.kill_at("w1:reset").await;
+    let bench = bench.with_plan("version: 1.33.4\nworkers: [{name: w1, host: w2}]");
+    assert_eq!(bench.apply().await.outcome, Outcome::Blocked);
+    assert!(bench.log.mentions("host-mismatch"));
+    assert_eq!(bench.sim.now().machines["w2"].resets, 0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn no_control_plane_leaves_while_another_member_is_down() {
+    let bench = Bench::new(3, 2);
+    let (summary, ()) = tokio::join!(bench.apply(), async {
+        bench.reaches("cp2:drain").await;
+        bench.power_off("cp3");
+    });
+    assert!(summary.account.message.starts_with("cp2: leave failed: etcd member cp3 is unhealthy"), "{summary:?}");
+    assert!(!bench.is_cordoned("cp2"));
+    assert_eq!(bench.sim.now().broken_promises.len(), 0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn every_step_has_its_intent_in_the_journal_before_it_begins() {
+    let bench = Bench::new(3, 2);
+    bench.kill_at("cp1:reset").await;
+    assert_eq!(
+        bench.sim.journal.borrow().last(),
+        Some(&Record::Intent { node: Some("cp1".into()), step: Step::Reset })
+    );
+}

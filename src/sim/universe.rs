@@ -1,0 +1,145 @@
+//! All that exists in a simulation, and the timeline of what is yet to happen.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::site::App;
+use crate::model::cluster::ClusterState;
+use crate::model::config::ClusterConfig;
+use crate::model::host::ControlPlane;
+use crate::model::node::{Identity, Role};
+use crate::model::pod::WorkloadId;
+use crate::model::quorum::Members;
+use crate::model::version::Version;
+use crate::route::Login;
+use crate::world::{Answer, Fault, JobName, JobState};
+
+type Happening = Box<dyn FnOnce(&mut Universe)>;
+
+#[derive(Clone, Debug)]
+pub struct Machine {
+    pub ip: String,
+    pub role: Role,
+    pub powered: bool,
+    /// The Node whose certificate it holds.
+    pub member_of: Option<String>,
+    pub installed: Version,
+    /// The version in its manifests, and whether they are in place.
+    pub control_plane: Option<Version>,
+    pub stopped: bool,
+    pub staged: bool,
+    pub kept: bool,
+    pub resets: usize,
+    pub jobs: BTreeMap<JobName, JobState>,
+}
+
+impl Machine {
+    pub fn listens(&self) -> ControlPlane {
+        ControlPlane { advertise_address: self.ip.clone(), port: 6443, etcd_peer_url: Some(self.peer_url()) }
+    }
+
+    pub fn peer_url(&self) -> String {
+        format!("https://{}:2380", self.ip)
+    }
+}
+
+pub struct Universe {
+    pub state: Rc<ClusterState>,
+    pub config: ClusterConfig,
+    pub machines: BTreeMap<String, Machine>,
+    pub members: Members,
+    pub apps: BTreeMap<WorkloadId, App>,
+    /// Each token, with the node that it was issued for.
+    pub tokens: BTreeMap<String, String>,
+    /// What the Nodes were before the run.
+    pub identities: BTreeMap<String, Identity>,
+    pub broken_promises: BTreeSet<String>,
+    pub clock: Instant,
+    serial: u64,
+    timeline: BTreeMap<(Instant, u64), Happening>,
+}
+
+impl Universe {
+    pub fn new(config: ClusterConfig) -> Self {
+        Self {
+            state: Rc::default(),
+            config,
+            machines: BTreeMap::new(),
+            members: Members::default(),
+            apps: BTreeMap::new(),
+            tokens: BTreeMap::new(),
+            identities: BTreeMap::new(),
+            broken_promises: BTreeSet::new(),
+            clock: Instant::now(),
+            serial: 0,
+            timeline: BTreeMap::new(),
+        }
+    }
+
+    pub fn state(&mut self) -> &mut ClusterState {
+        Rc::make_mut(&mut self.state)
+    }
+
+    pub fn serial(&mut self) -> u64 {
+        self.serial += 1;
+        self.serial
+    }
+
+    pub fn after(&mut self, millis: u64, happening: impl FnOnce(&mut Self) + 'static) {
+        let key = (self.clock + Duration::from_millis(millis), self.serial());
+        self.timeline.insert(key, Box::new(happening));
+    }
+
+    pub fn catch_up(&mut self) {
+        let now = Instant::now();
+        while let Some(next) = self.timeline.first_entry().filter(|next| next.key().0 <= now) {
+            let ((time, _), happening) = next.remove_entry();
+            self.clock = time;
+            happening(self);
+            self.check();
+        }
+        self.clock = now;
+    }
+
+    /// Lets all that is on the timeline happen at once.
+    pub fn settle(&mut self) {
+        while let Some((_, happening)) = self.timeline.pop_first() {
+            happening(self);
+        }
+    }
+
+    pub fn machine(&mut self, login: &Login) -> Answer<&mut Machine> {
+        let machine = self.machines.get_mut(&login.address.host).filter(|machine| machine.powered);
+        machine.ok_or_else(|| Fault::Unknown(format!("no route to host {}", login.address)))
+    }
+
+    /// etcd's members, each as healthy as its machine.
+    pub fn etcd(&self) -> Members {
+        let mut members = self.members.clone();
+        for member in &mut members.0 {
+            let runs = self.machines.values().any(|machine| {
+                machine.powered && machine.control_plane.is_some() && member.peer_urls == [machine.peer_url()]
+            });
+            member.trouble = (!runs).then(|| "it does not answer".to_owned());
+        }
+        members
+    }
+
+    pub fn has_quorum(&self) -> bool {
+        let members = self.etcd();
+        members.voters().filter(|member| member.trouble.is_none()).count() * 2 > members.voters().count()
+    }
+
+    pub fn serves_api(&self, machine: &Machine) -> bool {
+        let votes = self.members.at(&machine.ip).is_some_and(|member| !member.learner);
+        machine.powered && machine.control_plane.is_some() && !machine.stopped && votes
+    }
+
+    pub fn api(&mut self) -> Answer<&mut Self> {
+        let up = self.has_quorum() && self.machines.values().any(|machine| self.serves_api(machine));
+        if up { Ok(self) } else { Err(Fault::Unknown("the API does not answer".to_owned())) }
+    }
+}

@@ -1,0 +1,18 @@
+//! Events as JSON Lines.
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use crate::model::event::Event;
+
+#[derive(Serialize)]
+struct Line<'a> {
+    #[serde(flatten)]
+    event: &'a Event,
+    time: String,
+}
+
+pub fn line(event: &Event) -> String {
+    let line = Line { event, time: format!("{:.3}", Timestamp::now()) };
+    serde_json::to_string(&line).map(|text| text + "\n").unwrap_or_default()
+}

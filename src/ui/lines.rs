@@ -1,0 +1,74 @@
+//! Progress as plain timestamped lines, for a log.
+
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+
+use super::tally::{Tally, Who};
+use super::text::clean;
+use crate::model::event::{Event, StepState};
+use crate::model::step::Step;
+use crate::model::words;
+
+/// Some CI systems end a job that prints nothing.
+const LONGEST_SILENCE: Duration = Duration::from_secs(45);
+
+#[derive(Default)]
+pub struct Lines {
+    tally: Tally,
+    last: Option<Instant>,
+}
+
+impl Lines {
+    pub fn show(&mut self, event: &Event) -> String {
+        let ended = self.tally.add(event);
+        let mut text = match event {
+            Event::Step { node, step, state: StepState::Started, .. } => self.line(node, Some(*step), step.summary()),
+            Event::Step { node, step, state: StepState::Failed, error } => {
+                self.line(node, Some(*step), &format!("failed: {}", error.as_deref().unwrap_or_default()))
+            }
+            Event::Waiting { node, reason: Some(reason) } => {
+                self.line(node, self.step_of(node), &format!("waiting: {reason}"))
+            }
+            Event::Notice { node, message } => self.line(node, self.step_of(node), message),
+            _ => String::new(),
+        };
+        if let (Some(ended), Event::Step { node, step, .. }) = (ended, event) {
+            let (took, (done, all)) = (words::span(ended.took()), self.tally.nodes);
+            text += &match node {
+                Some(_) if *step != Step::Stage => self.line(
+                    node,
+                    None,
+                    &format!("{} in {took}; {done} of {} done", ended.what, words::count(all, "node")),
+                ),
+                _ => self.line(&None, Some(*step), &format!("done in {took}")),
+            };
+        }
+        if !text.is_empty() {
+            self.last = Some(Instant::now());
+        }
+        text
+    }
+
+    pub fn heartbeat(&mut self) -> String {
+        if self.last.take_if(|last| last.elapsed() >= LONGEST_SILENCE).is_none() {
+            return String::new();
+        }
+        self.last = Some(Instant::now());
+        let still = self.tally.active.iter().map(|(who, activity)| {
+            let doing = activity.waiting.as_deref().unwrap_or(activity.step.summary());
+            self.line(who, Some(activity.step), &format!("{} so far: {doing}", words::span(activity.since.elapsed())))
+        });
+        still.collect()
+    }
+
+    fn step_of(&self, who: &Who) -> Option<Step> {
+        self.tally.active.get(who).or(self.tally.active.get(&None)).map(|activity| activity.step)
+    }
+
+    fn line(&self, who: &Who, step: Option<Step>, text: &str) -> String {
+        let (name, width) = (clean(who.as_deref().unwrap_or("cluster")), self.tally.name_width);
+        let step = step.map_or_else(|| "-".to_owned(), |step| step.to_string());
+        format!("{:.0} {name:width$} {step:9} {}\n", Timestamp::now(), clean(text))
+    }
+}

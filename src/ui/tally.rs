@@ -1,0 +1,126 @@
+//! Adds step events up into what bars and lines both show: who is busy, and what has ended.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::time::{Duration, Instant};
+
+use crate::model::event::{Event, Itinerary, NodeStop, StepState, Stop};
+use crate::model::step::{Step, Way};
+use crate::model::words;
+
+/// A node's name; `None` is the cluster.
+pub type Who = Option<String>;
+
+pub struct Activity {
+    pub step: Step,
+    pub waiting: Option<String>,
+    pub since: Instant,
+    /// The steps of this turn that have ended, and how long each took.
+    pub behind: Vec<(Step, Duration)>,
+    pub steps: usize,
+}
+
+/// A node's turn, or one of the cluster's steps, that has run to its end.
+pub struct Ended {
+    pub name: String,
+    pub what: String,
+    pub steps: Vec<(Step, Duration)>,
+}
+
+impl Ended {
+    pub fn took(&self) -> Duration {
+        self.steps.iter().map(|(_, took)| *took).sum()
+    }
+}
+
+#[derive(Default)]
+pub struct Tally {
+    pub active: BTreeMap<Who, Activity>,
+    pub name_width: usize,
+    pub steps: (usize, usize),
+    pub nodes: (usize, usize),
+    visits: BTreeMap<String, VecDeque<NodeStop>>,
+    unstaged: BTreeSet<String>,
+    to_stage: usize,
+}
+
+impl Tally {
+    pub fn add(&mut self, event: &Event) -> Option<Ended> {
+        match event {
+            Event::Route(route) => *self = Self::of(route),
+            Event::Waiting { node, reason } => self.active.get_mut(node)?.waiting.clone_from(reason),
+            // Staging is one activity of the cluster, however many nodes take part.
+            Event::Step { node: Some(node), step: Step::Stage, state, .. } => return self.stage(node, *state),
+            Event::Step { node, step, state: StepState::Started, .. } => self.start(node, *step),
+            Event::Step { node, state: StepState::Finished, .. } => return self.finish(node),
+            Event::Step { node, .. } => drop(self.active.remove(node)),
+            Event::Summary(_) => self.active.clear(),
+            Event::Finding(_) | Event::Notice { .. } => {}
+        }
+        None
+    }
+
+    fn of(route: &Itinerary) -> Self {
+        let mut tally = Self::default();
+        for leg in &route.legs {
+            tally.steps.1 += if let Stop::Node(stop) = leg { stop.steps.len() } else { 1 };
+            match leg {
+                Stop::Stage { nodes } => {
+                    (tally.unstaged, tally.to_stage) = (nodes.iter().cloned().collect(), nodes.len())
+                }
+                Stop::Node(stop) => tally.visits.entry(stop.node.clone()).or_default().push_back(stop.clone()),
+                Stop::Cluster { .. } => {}
+            }
+        }
+        tally.nodes.1 = tally.visits.len();
+        tally.name_width = tally.visits.keys().map(String::len).max().unwrap_or(0).clamp(8, 32);
+        tally
+    }
+
+    fn stage(&mut self, node: &str, state: StepState) -> Option<Ended> {
+        if !self.active.contains_key(&None) {
+            self.start(&None, Step::Stage);
+        }
+        if state == StepState::Finished && self.unstaged.remove(node) {
+            if self.unstaged.is_empty() {
+                return self.finish(&None).map(|ended| Ended {
+                    what: format!("{} on {}", ended.what, words::count(self.to_stage, "node")),
+                    ..ended
+                });
+            }
+            self.active.get_mut(&None)?.waiting = Some(format!("still downloading on {}", words::some(&self.unstaged)));
+        }
+        None
+    }
+
+    fn start(&mut self, who: &Who, step: Step) {
+        let behind =
+            self.active.remove(who).filter(|_| who.is_some()).map(|activity| activity.behind).unwrap_or_default();
+        let steps = who.as_ref().and_then(|node| self.visits.get(node)?.front()).map_or(1, |visit| visit.steps.len());
+        self.active.insert(
+            who.clone(),
+            Activity { step, waiting: None, since: Instant::now(), steps: steps.max(behind.len() + 1), behind },
+        );
+    }
+
+    fn finish(&mut self, who: &Who) -> Option<Ended> {
+        self.steps.0 = self.steps.1.min(self.steps.0 + 1);
+        let activity = self.active.get_mut(who)?;
+        let step = activity.step;
+        activity.behind.push((step, activity.since.elapsed()));
+        let (name, what) = match who {
+            None => (step.to_string(), step.summary().to_owned()),
+            Some(node) => {
+                let visits = self.visits.get_mut(node)?;
+                let visit = visits.pop_front_if(|visit| visit.steps.last() == Some(&step))?;
+                self.nodes.0 += usize::from(visits.is_empty());
+                let what = match visit.strategy {
+                    _ if step == Step::Upgrade => "static pods upgraded",
+                    Way::Replace => "replaced",
+                    Way::InPlace => "upgraded in place",
+                };
+                (node.clone(), format!("{}, {what}", visit.role))
+            }
+        };
+        Some(Ended { name, what, steps: self.active.remove(who)?.behind })
+    }
+}

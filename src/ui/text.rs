@@ -1,0 +1,130 @@
+//! Findings, the route and the summary as text.
+
+use console::{Term, style};
+use textwrap::{Options, WordSeparator, WordSplitter};
+
+use crate::model::event::{Itinerary, NodeStop, Outcome, Stop, Summary};
+use crate::model::finding::{Finding, Severity};
+use crate::model::step::Step;
+use crate::model::words;
+
+/// Text from a cluster, a host or a plan must not drive the terminal.
+pub fn clean(text: &str) -> String {
+    let harmless = |c: char| match c {
+        '\t' | '\n' => ' ',
+        '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => char::REPLACEMENT_CHARACTER,
+        _ if c.is_control() => char::REPLACEMENT_CHARACTER,
+        _ => c,
+    };
+    text.chars().map(harmless).collect()
+}
+
+#[derive(Clone, Copy)]
+pub struct Page {
+    width: usize,
+}
+
+impl Page {
+    /// A log is searched by line, so its lines are never broken.
+    pub const PLAIN: Self = Self { width: 1 << 20 };
+
+    pub fn for_terminal() -> Self {
+        Self { width: usize::from(Term::stdout().size().1).clamp(40, 140) }
+    }
+
+    /// `text` after `lead`, with further lines indented by `indent`.
+    pub fn hang(self, lead: &str, indent: usize, text: &str) -> String {
+        let indent = " ".repeat(indent);
+        let options = Options::new(self.width).initial_indent(lead).subsequent_indent(&indent).break_words(false);
+        textwrap::fill(
+            &clean(text),
+            options.word_separator(WordSeparator::AsciiSpace).word_splitter(WordSplitter::NoHyphenation),
+        ) + "\n"
+    }
+
+    fn account(self, lead: &str, message: &str, details: &[String], hint: Option<&str>) -> String {
+        let mut text = self.hang(lead, 2, message);
+        text.extend(details.iter().map(|detail| self.hang("  ", 4, detail)));
+        text.extend(hint.map(|hint| self.hang(&format!("{} ", style("hint:").cyan()), 6, hint)));
+        text
+    }
+
+    pub fn finding(self, finding: &Finding) -> String {
+        let label = |word: &str| format!("{word}[{}]:", finding.id);
+        let lead = match finding.severity {
+            Severity::Blocker => style(label("blocker")).red().bold(),
+            Severity::Warning => style(label(if finding.allowed { "allowed" } else { "warning" })).yellow().bold(),
+        };
+        self.account(
+            &format!("{lead} "),
+            &finding.message,
+            &finding.details,
+            (!finding.allowed).then_some(&finding.hint),
+        ) + "\n"
+    }
+
+    pub fn route(self, route: &Itinerary) -> String {
+        let names = route.legs.iter().map(|leg| if let Stop::Node(stop) = leg { stop.node.len() } else { 0 });
+        let width = names.max().unwrap_or(0).clamp(8, 32);
+        let digits = route.legs.len().to_string().len() + 1;
+        let mut text = format!("{}\n", style(format!("Route from {} to {}", route.from, route.to)).bold());
+        for (number, leg) in (1..).zip(&route.legs) {
+            let (name, what) = match leg {
+                Stop::Stage { nodes } => (
+                    style(Step::Stage.to_string()),
+                    format!("{} on {}", Step::Stage.summary(), words::count(nodes.len(), "node")),
+                ),
+                Stop::Cluster { step } => (style(step.to_string()), step.summary().to_owned()),
+                Stop::Node(stop) => (style(clean(&stop.node)).bold(), visit(stop)),
+            };
+            text +=
+                &self.hang(&format!("{:>digits$}  {name:width$}  ", style(number).dim()), digits + width + 4, &what);
+        }
+        text.extend(route.notes.iter().map(|note| self.hang(&format!("{} ", style("note:").cyan()), 6, note)));
+        text + "\n"
+    }
+
+    pub fn summary(self, summary: &Summary) -> String {
+        let lead = match summary.outcome {
+            Outcome::Upgraded | Outcome::NothingToDo | Outcome::Clear => style("ok:").green(),
+            Outcome::Stopped | Outcome::Interrupted => style("stopped:").yellow().for_stderr(),
+            Outcome::Failed | Outcome::Invalid | Outcome::Blocked | Outcome::Locked => {
+                style("error:").red().for_stderr()
+            }
+        };
+        let account = &summary.account;
+        self.account(&format!("{} ", lead.bold()), &account.message, &account.details, account.hint.as_deref())
+    }
+}
+
+fn visit(stop: &NodeStop) -> String {
+    let routine = |step: &&Step| {
+        matches!(step, Step::Gate | Step::Remember | Step::Register | Step::Ready)
+            || (**step == Step::Install && stop.steps.contains(&Step::Join))
+    };
+    let steps: Vec<String> =
+        stop.steps.iter().filter(|step| stop.resumed || !routine(step)).map(ToString::to_string).collect();
+    let host = Some(stop.host.to_string())
+        .filter(|host| *host != stop.node)
+        .map(|host| format!(" at {host}"))
+        .unwrap_or_default();
+    format!(
+        "{}{host}, {}: {}",
+        stop.role,
+        if stop.resumed { "resume".to_owned() } else { stop.strategy.to_string() },
+        steps.join(" → ")
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::finding::Id;
+
+    #[test]
+    fn a_message_cannot_drive_the_terminal_or_forge_a_line() {
+        let finding = Finding::new(Id::HostUnreachable, "w1", "banner \x1b[2J\r\nok: upgraded\u{202e}", "None.");
+        let text = console::strip_ansi_codes(&Page::PLAIN.finding(&finding)).into_owned();
+        assert_eq!(text, "blocker[host-unreachable]: banner �[2J� ok: upgraded�\nhint: None.\n\n");
+    }
+}

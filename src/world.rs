@@ -1,0 +1,266 @@
+//! The traits through which the engine looks and acts. The real cluster and the simulator both
+//! implement them.
+//!
+//! Looking is kept apart from acting. A dry run holds only a [`View`], so it cannot write.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use async_trait::async_trait;
+
+use crate::model::cluster::ClusterState;
+use crate::model::config::ClusterConfig;
+use crate::model::event::Event;
+use crate::model::host::{ControlPlane, Facts, Flag, Generated, NoAccess, Supply};
+use crate::model::node::{Identity, Node, Role};
+use crate::model::pod::Pod;
+use crate::model::problem::Problem;
+use crate::model::progress::{Hop, Record, Subject};
+use crate::model::quorum::Members;
+use crate::model::version::Version;
+use crate::route::Login;
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Fault {
+    /// It did not happen, and asking again will not change that.
+    #[error("{0}")]
+    Refused(String),
+    /// It may or may not have happened: look again.
+    #[error("{0}")]
+    Unknown(String),
+}
+
+impl From<NoAccess> for Fault {
+    fn from(no_access: NoAccess) -> Self {
+        match no_access {
+            NoAccess::Unreachable(reason) => Self::Unknown(reason),
+            NoAccess::Untrusted(reason) | NoAccess::NotRoot(reason) => Self::Refused(reason),
+        }
+    }
+}
+
+pub type Answer<T = ()> = Result<T, Fault>;
+
+#[derive(Clone, Copy)]
+pub struct View<'a> {
+    pub cluster: &'a dyn ClusterView,
+    pub machines: &'a dyn MachineView,
+    pub etcd: &'a dyn EtcdView,
+    pub events: &'a dyn Events,
+}
+
+#[derive(Clone, Copy)]
+pub struct World<'a> {
+    pub cluster: &'a dyn Cluster,
+    pub machines: &'a dyn Machines,
+    pub etcd: &'a dyn Etcd,
+    pub journal: &'a dyn Journal,
+    pub events: &'a dyn Events,
+}
+
+impl<'a> World<'a> {
+    pub fn view(&self) -> View<'a> {
+        View { cluster: self.cluster, machines: self.machines, etcd: self.etcd, events: self.events }
+    }
+}
+
+pub trait Events {
+    fn emit(&self, event: Event);
+}
+
+pub trait Journal {
+    /// Returns once the record would survive a power cut.
+    fn append(&self, subject: &Subject, record: &Record) -> Result<(), Problem>;
+}
+
+#[async_trait(?Send)]
+pub trait ClusterView {
+    /// What the watches last reported. It is free to ask for, and may lag.
+    async fn state(&self) -> Answer<Rc<ClusterState>>;
+    async fn config(&self) -> Answer<ClusterConfig>;
+    /// The Node as it is now. `None` only when the API server itself says that it is gone.
+    async fn node(&self, name: &str) -> Answer<Option<Node>>;
+    /// The pods bound to a node now.
+    async fn pods_on(&self, node: &str) -> Answer<Vec<Pod>>;
+    async fn csi_drivers(&self, node: &str) -> Answer<BTreeSet<String>>;
+    async fn leadership(&self, component: &str) -> Answer<Option<Leadership>>;
+    /// Whether the cluster's address leads to a ready API server, on a new connection.
+    async fn probe(&self) -> Answer;
+    /// What a run needs of the API and may not do.
+    async fn denied(&self) -> Answer<Vec<String>>;
+}
+
+/// The lease by which one controller manager, or one scheduler, leads.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Leadership {
+    pub hostname: String,
+    /// Changes with every renewal.
+    pub stamp: String,
+}
+
+#[async_trait(?Send)]
+pub trait Cluster: ClusterView {
+    async fn create_node(&self, node: &Node) -> Answer;
+    /// Makes the changes from `node`'s identity to `identity`, and no others.
+    async fn edit_node(&self, node: &Node, identity: &Identity) -> Answer;
+    async fn delete_node(&self, name: &str, uid: &str) -> Answer;
+    async fn evict(&self, pod: &Pod) -> Answer<Eviction>;
+    /// Deletes a pod at once, with no kubelet to confirm it.
+    async fn delete_pod(&self, pod: &Pod) -> Answer;
+    /// Frees a lease whose holder is known to have stopped, unless it has changed since.
+    async fn free_leadership(&self, component: &str, held: &Leadership) -> Answer;
+    async fn issue_token(&self, hop: &Hop, node: &str) -> Answer<Token>;
+    /// Revokes this hop's tokens: one node's, or all.
+    async fn revoke_tokens(&self, hop: &Hop, node: Option<&str>) -> Answer;
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Eviction {
+    /// The pod is terminating, or gone.
+    Accepted,
+    /// Not now, with the API server's reason.
+    Deferred(String),
+}
+
+/// A bootstrap token. It has no `Debug` and no `Display`, so that it stays out of every log.
+pub struct Token(pub String);
+
+#[async_trait(?Send)]
+pub trait MachineView {
+    async fn facts(&self, login: &Login, config: &ClusterConfig) -> Result<Facts, NoAccess>;
+    /// What kubeadm would write on this machine at the version that it runs now.
+    async fn generated(&self, login: &Login, node: &str, facts: &Facts, config: &ClusterConfig) -> Answer<Generated>;
+    async fn supply(
+        &self,
+        login: &Login,
+        role: Role,
+        to: Version,
+        facts: &Facts,
+        config: &ClusterConfig,
+    ) -> Answer<Supply>;
+    /// The version of this machine's own API server, if it is ready.
+    async fn api_server(&self, login: &Login) -> Answer<Version>;
+    /// Reads a line of a pod's log through this machine's own API server.
+    async fn read_log(&self, login: &Login, pod: &Pod) -> Answer;
+    async fn job(&self, login: &Login, hop: &Hop, name: JobName) -> Answer<JobState>;
+}
+
+#[async_trait(?Send)]
+pub trait Machines: MachineView {
+    /// Runs a job detached, or attaches to it if it is running, and waits for its end.
+    async fn run(&self, login: &Login, hop: &Hop, job: Job<'_>) -> Answer;
+    /// Sets aside, on the machine, the files that a reset deletes and a join does not bring back.
+    async fn keep_files(&self, login: &Login, hop: &Hop, role: Role, config: &ClusterConfig) -> Answer;
+    async fn download(&self, login: &Login, hop: &Hop, backup: Backup<'_>, directory: &Path) -> Answer<PathBuf>;
+    /// Unmounts every data volume under the kubelet's directory, or names the one that is busy.
+    async fn release_volumes(&self, login: &Login) -> Answer;
+    /// Stops every static pod but etcd, and returns once their processes have ended.
+    async fn stop_control_plane(&self, login: &Login, hop: &Hop) -> Answer;
+    async fn start_control_plane(&self, login: &Login, hop: &Hop) -> Answer;
+    async fn restart_kubelet(&self, login: &Login) -> Answer;
+    /// The end of the kubelet's log.
+    async fn kubelet_log(&self, login: &Login) -> Answer<Vec<String>>;
+    /// Removes all that the hop put on the machine, but for an etcd snapshot.
+    async fn clean_up(&self, login: &Login, hop: &Hop) -> Answer;
+}
+
+/// A long command that outlives the connection, and kupgrade itself.
+#[derive(Clone, Copy)]
+pub enum Job<'a> {
+    Stage {
+        role: Role,
+        cri_socket: Option<&'a str>,
+        config: &'a ClusterConfig,
+    },
+    Snapshot {
+        config: &'a ClusterConfig,
+    },
+    Advance,
+    Upgrade,
+    Addons,
+    Reset(Reset<'a>),
+    /// A reset after a failed join, which lets the join be tried again.
+    Clear(Reset<'a>),
+    Install,
+    Join(&'a Join<'a>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum JobName {
+    Stage,
+    Snapshot,
+    Advance,
+    Upgrade,
+    Addons,
+    Reset,
+    Clear,
+    Install,
+    Join,
+}
+
+impl Job<'_> {
+    pub fn name(&self) -> JobName {
+        match self {
+            Self::Stage { .. } => JobName::Stage,
+            Self::Snapshot { .. } => JobName::Snapshot,
+            Self::Advance => JobName::Advance,
+            Self::Upgrade => JobName::Upgrade,
+            Self::Addons => JobName::Addons,
+            Self::Reset(_) => JobName::Reset,
+            Self::Clear(_) => JobName::Clear,
+            Self::Install => JobName::Install,
+            Self::Join(_) => JobName::Join,
+        }
+    }
+}
+
+impl JobName {
+    /// Whether a second run would do harm. Asked for again, such a job only repeats its success.
+    pub fn runs_once(self) -> bool {
+        matches!(self, Self::Reset | Self::Join)
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Reset<'a> {
+    pub cri_socket: Option<&'a str>,
+    pub config: &'a ClusterConfig,
+}
+
+pub struct Join<'a> {
+    pub node: &'a str,
+    pub token: Token,
+    pub cri_socket: Option<&'a str>,
+    pub kubelet_flags: &'a [Flag],
+    pub control_plane: Option<&'a ControlPlane>,
+    pub config: &'a ClusterConfig,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum JobState {
+    NotStarted,
+    Running,
+    Succeeded,
+    /// With the end of its log. A job that a power cut ended has failed too.
+    Failed(String),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Backup<'a> {
+    Snapshot,
+    Pki { config: &'a ClusterConfig },
+    KeptFiles { node: &'a str },
+}
+
+/// etcd is reached through a control plane, with the client certificate on its disk.
+#[async_trait(?Send)]
+pub trait EtcdView {
+    async fn members(&self, through: &Login, config: &ClusterConfig) -> Answer<Members>;
+}
+
+#[async_trait(?Send)]
+pub trait Etcd: EtcdView {
+    async fn transfer_leadership(&self, leader: &Login, to: u64, config: &ClusterConfig) -> Answer;
+    async fn remove_member(&self, through: &Login, id: u64, config: &ClusterConfig) -> Answer;
+}
