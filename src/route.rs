@@ -172,6 +172,16 @@ impl Route {
         self.targets.iter().filter(|target| target.due)
     }
 
+    /// The nodes to stage before anything changes, and those that can be staged meanwhile: workers,
+    /// during the control planes' turn. One worker is among the first, to stand for the others.
+    pub fn to_stage(&self) -> (Vec<&Target>, Vec<&Target>) {
+        let all = self.legs.iter().flat_map(|leg| if let Leg::Stage(targets) = leg { &targets[..] } else { &[] });
+        let (mut first, mut workers): (Vec<&Target>, Vec<&Target>) = all.partition(|target| target.is_control_plane());
+        let later = workers.split_off(if first.is_empty() { workers.len() } else { workers.len().min(1) });
+        first.extend(workers);
+        (first, later)
+    }
+
     pub fn resumed(&self) -> impl Iterator<Item = &Visit> {
         self.legs.iter().filter_map(|leg| match leg {
             Leg::Node(visit) if visit.resumed => Some(&**visit),

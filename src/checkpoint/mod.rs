@@ -132,6 +132,8 @@ impl Drop for Checkpoint {
         if self.file.metadata().is_ok_and(|metadata| metadata.is_file() && metadata.len() == 0) {
             fs::remove_file(&self.saved.path).ok();
         }
+        // Closing would not be enough while a child that has just been forked shares the file.
+        self.file.unlock().ok();
     }
 }
 

@@ -1,8 +1,11 @@
 //! From the API's types to the model's trimmed ones, and back.
 
+use std::collections::BTreeMap;
+
 use k8s_openapi::api::apps::v1 as apps;
 use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::api::policy::v1 as policy;
+use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta, OwnerReference};
 
 use crate::model::node::{Identity, Node, Taint};
@@ -38,6 +41,12 @@ pub fn node(node: core::Node) -> Node {
         finalizers: meta.finalizers.unwrap_or_default(),
         internal_ips: addresses("InternalIP"),
         external_ips: addresses("ExternalIP"),
+        allocatable: status
+            .allocatable
+            .iter()
+            .flatten()
+            .map(|(name, amount)| (name.clone(), amount.0.clone()))
+            .collect(),
         ready: ready.is_some_and(|condition| condition.status == "True"),
         not_ready_reason: ready
             .and_then(|condition| condition.message.clone())
@@ -49,7 +58,9 @@ pub fn node(node: core::Node) -> Node {
 }
 
 pub fn new_node(node: &Node) -> core::Node {
-    let Node { identity, .. } = node.clone();
+    let Node { identity, allocatable, .. } = node.clone();
+    let room: BTreeMap<String, Quantity> =
+        allocatable.into_iter().map(|(name, amount)| (name, Quantity(amount))).collect();
     let taint =
         |taint: Taint| core::Taint { key: taint.key, value: taint.value, effect: taint.effect, time_added: None };
     core::Node {
@@ -67,7 +78,11 @@ pub fn new_node(node: &Node) -> core::Node {
             unschedulable: Some(identity.cordoned),
             ..core::NodeSpec::default()
         }),
-        status: None,
+        status: Some(core::NodeStatus {
+            capacity: Some(room.clone()),
+            allocatable: Some(room),
+            ..core::NodeStatus::default()
+        }),
     }
 }
 

@@ -91,18 +91,29 @@ async fn travel(run: &Run<'_>, mut survey: Survey, started: Instant) -> Result<S
 
 /// Gives a refusal if staging finds what the survey could not.
 async fn follow(run: &Run<'_>, route: &Route) -> Result<Option<Problem>, Problem> {
-    for leg in &route.legs {
+    let first_worker =
+        route.legs.iter().position(|leg| matches!(leg, Leg::Node(visit) if !visit.target.is_control_plane()));
+    let (control_planes, workers) = route.legs.split_at(first_worker.unwrap_or(route.legs.len()));
+    let (first, later) = route.to_stage();
+    if let Some(refusal) = steps::stage::before_anything(run, &first).await? {
+        return Ok(Some(refusal));
+    }
+    // A failure here waits for the control planes: stopping between two of them would help nobody.
+    let staging = async { Ok(steps::stage::all(run, &later).await) };
+    let (staged, ()) = tokio::try_join!(staging, take_legs(run, control_planes))?;
+    staged.into_iter().try_for_each(|(_, result)| result)?;
+    take_legs(run, workers).await.map(|()| None)
+}
+
+async fn take_legs(run: &Run<'_>, legs: &[Leg]) -> Result<(), Problem> {
+    for leg in legs {
         match leg {
-            Leg::Stage(targets) => {
-                if let Some(refusal) = steps::stage::all(run, targets).await? {
-                    return Ok(Some(refusal));
-                }
-            }
+            Leg::Stage(_) => {}
             Leg::Cluster(step) => steps::take(run, None, *step).await?,
             Leg::Node(visit) => visit::make(run, visit).await?,
         }
     }
-    Ok(None)
+    Ok(())
 }
 
 /// The state in which a stopped run leaves the cluster.

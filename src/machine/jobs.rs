@@ -42,7 +42,7 @@ fn body(job: Job<'_>, hop: &Hop, plan: &Plan) -> Script {
         }
         Job::Install => script!("install", run, to),
         Job::Join(join) => {
-            let config = kubeadm::join(join, &format!("{}/discovery.json", private_dir(hop)), &plan.kubeadm);
+            let config = kubeadm::join(join, &format!("{}/joining/discovery.json", private_dir(hop)), &plan.kubeadm);
             script!("join", run, to, config, kubeadm::discovery(join.config))
         }
     }

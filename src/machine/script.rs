@@ -9,6 +9,7 @@ use base64::prelude::BASE64_STANDARD;
 /// Files that scripts take in with `. ./NAME`.
 const LIBRARIES: &[(&str, &str)] = &[
     ("lib.sh", include_str!("scripts/lib.sh")),
+    ("api-lib.sh", include_str!("scripts/api-lib.sh")),
     ("apt.sh", include_str!("scripts/apt.sh")),
     ("images.sh", include_str!("scripts/images.sh")),
     ("volumes.sh", include_str!("scripts/volumes.sh")),

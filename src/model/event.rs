@@ -22,7 +22,7 @@ pub enum Event {
         #[serde(skip_serializing_if = "Option::is_none")]
         error: Option<String>,
     },
-    /// A null reason means that the wait is over and the step goes on.
+    /// With no reason, the wait is over and the step goes on. Only the bars need to know.
     Waiting {
         node: Option<String>,
         reason: Option<String>,

@@ -1,6 +1,6 @@
 //! What is remembered of a node before it is touched, so that nothing of it is lost.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -65,6 +65,9 @@ pub struct Memory {
     pub identity: Identity,
     pub pod_cidrs: Vec<String>,
     pub provider_id: Option<String>,
+    /// A kubelet that starts under a Node with no room turns its static pods away for good, etcd
+    /// and the API server among them. Devices are left for their plugins to report again.
+    pub allocatable: BTreeMap<String, String>,
     pub external_cloud: bool,
     pub internal_ips: Vec<String>,
     pub external_ips: Vec<String>,
@@ -90,6 +93,7 @@ impl Memory {
             identity,
             pod_cidrs: node.pod_cidrs.clone(),
             provider_id: node.provider_id.clone(),
+            allocatable: node.allocatable.clone().into_iter().filter(|(name, _)| !name.contains('/')).collect(),
             external_cloud: facts.external_cloud,
             internal_ips: node.internal_ips.clone(),
             external_ips: node.external_ips.clone(),
@@ -126,6 +130,7 @@ impl Memory {
             identity,
             pod_cidrs: if taken { Vec::new() } else { self.pod_cidrs.clone() },
             provider_id: self.provider_id.clone(),
+            allocatable: self.allocatable.clone(),
             ..Node::default()
         }
     }
@@ -184,6 +189,14 @@ mod tests {
         assert_eq!(remember(&node).new_node("w1", &state).pod_cidrs, node.pod_cidrs);
         state.nodes.insert("w2".into(), Node { name: "w2".into(), ..node.clone() });
         assert!(remember(&node).new_node("w1", &state).pod_cidrs.is_empty());
+    }
+
+    #[test]
+    fn the_new_node_has_room_for_static_pods_from_the_start() {
+        let allocatable = [("pods", "110"), ("nvidia.com/gpu", "1")].map(|(name, amount)| (name.into(), amount.into()));
+        let new = remember(&Node { allocatable: allocatable.into(), ..Node::default() })
+            .new_node("cp1", &ClusterState::default());
+        assert_eq!(new.allocatable, [("pods".into(), "110".into())].into());
     }
 
     #[test]

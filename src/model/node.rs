@@ -1,6 +1,6 @@
 //! A Node, trimmed to what an upgrade needs.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
@@ -77,6 +77,8 @@ pub struct Node {
     pub finalizers: Vec<String>,
     pub internal_ips: Vec<String>,
     pub external_ips: Vec<String>,
+    /// What it offers to pods, as quantities by resource.
+    pub allocatable: BTreeMap<String, String>,
     pub ready: bool,
     /// The kubelet's own account of why it is not ready.
     pub not_ready_reason: String,

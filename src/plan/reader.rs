@@ -9,7 +9,7 @@ use serde::de::value::MapAccessDeserializer;
 use serde::de::{self, Deserialize, DeserializeSeed, IntoDeserializer, MapAccess, SeqAccess, Visitor};
 
 use super::error::{PlanError, Position};
-use super::tree::{Kind, Tree};
+use super::tree::{Kind, Pair, Tree};
 
 /// Looks up an environment variable.
 pub type Environment<'a> = &'a dyn Fn(&str) -> Option<String>;
@@ -28,6 +28,9 @@ impl<'a> Reader<'a> {
 
     fn text(self, expected: &str) -> Result<String, PlanError> {
         match (self.tree.text(), self.environment) {
+            (None, _) if matches!(self.tree.kind, Kind::Null) => {
+                Err(PlanError::new("a value is missing here", "add it, or remove the line"))
+            }
             (Some(text), _) if text.contains('\0') => {
                 Err(PlanError::new("this value holds a NUL character", "remove it"))
             }
@@ -160,7 +163,6 @@ impl<'de> SeqAccess<'de> for Items<'_> {
     }
 }
 
-type Pair = (Rc<Tree>, Rc<Tree>);
 struct Pairs<'a>(Reader<'a>, slice::Iter<'a, Pair>, Option<&'a Pair>);
 
 impl<'de> MapAccess<'de> for Pairs<'_> {

@@ -25,8 +25,11 @@ pub enum Kind {
     Null,
     Text(String),
     List(Vec<Rc<Tree>>),
-    Keys(Vec<(Rc<Tree>, Rc<Tree>)>),
+    Keys(Vec<Pair>),
 }
+
+/// A key and its value.
+pub type Pair = (Rc<Tree>, Rc<Tree>);
 
 #[derive(Clone, Copy, Debug, Default)]
 struct Size {
@@ -139,7 +142,7 @@ impl<'a> Reader<'a> {
 }
 
 /// Pairs keys with values. A key that is written out wins over one that `<<` merges in.
-fn keys(children: &[Rc<Tree>]) -> Result<Vec<(Rc<Tree>, Rc<Tree>)>, PlanError> {
+fn keys(children: &[Rc<Tree>]) -> Result<Vec<Pair>, PlanError> {
     let (mut pairs, mut merged) = (Vec::new(), Vec::new());
     let mut seen: HashMap<&str, Position> = HashMap::new();
     for [key, value] in children.as_chunks::<2>().0 {
@@ -181,7 +184,10 @@ fn position(marker: &Marker) -> Position {
 }
 
 fn syntax(source: &str, error: &ScanError) -> PlanError {
-    let at = position(error.marker());
+    let mut at = position(error.marker());
+    if let Some((index, last)) = source.lines().enumerate().last().filter(|(index, _)| at.line > index + 1) {
+        at = Position { line: index + 1, column: last.chars().count() + 1 };
+    }
     let tab = |(index, line): (usize, &str)| {
         let column = line.chars().take_while(|c| c.is_whitespace()).position(|c| c == '\t')? + 1;
         Some(Position { line: index + 1, column })

@@ -90,9 +90,7 @@ fn kubelet_edits(machine: &Machine, shared: &Value) -> Vec<String> {
 fn flatten(path: &str, value: &Value, lines: &mut BTreeSet<String>) {
     match value {
         Value::Object(fields) => {
-            for (key, value) in
-                fields.iter().filter(|(key, _)| *key != "name" || !path.ends_with(']') || fields.len() == 1)
-            {
+            for (key, value) in fields.iter().filter(|(key, _)| *key != "name" || !path.ends_with(']')) {
                 flatten(format!("{path}.{key}").trim_start_matches('.'), value, lines);
             }
         }

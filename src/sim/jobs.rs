@@ -21,7 +21,7 @@ impl Universe {
             _ => {}
         }
         let begun =
-            self.begin(&host, &machine, job).and_then(|()| if fails { Err("it was made to fail") } else { Ok(()) });
+            self.begin(&host, &machine, job).and(if fails { Err("it was made to fail") } else { Ok(()) });
         self.machine(login)?.jobs.insert(name, JobState::Running);
         let length = match name {
             JobName::Stage => 1200 + self.serial() % 7 * 200,
@@ -31,7 +31,7 @@ impl Universe {
         };
         self.after(length, move |universe| {
             let powered = universe.machines.get(&host).is_some_and(|machine| machine.powered);
-            let ended = begun.and_then(|()| if powered { Ok(()) } else { Err("the power failed") });
+            let ended = begun.and(if powered { Ok(()) } else { Err("the power failed") });
             if ended.is_ok() {
                 universe.finish(&host, name, to);
             }

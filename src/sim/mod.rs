@@ -32,7 +32,6 @@ const LATENCY: Duration = Duration::from_millis(10);
 
 /// What goes wrong with one action, or one write to the journal.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[cfg_attr(not(test), expect(dead_code, reason = "nothing goes wrong in the demo"))]
 enum Mishap {
     CrashBefore,
     CrashAfter,

@@ -50,7 +50,7 @@ impl Bars {
         self.refresh();
 
         let width = self.tally.name_width;
-        let name = |who: &Who| clean(who.as_deref().unwrap_or_default());
+        let name = |node: &Option<String>| clean(node.as_deref().unwrap_or_default());
         let line = match (event, ended) {
             (_, Some(ended)) => finished(&ended, width),
             (Event::Step { node, step, state: StepState::Failed, .. }, _) => {
@@ -61,7 +61,7 @@ impl Bars {
                 width + 11,
                 message,
             ),
-            (Event::Waiting { node, reason: Some(reason) }, _) if !self.tally.active.contains_key(node) => {
+            (Event::Waiting { node, reason: Some(reason) }, _) if !self.tally.active.contains_key(&Who::of(node)) => {
                 format!("{}\n", style(format!("waiting: {}", clean(reason))).dim())
             }
             (Event::Finding(_) | Event::Route(_) | Event::Summary(_), _) => if ran { "\n" } else { "" }.to_owned(),
@@ -118,8 +118,8 @@ fn bar(template: &str) -> ProgressBar {
 
 fn draw(row: &ProgressBar, who: &Who, activity: &Activity, width: usize) {
     let step = activity.step;
-    let name = clean(who.as_deref().unwrap_or(&step.to_string()));
-    let doing = match who {
+    let name = clean(who.node().unwrap_or(&step.to_string()));
+    let doing = match who.node() {
         Some(_) => {
             let (behind, ahead) =
                 ("●".repeat(activity.behind.len()), "○".repeat(activity.steps.saturating_sub(activity.behind.len())));

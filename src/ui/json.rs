@@ -13,6 +13,9 @@ struct Line<'a> {
 }
 
 pub fn line(event: &Event) -> String {
+    if matches!(event, Event::Waiting { reason: None, .. }) {
+        return String::new();
+    }
     let line = Line { event, time: format!("{:.3}", Timestamp::now()) };
     serde_json::to_string(&line).map(|text| text + "\n").unwrap_or_default()
 }

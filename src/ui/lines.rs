@@ -57,16 +57,20 @@ impl Lines {
         self.last = Some(Instant::now());
         let still = self.tally.active.iter().map(|(who, activity)| {
             let doing = activity.waiting.as_deref().unwrap_or(activity.step.summary());
-            self.line(who, Some(activity.step), &format!("{} so far: {doing}", words::span(activity.since.elapsed())))
+            self.line(
+                &who.node().map(str::to_owned),
+                Some(activity.step),
+                &format!("{} so far: {doing}", words::span(activity.since.elapsed())),
+            )
         });
         still.collect()
     }
 
-    fn step_of(&self, who: &Who) -> Option<Step> {
-        self.tally.active.get(who).or(self.tally.active.get(&None)).map(|activity| activity.step)
+    fn step_of(&self, node: &Option<String>) -> Option<Step> {
+        self.tally.active.get(&Who::of(node)).or(self.tally.active.get(&Who::Staging)).map(|activity| activity.step)
     }
 
-    fn line(&self, who: &Who, step: Option<Step>, text: &str) -> String {
+    fn line(&self, who: &Option<String>, step: Option<Step>, text: &str) -> String {
         let (name, width) = (clean(who.as_deref().unwrap_or("cluster")), self.tally.name_width);
         let step = step.map_or_else(|| "-".to_owned(), |step| step.to_string());
         format!("{:.0} {name:width$} {step:9} {}\n", Timestamp::now(), clean(text))

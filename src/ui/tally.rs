@@ -7,8 +7,23 @@ use crate::model::event::{Event, Itinerary, NodeStop, StepState, Stop};
 use crate::model::step::{Step, Way};
 use crate::model::words;
 
-/// A node's name; `None` is the cluster.
-pub type Who = Option<String>;
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Who {
+    /// One activity, however many nodes take part, that goes on beside the others.
+    Staging,
+    Cluster,
+    Node(String),
+}
+
+impl Who {
+    pub fn of(node: &Option<String>) -> Self {
+        node.clone().map_or(Self::Cluster, Self::Node)
+    }
+
+    pub fn node(&self) -> Option<&str> {
+        if let Self::Node(name) = self { Some(name) } else { None }
+    }
+}
 
 pub struct Activity {
     pub step: Step,
@@ -47,12 +62,11 @@ impl Tally {
     pub fn add(&mut self, event: &Event) -> Option<Ended> {
         match event {
             Event::Route(route) => *self = Self::of(route),
-            Event::Waiting { node, reason } => self.active.get_mut(node)?.waiting.clone_from(reason),
-            // Staging is one activity of the cluster, however many nodes take part.
+            Event::Waiting { node, reason } => self.active.get_mut(&Who::of(node))?.waiting.clone_from(reason),
             Event::Step { node: Some(node), step: Step::Stage, state, .. } => return self.stage(node, *state),
-            Event::Step { node, step, state: StepState::Started, .. } => self.start(node, *step),
-            Event::Step { node, state: StepState::Finished, .. } => return self.finish(node),
-            Event::Step { node, .. } => drop(self.active.remove(node)),
+            Event::Step { node, step, state: StepState::Started, .. } => self.start(&Who::of(node), *step),
+            Event::Step { node, state: StepState::Finished, .. } => return self.finish(&Who::of(node)),
+            Event::Step { node, .. } => drop(self.active.remove(&Who::of(node))),
             Event::Summary(_) => self.active.clear(),
             Event::Finding(_) | Event::Notice { .. } => {}
         }
@@ -77,25 +91,30 @@ impl Tally {
     }
 
     fn stage(&mut self, node: &str, state: StepState) -> Option<Ended> {
-        if !self.active.contains_key(&None) {
-            self.start(&None, Step::Stage);
+        if !self.active.contains_key(&Who::Staging) {
+            self.start(&Who::Staging, Step::Stage);
         }
         if state == StepState::Finished && self.unstaged.remove(node) {
             if self.unstaged.is_empty() {
-                return self.finish(&None).map(|ended| Ended {
+                return self.finish(&Who::Staging).map(|ended| Ended {
                     what: format!("{} on {}", ended.what, words::count(self.to_stage, "node")),
                     ..ended
                 });
             }
-            self.active.get_mut(&None)?.waiting = Some(format!("still downloading on {}", words::some(&self.unstaged)));
+            self.active.get_mut(&Who::Staging)?.waiting =
+                Some(format!("still downloading on {}", words::some(&self.unstaged)));
         }
         None
     }
 
     fn start(&mut self, who: &Who, step: Step) {
-        let behind =
-            self.active.remove(who).filter(|_| who.is_some()).map(|activity| activity.behind).unwrap_or_default();
-        let steps = who.as_ref().and_then(|node| self.visits.get(node)?.front()).map_or(1, |visit| visit.steps.len());
+        let behind = self
+            .active
+            .remove(who)
+            .filter(|_| who.node().is_some())
+            .map(|activity| activity.behind)
+            .unwrap_or_default();
+        let steps = who.node().and_then(|node| self.visits.get(node)?.front()).map_or(1, |visit| visit.steps.len());
         self.active.insert(
             who.clone(),
             Activity { step, waiting: None, since: Instant::now(), steps: steps.max(behind.len() + 1), behind },
@@ -107,7 +126,7 @@ impl Tally {
         let activity = self.active.get_mut(who)?;
         let step = activity.step;
         activity.behind.push((step, activity.since.elapsed()));
-        let (name, what) = match who {
+        let (name, what) = match who.node() {
             None => (step.to_string(), step.summary().to_owned()),
             Some(node) => {
                 let visits = self.visits.get_mut(node)?;
@@ -118,7 +137,7 @@ impl Tally {
                     Way::Replace => "replaced",
                     Way::InPlace => "upgraded in place",
                 };
-                (node.clone(), format!("{}, {what}", visit.role))
+                (node.to_owned(), format!("{}, {what}", visit.role))
             }
         };
         Some(Ended { name, what, steps: self.active.remove(who)?.behind })

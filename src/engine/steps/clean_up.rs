@@ -32,5 +32,5 @@ pub async fn machines(run: &Run<'_>) {
             );
         }
     };
-    stream::iter(used).for_each_concurrent(HOSTS_AT_ONCE, |node| clean(node)).await;
+    stream::iter(used).for_each_concurrent(HOSTS_AT_ONCE, &clean).await;
 }

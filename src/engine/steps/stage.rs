@@ -28,11 +28,15 @@ pub async fn run(run: &Run<'_>, node: &Target) -> Result<(), Problem> {
     .await
 }
 
-/// Stages every node. While the cluster is untouched, a download that fails is a blocker like any
-/// other, and the run is closed as if it had never begun.
-pub async fn all(run: &Run<'_>, targets: &[Target]) -> Result<Option<Problem>, Problem> {
-    let stagings = targets.iter().map(async |node| (node, super::take(run, Some(node), Step::Stage).await));
-    let results: Vec<_> = stream::iter(stagings).buffer_unordered(HOSTS_AT_ONCE).collect().await;
+pub async fn all<'t>(run: &Run<'_>, targets: &[&'t Target]) -> Vec<(&'t Target, Result<(), Problem>)> {
+    let stagings = targets.iter().map(async |&node| (node, super::take(run, Some(node), Step::Stage).await));
+    stream::iter(stagings).buffer_unordered(HOSTS_AT_ONCE).collect().await
+}
+
+/// While the cluster is untouched, a download that fails is a blocker like any other, and the run
+/// is closed as if it had never begun.
+pub async fn before_anything(run: &Run<'_>, targets: &[&Target]) -> Result<Option<Problem>, Problem> {
+    let results = all(run, targets).await;
     let untouched = run.progress().cluster.begun.is_empty() && run.progress().turns.is_empty();
     let mut findings = Vec::new();
     for (node, result) in results {

@@ -101,8 +101,9 @@ async fn a_node_that_was_uncordoned_between_two_commands_is_drained_again() {
     let bench = Bench::new(3, 2);
     bench.kill_at("w1:reset").await;
     bench.cordon("w1", false);
-    bench.sim.now().state().workloads.values_mut().for_each(|workload| workload.replicas += 1);
-    bench.sim.now().replenish(&App::new("Deployment", "shop", "search", 0).id());
+    let search = App::new("Deployment", "shop", "search", 0).id();
+    bench.sim.now().state().workloads.get_mut(&search).unwrap().replicas += 1;
+    bench.sim.now().replenish(&search);
     bench.assert_finishes().await;
     assert_eq!(bench.log.steps().iter().filter(|step| *step == "w1:drain").count(), 2);
 }

@@ -1,0 +1,55 @@
+# Print an optspec for argparse to handle cmd's options that are independent of any subcommand.
+function __fish_kupgrade_global_optspecs
+    string join \n h/help V/version
+end
+
+function __fish_kupgrade_needs_command
+    # Figure out if the current invocation already has a command.
+    set -l cmd (commandline -opc)
+    set -e cmd[1]
+    argparse -s (__fish_kupgrade_global_optspecs) -- $cmd 2>/dev/null
+    or return
+    if set -q argv[1]
+        # Also print the command, so this can be used to figure out what it is.
+        echo $argv[1]
+        return 1
+    end
+    return 0
+end
+
+function __fish_kupgrade_using_subcommand
+    set -l cmd (__fish_kupgrade_needs_command)
+    test -z "$cmd"
+    and return 1
+    contains -- $cmd[1] $argv
+end
+
+complete -c kupgrade -n "__fish_kupgrade_needs_command" -s h -l help -d 'Print help'
+complete -c kupgrade -n "__fish_kupgrade_needs_command" -s V -l version -d 'Print version'
+complete -c kupgrade -n "__fish_kupgrade_needs_command" -f -a "apply" -d 'Check the cluster, show the route, and upgrade; run again, it resumes'
+complete -c kupgrade -n "__fish_kupgrade_needs_command" -f -a "validate" -d 'Check a plan, and the version jump, with no cluster'
+complete -c kupgrade -n "__fish_kupgrade_needs_command" -f -a "demo" -d 'Watch an upgrade of a simulated cluster; it needs nothing, and touches nothing'
+complete -c kupgrade -n "__fish_kupgrade_needs_command" -f -a "completions" -d 'Print completions for a shell'
+complete -c kupgrade -n "__fish_kupgrade_needs_command" -f -a "help" -d 'Print this message or the help of the given subcommand(s)'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand apply" -l allow -d 'Accept a finding, as the plan\'s `allow` does' -r
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand apply" -l checkpoint -d 'The run\'s journal [default: PLAN.checkpoint]' -r -F
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand apply" -l kubeconfig -d 'Overrides the plan\'s `kubeconfig`' -r -F
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand apply" -l context -d 'Overrides the plan\'s `context`' -r
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand apply" -s o -l output -d 'How to show what happens' -r -f -a "text\t'Progress bars on a terminal, and timestamped lines elsewhere'
+json\t'One JSON object a line'"
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand apply" -l dry-run -d 'Check and show the route, and change nothing'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand apply" -s y -l yes -d 'Do not ask before starting; required with no terminal'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand apply" -s h -l help -d 'Print help (see more with \'--help\')'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand validate" -l from -d 'The version that the cluster runs now' -r
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand validate" -s o -l output -d 'How to show what happens' -r -f -a "text\t'Progress bars on a terminal, and timestamped lines elsewhere'
+json\t'One JSON object a line'"
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand validate" -s h -l help -d 'Print help (see more with \'--help\')'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand demo" -s o -l output -d 'How to show what happens' -r -f -a "text\t'Progress bars on a terminal, and timestamped lines elsewhere'
+json\t'One JSON object a line'"
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand demo" -s h -l help -d 'Print help (see more with \'--help\')'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand completions" -s h -l help -d 'Print help'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from apply validate demo completions help" -f -a "apply" -d 'Check the cluster, show the route, and upgrade; run again, it resumes'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from apply validate demo completions help" -f -a "validate" -d 'Check a plan, and the version jump, with no cluster'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from apply validate demo completions help" -f -a "demo" -d 'Watch an upgrade of a simulated cluster; it needs nothing, and touches nothing'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from apply validate demo completions help" -f -a "completions" -d 'Print completions for a shell'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from apply validate demo completions help" -f -a "help" -d 'Print this message or the help of the given subcommand(s)'

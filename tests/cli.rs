@@ -1,0 +1,159 @@
+//! The program as a user meets it, with no cluster.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use assert_cmd::cargo::cargo_bin_cmd;
+use serde_json::Value;
+
+struct Ran {
+    code: i32,
+    stdout: String,
+    stderr: String,
+}
+
+fn kupgrade(directory: impl AsRef<Path>, args: &[&str]) -> Ran {
+    let output = cargo_bin_cmd!("kupgrade")
+        .args(args)
+        .current_dir(directory)
+        .env_clear()
+        .env("HOME", "/nonexistent")
+        .output()
+        .unwrap();
+    let text = |bytes| String::from_utf8(bytes).unwrap();
+    Ran { code: output.status.code().unwrap(), stdout: text(output.stdout), stderr: text(output.stderr) }
+}
+
+fn with_plan(plan: &str) -> tempfile::TempDir {
+    let directory = tempfile::tempdir().unwrap();
+    fs::write(directory.path().join("plan.yaml"), plan).unwrap();
+    directory
+}
+
+fn files(directory: &str, extension: &str) -> Vec<PathBuf> {
+    let mut found = Vec::new();
+    for path in fs::read_dir(directory).unwrap().map(|entry| entry.unwrap().path()) {
+        if path.is_dir() {
+            found.extend(files(path.to_str().unwrap(), extension));
+        } else if path.extension().is_some_and(|own| own == extension) {
+            found.push(path);
+        }
+    }
+    found
+}
+
+fn events(stdout: &str) -> Vec<Value> {
+    stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+}
+
+#[test]
+fn every_example_plan_is_valid() {
+    let plans = files("plans", "yaml");
+    assert!(!plans.is_empty());
+    for plan in plans {
+        let ran = kupgrade(".", &["validate", plan.to_str().unwrap()]);
+        assert_eq!(ran.code, 0, "{}", ran.stderr);
+    }
+}
+
+#[test]
+fn every_plan_in_the_manual_is_valid() {
+    let mut checked = 0;
+    for page in files("docs", "md").into_iter().chain(["README.md".into()]) {
+        for block in fs::read_to_string(&page).unwrap().split("```yaml\n").skip(1) {
+            let block = block.split("```").next().unwrap();
+            let version = if block.lines().any(|line| line.starts_with("version:")) { "" } else { "version: 1.33.4\n" };
+            let ran = kupgrade(with_plan(&format!("{version}{block}")).path(), &["validate", "plan.yaml"]);
+            assert_eq!(ran.code, 0, "{}: {}", page.display(), ran.stderr);
+            checked += 1;
+        }
+    }
+    assert!(checked > 1);
+}
+
+#[test]
+fn the_completions_are_up_to_date() {
+    for (shell, file) in [("bash", "kupgrade.bash"), ("zsh", "_kupgrade"), ("fish", "kupgrade.fish")] {
+        let fresh = kupgrade(".", &["completions", shell]).stdout;
+        assert!(
+            fs::read_to_string(format!("completions/{file}")).unwrap() == fresh,
+            "run: cargo run -- completions {shell} > completions/{file}"
+        );
+    }
+}
+
+#[test]
+fn validate_judges_the_jump() {
+    let directory = with_plan("version: 1.33.4\nworkers: [w1]");
+    for (from, code, says) in [
+        ("v1.32.3", 0, "0 control planes and 1 worker from 1.32.3 to 1.33.4"),
+        ("1.31.9", 3, "version-skip"),
+        ("1.33.5", 3, "version-downgrade"),
+    ] {
+        let ran = kupgrade(&directory, &["validate", "plan.yaml", "--from", from]);
+        assert_eq!(ran.code, code);
+        assert!(ran.stdout.contains(says), "{}", ran.stdout);
+    }
+}
+
+#[test]
+fn bad_input_exits_2_with_its_cause_and_leaves_no_file() {
+    let directory = with_plan("version: 1.33.4\nworkers: [w1]");
+    fs::write(directory.path().join("bad.yaml"), "version: 1.33.4\nwrokers: []").unwrap();
+    fs::write(directory.path().join("kubeconfig"), "users: [{user: {token: hunter2}}]\nclusters: 7").unwrap();
+    for (args, says) in [
+        (&["apply", "missing.yaml"][..], "cannot read the plan missing.yaml"),
+        (&["apply", "bad.yaml"], "bad.yaml:2:1: unknown key `wrokers`"),
+        (&["apply", "plan.yaml"], "cannot use the kubeconfig"),
+        (&["apply", "plan.yaml", "--kubeconfig", "kubeconfig"], "not a valid kubeconfig"),
+        (&["apply", "plan.yaml", "--allow", "version-skip"], "nothing lifts `version-skip`"),
+    ] {
+        let ran = kupgrade(&directory, args);
+        assert_eq!(ran.code, 2, "{args:?}");
+        assert!(ran.stderr.contains(says) && !ran.stderr.contains("hunter2"), "{}", ran.stderr);
+    }
+    assert_eq!(fs::read_dir(&directory).unwrap().count(), 3);
+}
+
+#[test]
+fn with_json_even_a_bad_plan_ends_in_a_summary() {
+    let ran = kupgrade(with_plan("version: 1.33").path(), &["apply", "plan.yaml", "-o", "json"]);
+    assert_eq!((ran.code, &events(&ran.stdout)[0]["outcome"]), (2, &"invalid".into()));
+}
+
+#[test]
+fn the_demo_upgrades_a_cluster_and_its_json_is_nothing_but_events() {
+    let ran = kupgrade(".", &["demo", "-o", "json"]);
+    let events = events(&ran.stdout);
+    assert_eq!((ran.code, &*ran.stderr), (0, ""));
+    assert!(events.iter().all(|event| event["type"].is_string() && event["time"].is_string()));
+    assert_eq!(events.last().unwrap()["outcome"], "upgraded");
+    let steps = |state: &str| events.iter().filter(|event| event["type"] == "step" && event["state"] == state).count();
+    assert_eq!(steps("started"), steps("finished"));
+    assert_eq!(events.iter().filter(|event| event["step"] == "reset" && event["state"] == "finished").count(), 6);
+}
+
+#[test]
+fn a_signal_stops_a_run_with_its_own_exit_code() {
+    use std::io::{BufRead, BufReader};
+    use std::process::{Command, Stdio};
+
+    for (signal, code) in [("INT", 130), ("TERM", 143)] {
+        let mut demo = Command::new(env!("CARGO_BIN_EXE_kupgrade"))
+            .arg("demo")
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
+        // The reader goes away too, which must not end the run by itself.
+        BufReader::new(demo.stdout.take().unwrap())
+            .lines()
+            .find(|line| line.as_ref().unwrap().contains("Z cp1"))
+            .unwrap()
+            .unwrap();
+        assert!(Command::new("sh").args(["-c", &format!("kill -{signal} {}", demo.id())]).status().unwrap().success());
+        let output = demo.wait_with_output().unwrap();
+        assert_eq!(output.status.code(), Some(code));
+        assert!(String::from_utf8_lossy(&output.stderr).contains("Run the same command to resume"));
+    }
+}

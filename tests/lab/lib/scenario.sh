@@ -1,0 +1,96 @@
+# shellcheck shell=bash
+# The words that scenarios are written in. A scenario runs under `lab run`, in a directory of its own.
+set -Eeuo pipefail
+trap 'echo "FAILED at ${BASH_SOURCE[0]:-}:$LINENO: $BASH_COMMAND" >&2' ERR
+
+step() { printf -- '--- %s\n' "$*" >&2; }
+fail() {
+  echo "FAILED: $*" >&2
+  exit 1
+}
+
+# on HOST SCRIPT: runs a script as root on a machine.
+on() { ssh -o BatchMode=yes "$1" sudo bash -es <<<"$2"; }
+
+# plan: standard input becomes plan.yaml.
+plan() { { cat && echo "backupDir: backups"; } >plan.yaml; }
+
+# exits STATUS COMMAND...: runs a command, keeping its output for `says`.
+exits() {
+  local status=0
+  "${@:2}" 2>&1 | tee output >&2 || status=${PIPESTATUS[0]}
+  [[ $status == "$1" ]] || fail "exit status $status, not $1: ${*:2}"
+}
+
+says() { grep -qE -- "$1" output || fail "the output lacks: $1"; }
+
+# same WHAT EXPECTED ACTUAL
+same() { [[ $2 == "$3" ]] || { diff <(echo "$2") <(echo "$3") >&2 || fail "$1"; }; }
+
+# within SECONDS COMMAND...: waits for a command to succeed.
+within() {
+  local deadline=$((SECONDS + $1))
+  until "${@:2}" >/dev/null 2>&1; do
+    ((SECONDS < deadline)) || fail "not within $1 s: ${*:2}"
+    sleep 0.2
+  done
+}
+
+# judged VERSION [OLD=NEW...] -- COMMAND...: the judge must list no fault. COMMAND may be a function.
+judged() {
+  local before=() status=0
+  while [[ $1 != -- ]]; do before+=("$1") && shift; done
+  judge "${before[@]}" -- bash -c "set -Eeuo pipefail; $(declare -f); \"\$@\"" story "${@:2}" >verdict || status=$?
+  cat verdict >&2
+  ((status == 0)) || fail "the judge lists faults"
+}
+
+apply() { kupgrade apply plan.yaml --yes "$@"; }
+api_was_down_at_most() { jq -e ".api_down_s <= $1" verdict >/dev/null || fail "the API was down for more than $1 s"; }
+
+# Runs `apply` in the background, with its output in background.log.
+start_apply() {
+  kupgrade apply plan.yaml --yes "$@" > >(tee background.log >&2) 2>&1 &
+  background=$!
+}
+reaches() { within 600 grep -qE -- "$1" background.log; }
+kill_apply() { kill -9 "$background" && { wait "$background" || true; }; }
+
+# ends STATUS: waits for the background run, keeping its output for `says`.
+ends() {
+  local status=0
+  wait "$background" || status=$?
+  within 5 grep -qE '^(ok|error|stopped):' background.log
+  cp background.log output
+  [[ $status == "$1" ]] || fail "exit status $status, not $1"
+}
+
+field() { kubectl get node "$1" -o "jsonpath={$2}"; }
+uids() { kubectl get nodes -o 'jsonpath={range .items[*]}{.metadata.uid}{"\n"}{end}' | sort; }
+
+# reconfigure SED_SCRIPT CONTROL_PLANE...: edits kubeadm-config, and has kubeadm apply it to the API servers.
+reconfigure() {
+  local node pid
+  kubectl -n kube-system get configmap kubeadm-config -o 'jsonpath={.data.ClusterConfiguration}' | sed "$1" >cluster.yaml
+  kubectl -n kube-system create configmap kubeadm-config --from-file ClusterConfiguration=cluster.yaml --dry-run=client -o yaml | kubectl replace -f -
+  for node in "${@:2}"; do
+    pid=$(on "$node" 'pidof kube-apiserver')
+    ssh "$node" 'cat >cluster.yaml' <cluster.yaml
+    on "$node" "kubeadm init phase control-plane apiserver --config cluster.yaml; sleep 2; kill -9 $pid || true"
+    within 120 kubectl --server "https://$node:6443" get --raw /readyz
+  done
+  within 120 kubectl wait node --all --for condition=Ready
+}
+
+# encrypt_secrets CONTROL_PLANE...: with the key in pki/, where a reset deletes it.
+encrypt_secrets() {
+  local node key file=/etc/kubernetes/pki/secrets/encryption.yaml
+  key=$(head -c 32 /dev/urandom | base64)
+  for node; do
+    on "$node" "install -D -m 600 /dev/stdin $file <<<'{apiVersion: apiserver.config.k8s.io/v1, kind: EncryptionConfiguration,
+      resources: [{resources: [secrets], providers: [{aescbc: {keys: [{name: one, secret: \"$key\"}]}}, {identity: {}}]}]}'"
+  done
+  reconfigure "s#^apiServer: .*#apiServer: {extraArgs: [{name: encryption-provider-config, value: $file}]}#" "$@"
+  within 30 kubectl -n shop annotate secret marker encrypted=yes
+  on "$1" 'grep -qa k8s:enc:aescbc /var/lib/etcd/member/wal/*.wal'
+}
