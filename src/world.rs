@@ -4,14 +4,16 @@
 //! Looking is kept apart from acting. A dry run holds only a [`View`], so it cannot write.
 
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::rc::Rc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 
 use crate::model::cluster::ClusterState;
 use crate::model::config::ClusterConfig;
 use crate::model::event::Event;
+use crate::model::hook::Hook;
 use crate::model::host::{ControlPlane, Facts, Flag, Generated, NoAccess, Supply};
 use crate::model::node::{Identity, Node, Role};
 use crate::model::pod::Pod;
@@ -35,7 +37,7 @@ impl From<NoAccess> for Fault {
     fn from(no_access: NoAccess) -> Self {
         match no_access {
             NoAccess::Unreachable(reason) => Self::Unknown(reason),
-            NoAccess::Untrusted(reason) | NoAccess::NotRoot(reason) => Self::Refused(reason),
+            NoAccess::Stranger(reason) | NoAccess::Denied(reason) | NoAccess::NotRoot(reason) => Self::Refused(reason),
         }
     }
 }
@@ -55,6 +57,7 @@ pub struct World<'a> {
     pub cluster: &'a dyn Cluster,
     pub machines: &'a dyn Machines,
     pub etcd: &'a dyn Etcd,
+    pub hooks: &'a dyn Hooks,
     pub journal: &'a dyn Journal,
     pub events: &'a dyn Events,
 }
@@ -108,6 +111,8 @@ pub trait Cluster: ClusterView {
     async fn evict(&self, pod: &Pod) -> Answer<Eviction>;
     /// Deletes a pod at once, with no kubelet to confirm it.
     async fn delete_pod(&self, pod: &Pod) -> Answer;
+    /// Deletes a pod gracefully, for its DaemonSet to make anew.
+    async fn restart_pod(&self, pod: &Pod) -> Answer;
     /// Frees a lease whose holder is known to have stopped, unless it has changed since.
     async fn free_leadership(&self, component: &str, held: &Leadership) -> Answer;
     async fn issue_token(&self, hop: &Hop, node: &str) -> Answer<Token>;
@@ -141,6 +146,12 @@ pub trait MachineView {
     ) -> Answer<Supply>;
     /// The version of this machine's own API server, if it is ready.
     async fn api_server(&self, login: &Login) -> Answer<Version>;
+    /// Whether `server` leads to a ready API server, as seen from this control plane.
+    async fn probe(&self, login: &Login, server: &str) -> Answer;
+    /// The host key that the machine shows, whether or not it is known.
+    async fn host_key(&self, login: &Login) -> Answer<String>;
+    /// Drops the connection, which may lead to a machine that is no longer there.
+    async fn hang_up(&self, login: &Login);
     /// Reads a line of a pod's log through this machine's own API server.
     async fn read_log(&self, login: &Login, pod: &Pod) -> Answer;
     async fn job(&self, login: &Login, hop: &Hop, name: JobName) -> Answer<JobState>;
@@ -152,13 +163,18 @@ pub trait Machines: MachineView {
     async fn run(&self, login: &Login, hop: &Hop, job: Job<'_>) -> Answer;
     /// Sets aside, on the machine, the files that a reset deletes and a join does not bring back.
     async fn keep_files(&self, login: &Login, hop: &Hop, role: Role, config: &ClusterConfig) -> Answer;
-    async fn download(&self, login: &Login, hop: &Hop, backup: Backup<'_>, directory: &Path) -> Answer<PathBuf>;
+    async fn download(&self, login: &Login, hop: &Hop, parcel: Parcel<'_>, directory: &Path) -> Answer;
+    /// Gives the machine a parcel from `directory`, unless it has its own.
+    async fn upload(&self, login: &Login, hop: &Hop, parcel: Parcel<'_>, directory: &Path) -> Answer;
     /// Unmounts every data volume under the kubelet's directory, or names the one that is busy.
     async fn release_volumes(&self, login: &Login) -> Answer;
+    /// Has the kubelet mount again whatever `release_volumes` took away.
+    async fn restore_volumes(&self, login: &Login) -> Answer;
     /// Stops every static pod but etcd, and returns once their processes have ended.
     async fn stop_control_plane(&self, login: &Login, hop: &Hop) -> Answer;
     async fn start_control_plane(&self, login: &Login, hop: &Hop) -> Answer;
-    async fn restart_kubelet(&self, login: &Login) -> Answer;
+    /// Asks for a reboot, unless the machine has had one since `boot_id`.
+    async fn reboot(&self, login: &Login, boot_id: &str) -> Answer;
     /// The end of the kubelet's log.
     async fn kubelet_log(&self, login: &Login) -> Answer<Vec<String>>;
     /// Removes all that the hop put on the machine, but for an etcd snapshot.
@@ -183,6 +199,8 @@ pub enum Job<'a> {
     /// A reset after a failed join, which lets the join be tried again.
     Clear(Reset<'a>),
     Install,
+    /// Restarts the kubelet, with new certificates.
+    Restart,
     Join(&'a Join<'a>),
 }
 
@@ -196,6 +214,7 @@ pub enum JobName {
     Reset,
     Clear,
     Install,
+    Restart,
     Join,
 }
 
@@ -209,6 +228,7 @@ impl Job<'_> {
             Self::Addons => JobName::Addons,
             Self::Reset(_) => JobName::Reset,
             Self::Clear(_) => JobName::Clear,
+            Self::Restart => JobName::Restart,
             Self::Install => JobName::Install,
             Self::Join(_) => JobName::Join,
         }
@@ -234,6 +254,8 @@ pub struct Join<'a> {
     pub cri_socket: Option<&'a str>,
     pub kubelet_flags: &'a [Flag],
     pub control_plane: Option<&'a ControlPlane>,
+    /// Pod ranges that the machine had, and that its new Node has not.
+    pub stale_ranges: &'a [String],
     pub config: &'a ClusterConfig,
 }
 
@@ -246,9 +268,11 @@ pub enum JobState {
     Failed(String),
 }
 
+/// A file that travels between a machine and `backupDir`.
 #[derive(Clone, Copy, Debug)]
-pub enum Backup<'a> {
+pub enum Parcel<'a> {
     Snapshot,
+    Kubeadm,
     Pki { config: &'a ClusterConfig },
     KeptFiles { node: &'a str },
 }
@@ -263,4 +287,21 @@ pub trait EtcdView {
 pub trait Etcd: EtcdView {
     async fn transfer_leadership(&self, leader: &Login, to: u64, config: &ClusterConfig) -> Answer;
     async fn remove_member(&self, through: &Login, id: u64, config: &ClusterConfig) -> Answer;
+}
+
+#[async_trait(?Send)]
+pub trait Hooks {
+    /// Runs a hook once, and gives the last line of its standard output. When its time is up, or
+    /// the call is dropped, its whole process group ends.
+    async fn call(&self, hop: &Hop, call: HookCall<'_>) -> Answer<String>;
+}
+
+pub struct HookCall<'a> {
+    pub hook: &'a Hook,
+    /// The machine to run it on, if not this one.
+    pub on: Option<&'a Login>,
+    pub variables: &'a [(&'static str, String)],
+    pub limit: Duration,
+    /// Gets each line that it prints.
+    pub output: &'a dyn Fn(&str),
 }

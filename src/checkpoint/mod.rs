@@ -48,11 +48,16 @@ impl Saved {
         Ok(Self { path: path.to_owned(), contents })
     }
 
+    /// What the file says, before it is known which cluster this is.
+    pub fn unverified(&self) -> &Progress {
+        &self.contents.progress
+    }
+
     /// The unfinished run, which must be about this cluster and these versions.
     pub fn progress_of(&self, subject: &Subject) -> Result<Progress, Problem> {
-        let Contents { subject: Some(own), progress: progress @ Progress { hop: Some(hop), .. }, .. } = &self.contents
-        else {
-            return Ok(Progress::default());
+        let Contents { subject: Some(own), progress, .. } = &self.contents else { return Ok(Progress::default()) };
+        let Some(hop) = &progress.hop else {
+            return Ok(if own == subject { progress.clone() } else { Progress::default() });
         };
         let path = self.path.display();
         if own.cluster != subject.cluster {

@@ -1,7 +1,7 @@
 use super::Ending;
 use super::options::{Output, invalid};
 use super::signals::Signals;
-use crate::engine::{self, Survey};
+use crate::engine::{self, Pace, Survey};
 use crate::model::event::{Event, Outcome};
 use crate::model::progress::Progress;
 use crate::plan::Plan;
@@ -24,10 +24,10 @@ pub async fn run(display: &Display, signals: &Signals) -> Ending {
     let message = "Simulation: the real engine, on a cluster that exists only in memory.".to_owned();
     display.emit(Event::Notice { node: None, message });
     let (world, progress) = (sim.world(display), Progress::default());
-    let survey = signals.unless_received(Survey::take(world.view(), &plan, &progress)).await?;
+    let survey = signals.unless_received(Survey::of_plan(world.view(), &plan, &progress)).await?;
     survey.report(display);
     survey.clearance()?;
-    let mut summary = engine::apply(world, &plan, survey, progress, signals.received()).await;
+    let mut summary = engine::apply(world, &plan, &Pace::default(), survey, progress, signals.received()).await;
     let faults = sim.faults(plan.version);
     if summary.outcome == Outcome::Upgraded && !faults.is_empty() {
         summary = Outcome::Failed.saying(format!("the simulator found faults\n{}", faults.join("\n")));

@@ -2,6 +2,7 @@
 
 mod apply;
 mod completions;
+mod connect;
 mod demo;
 mod options;
 mod signals;
@@ -14,9 +15,10 @@ use std::time::Duration;
 use anyhow::Context;
 use clap::{Parser, Subcommand};
 
+use self::options::Output;
 use self::signals::Signals;
 use crate::model::event::{Event, Outcome, Summary};
-use crate::ui::{Display, Format};
+use crate::ui::Display;
 use crate::world::Events;
 
 const EXIT_CODES: &str = "\
@@ -39,7 +41,7 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    Apply(apply::Args),
+    Apply(Box<apply::Args>),
     Validate(validate::Args),
     Demo(demo::Args),
     Completions(completions::Args),
@@ -51,10 +53,10 @@ type Ending = Result<Summary, Summary>;
 pub fn main() -> ExitCode {
     let ended = match Cli::parse().command {
         Command::Apply(args) => {
-            converse(args.output.format, async |display, signals| apply::run(&args, display, signals).await)
+            converse(&args.output, async |display, signals| apply::run(&args, display, signals).await)
         }
-        Command::Validate(args) => converse(args.output.format, async |display, _| validate::run(&args, display)),
-        Command::Demo(args) => converse(args.output.format, demo::run),
+        Command::Validate(args) => converse(&args.output, async |display, _| validate::run(&args, display)),
+        Command::Demo(args) => converse(&args.output, demo::run),
         Command::Completions(args) => {
             completions::run(&args);
             Ok(0)
@@ -67,9 +69,9 @@ pub fn main() -> ExitCode {
 }
 
 /// Runs a command that speaks in events, ends them with its summary, and gives its exit code.
-fn converse(format: Format, command: impl AsyncFnOnce(&Display, &Signals) -> Ending) -> anyhow::Result<u8> {
+fn converse(output: &Output, command: impl AsyncFnOnce(&Display, &Signals) -> Ending) -> anyhow::Result<u8> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().context("cannot start")?;
-    let display = Display::new(format);
+    let display = Display::new(output.format, output.verbose);
     let code = tokio::task::LocalSet::new().block_on(&runtime, async {
         let signals = Signals::listen().context("cannot listen for signals")?;
         let ticks = async {

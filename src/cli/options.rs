@@ -16,6 +16,9 @@ pub struct Output {
     /// How to show what happens
     #[arg(short = 'o', long = "output", value_name = "FORMAT", default_value = "text")]
     pub format: Format,
+    /// Show what hooks print
+    #[arg(short, long)]
+    pub verbose: bool,
 }
 
 #[derive(clap::Args)]
@@ -53,6 +56,9 @@ pub struct Site {
     /// Overrides the plan's `context`
     #[arg(long, value_name = "NAME")]
     context: Option<String>,
+    /// Ask for the nodes' sudo password; KUPGRADE_SUDO_PASSWORD gives it with no terminal
+    #[arg(short = 'K', long)]
+    pub ask_sudo_password: bool,
 }
 
 impl Site {

@@ -22,17 +22,16 @@ pub struct Args {
 
 pub fn run(args: &Args, events: &dyn Events) -> Ending {
     let plan = args.plan.load()?;
-    if let Some(finding) = args.from.and_then(|from| versions::jump(from, plan.version)) {
+    let first_stop = |from: Version| plan.stops.iter().copied().find(|stop| *stop >= from).unwrap_or(plan.version);
+    if let Some(finding) = args.from.and_then(|from| versions::jump(from, first_stop(from))) {
         events.emit(Event::Finding(finding));
         return Err(Outcome::Blocked.saying("the version jump is refused"));
     }
-    let count =
-        |role: Role| words::count(plan.nodes.iter().filter(|node| node.role == role).count(), &role.to_string());
+    let count = |role: Role| words::count(plan.named().filter(|node| node.role == role).count(), &role.to_string());
     let from = args.from.map(|from| format!(" from {from}")).unwrap_or_default();
-    Ok(Outcome::Clear.saying(format!(
-        "the plan takes {} and {}{from} to {}",
-        count(Role::ControlPlane),
-        count(Role::Worker),
-        plan.version
-    )))
+    let selectors = plan.members.len() - plan.named().count();
+    let counts = [count(Role::ControlPlane), count(Role::Worker)]
+        .into_iter()
+        .chain((selectors > 0).then(|| format!("the nodes of {}", words::count(selectors, "selector"))));
+    Ok(Outcome::Clear.saying(format!("the plan takes {}{from} to {}", words::some(counts), plan.version)))
 }

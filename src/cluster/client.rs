@@ -1,11 +1,11 @@
 //! The connection to the API, and what its failures mean.
 
+use super::credentials::{Credentials, unusable};
 use std::cell::Cell;
 use std::error::Error;
-use std::path::Path;
 use std::time::Duration;
 
-use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::config::KubeConfigOptions;
 use kube::{Client, Config};
 use tokio::time::timeout;
 
@@ -20,36 +20,36 @@ pub const READ_LIMIT: Duration = Duration::from_secs(30);
 pub struct Connection {
     pub client: Client,
     pub config: Config,
+    /// The API's URL, at the far end of any tunnel.
+    pub server: String,
     /// Set once the user is known to have every permission. From then on, a refusal for lack of
     /// one comes from an API server that has not loaded its roles yet.
     pub trusted: Cell<bool>,
 }
 
 impl Connection {
-    /// Finds the kubeconfig as kubectl does.
-    pub async fn open(kubeconfig: Option<&Path>, context: Option<&str>) -> Result<Self, Problem> {
-        let unusable = |error: &dyn Error| {
-            Problem::new(format!("cannot use the kubeconfig: {}", chain(error)))
-                .hint("Set `kubeconfig` and `context` in the plan, or pass --kubeconfig and --context.")
+    pub async fn open(credentials: &Credentials) -> Result<Self, Problem> {
+        let mut config = match &credentials.file {
+            Some(file) => Config::from_custom_kubeconfig(file.clone(), &KubeConfigOptions::default())
+                .await
+                .map_err(|error| unusable(&error))?,
+            None => Config::incluster().map_err(|error| unusable(&error))?,
         };
-        let options = KubeConfigOptions { context: context.map(str::to_owned), ..KubeConfigOptions::default() };
-        let mut config = match kubeconfig.map_or_else(Kubeconfig::read, Kubeconfig::read_from) {
-            Ok(file) => Config::from_custom_kubeconfig(file, &options).await.map_err(|error| unusable(&error))?,
-            // A parser's message quotes the file, keys and all.
-            Err(kube::config::KubeconfigError::Parse(_)) => {
-                return Err(unusable(&Problem::new("it is not a valid kubeconfig")));
-            }
-            Err(error) => Config::incluster()
-                .ok()
-                .filter(|_| kubeconfig.is_none() && context.is_none())
-                .ok_or_else(|| unusable(&error))?,
-        };
+        if credentials.tunnelled_to.is_some() {
+            config.proxy_url = None;
+        }
         // kube would retry an eviction that a budget refuses for minutes, unseen.
         config.default_retry = false;
         config.connect_timeout = Some(Duration::from_secs(5));
         config.read_timeout = Some(READ_LIMIT);
         Ok(Self {
             client: Client::try_from(config.clone()).map_err(|error| unusable(&error))?,
+            server: credentials
+                .tunnelled_to
+                .clone()
+                .unwrap_or_else(|| config.cluster_url.to_string())
+                .trim_end_matches('/')
+                .to_owned(),
             config,
             trusted: Cell::new(false),
         })
@@ -92,7 +92,7 @@ pub fn is_gone(error: &kube::Error) -> bool {
 }
 
 /// An error's message and its root cause.
-fn chain(error: &dyn Error) -> String {
+pub fn chain(error: &dyn Error) -> String {
     let root = std::iter::successors(Some(error), |error| (*error).source())
         .last()
         .map(ToString::to_string)

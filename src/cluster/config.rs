@@ -30,7 +30,7 @@ pub async fn read(api: &Connection) -> Answer<ClusterConfig> {
     let field = |kubeconfig: &Value, name: &str| kubeconfig["clusters"][0]["cluster"][name].as_str().map(str::to_owned);
     let ca = field(&info, "certificate-authority-data")
         .and_then(|data| String::from_utf8(BASE64_STANDARD.decode(data).ok()?).ok());
-    let own_server = api.config.cluster_url.to_string().trim_end_matches('/').to_owned();
+    let own_server = api.server.clone();
     let kubeadm =
         Some(kubeadm).filter(Value::is_object).ok_or_else(|| missing("ConfigMap kube-system/kubeadm-config"))?;
     let (ca_pem, join_server) =

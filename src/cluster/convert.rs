@@ -1,5 +1,6 @@
 //! From the API's types to the model's trimmed ones, and back.
 
+use crate::model::placement::{NAME_FIELD, Placement, Toleration};
 use std::collections::BTreeMap;
 
 use k8s_openapi::api::apps::v1 as apps;
@@ -52,6 +53,7 @@ pub fn node(node: core::Node) -> Node {
             .and_then(|condition| condition.message.clone())
             .unwrap_or_else(|| "its kubelet has not reported".to_owned()),
         kubelet: status.node_info.as_ref().and_then(|info| Version::reported(&info.kubelet_version)),
+        boot_id: status.node_info.as_ref().map(|info| info.boot_id.clone()).unwrap_or_default(),
         attached_volumes: status.volumes_attached.iter().flatten().map(|volume| volume.name.clone()).collect(),
         volumes_in_use: status.volumes_in_use.iter().flatten().cloned().collect(),
     }
@@ -115,6 +117,13 @@ pub fn pod(pod: core::Pod) -> Pod {
             .filter_map(|volume| Some(volume.persistent_volume_claim.as_ref()?.claim_name.clone()))
             .collect(),
         container: first.map(|container| container.name.clone()).unwrap_or_default(),
+        container_id: status
+            .container_statuses
+            .iter()
+            .flatten()
+            .next()
+            .and_then(|status| status.container_id.clone())
+            .unwrap_or_default(),
         image: first.and_then(|container| container.image.clone()).unwrap_or_default(),
         node: spec.node_name,
         namespace: meta.namespace.unwrap_or_default(),
@@ -155,6 +164,7 @@ fn workload(id: WorkloadId, replicas: Option<i32>, template: Option<&core::PodTe
         replicas: usize::try_from(replicas.unwrap_or(1)).unwrap_or(0),
         image: image.unwrap_or_default(),
         rolls,
+        placement: template.and_then(|template| template.spec.as_ref()).map(placement).unwrap_or_default(),
     }
 }
 
@@ -195,15 +205,55 @@ pub fn budget(object: policy::PodDisruptionBudget) -> Budget {
 
 fn selector(selector: LabelSelector) -> Selector {
     let mut converted = Selector::equal_to(&selector.match_labels.unwrap_or_default());
-    converted.0.extend(selector.match_expressions.into_iter().flatten().map(|expression| {
-        let values = expression.values.unwrap_or_default();
-        let test = match expression.operator.as_str() {
-            "NotIn" => Test::NotIn(values),
-            "Exists" => Test::Exists,
-            "DoesNotExist" => Test::DoesNotExist,
-            _ => Test::In(values),
-        };
-        Requirement { key: expression.key, test }
-    }));
+    converted.0.extend(
+        selector
+            .match_expressions
+            .into_iter()
+            .flatten()
+            .map(|expression| requirement(expression.key, &expression.operator, expression.values)),
+    );
     converted
+}
+
+fn requirement(key: String, operator: &str, values: Option<Vec<String>>) -> Requirement {
+    let values = values.unwrap_or_default();
+    let test = match (operator, values.first().and_then(|value| value.parse().ok())) {
+        ("NotIn", _) => Test::NotIn(values),
+        ("Exists", _) => Test::Exists,
+        ("DoesNotExist", _) => Test::DoesNotExist,
+        ("Gt", Some(bound)) => Test::Above(bound),
+        ("Lt", Some(bound)) => Test::Below(bound),
+        _ => Test::In(values),
+    };
+    Requirement { key, test }
+}
+
+fn node_terms(selector: &core::NodeSelector) -> Vec<Selector> {
+    let term = |term: &core::NodeSelectorTerm| {
+        let labels = term.match_expressions.iter().flatten().map(|expression| (expression.key.clone(), expression));
+        let fields = term.match_fields.iter().flatten().map(|expression| (NAME_FIELD.to_owned(), expression));
+        Selector(
+            labels
+                .chain(fields)
+                .map(|(key, expression)| requirement(key, &expression.operator, expression.values.clone()))
+                .collect(),
+        )
+    };
+    selector.node_selector_terms.iter().map(term).collect()
+}
+
+fn placement(spec: &core::PodSpec) -> Placement {
+    let required = spec.affinity.as_ref().and_then(|affinity| {
+        affinity.node_affinity.as_ref()?.required_during_scheduling_ignored_during_execution.as_ref()
+    });
+    let toleration = |toleration: &core::Toleration| Toleration {
+        key: toleration.key.clone().filter(|key| !key.is_empty()),
+        value: (toleration.operator.as_deref() != Some("Exists")).then(|| toleration.value.clone().unwrap_or_default()),
+        effect: toleration.effect.clone().filter(|effect| !effect.is_empty()),
+    };
+    Placement {
+        node_selector: spec.node_selector.as_ref().map(Selector::equal_to).unwrap_or_default(),
+        affinity: required.map(node_terms).unwrap_or_default(),
+        tolerations: spec.tolerations.iter().flatten().map(toleration).collect(),
+    }
 }

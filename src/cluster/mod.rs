@@ -4,12 +4,12 @@ mod access;
 mod client;
 mod config;
 mod convert;
+mod credentials;
 mod tokens;
 mod watch;
 
 use std::cell::OnceCell;
 use std::collections::BTreeSet;
-use std::path::Path;
 use std::rc::Rc;
 
 use async_trait::async_trait;
@@ -21,6 +21,7 @@ use kube::{Api, Client};
 use serde_json::{Map, Value, json};
 
 use self::client::{Connection, is_gone};
+pub use self::credentials::Credentials;
 use self::watch::Watches;
 use crate::model::cluster::ClusterState;
 use crate::model::config::ClusterConfig;
@@ -37,8 +38,8 @@ pub struct Kubernetes {
 }
 
 impl Kubernetes {
-    pub async fn open(kubeconfig: Option<&Path>, context: Option<&str>) -> Result<Self, Problem> {
-        Ok(Self { api: Rc::new(Connection::open(kubeconfig, context).await?), watches: OnceCell::new() })
+    pub async fn open(credentials: &Credentials) -> Result<Self, Problem> {
+        Ok(Self { api: Rc::new(Connection::open(credentials).await?), watches: OnceCell::new() })
     }
 
     fn nodes(&self) -> Api<core::Node> {
@@ -150,6 +151,11 @@ impl Cluster for Kubernetes {
     async fn delete_pod(&self, pod: &Pod) -> Answer {
         let pods = Api::<core::Pod>::namespaced(self.api.client.clone(), &pod.namespace);
         self.deleted(self.api.send(pods.delete(&pod.name, &only(&pod.uid).grace_period(0))).await?)
+    }
+
+    async fn restart_pod(&self, pod: &Pod) -> Answer {
+        let pods = Api::<core::Pod>::namespaced(self.api.client.clone(), &pod.namespace);
+        self.deleted(self.api.send(pods.delete(&pod.name, &only(&pod.uid))).await?)
     }
 
     async fn free_leadership(&self, component: &str, held: &Leadership) -> Answer {

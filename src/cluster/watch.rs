@@ -1,6 +1,7 @@
 //! One paged list and one watch for each kind, trimmed into a [`ClusterState`] as they arrive.
 
 use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::fmt::Debug;
 use std::mem;
 use std::pin::pin;
@@ -15,7 +16,7 @@ use kube::runtime::watcher::{self, Event};
 use kube::{Api, Resource, ResourceExt};
 use serde::de::DeserializeOwned;
 use tokio::task::JoinSet;
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
 use super::client::{Connection, READ_LIMIT};
 use super::convert;
@@ -25,6 +26,9 @@ use crate::model::pod::{Budget, Pod, Workload};
 use crate::world::{Answer, Fault};
 
 const RETRY_PAUSE: Duration = Duration::from_millis(300);
+const STALE: Duration = Duration::from_secs(3);
+/// Longer than a connection takes to time out.
+const RECOVERED: Duration = Duration::from_secs(6);
 
 /// How objects of one kind are kept.
 trait Kind: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + 'static {
@@ -40,7 +44,8 @@ trait Kind: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send
 struct Shared {
     state: Rc<ClusterState>,
     unlisted: usize,
-    trouble: Option<Fault>,
+    /// For each kind whose watch is failing: since when, when last, and how.
+    failing: BTreeMap<String, (Instant, Instant, Fault)>,
 }
 
 pub struct Watches {
@@ -63,12 +68,15 @@ impl Watches {
 
     pub fn state(&self) -> Answer<Rc<ClusterState>> {
         let shared = self.shared.borrow();
-        match shared.unlisted {
-            0 => Ok(shared.state.clone()),
-            _ => Err(shared
-                .trouble
-                .clone()
-                .unwrap_or_else(|| Fault::Unknown("still listing the cluster's objects".to_owned()))),
+        // A watch that is back says nothing until something changes, so silence counts as health.
+        let stale = shared
+            .failing
+            .values()
+            .find(|(since, last, _)| last.elapsed() < RECOVERED && (shared.unlisted > 0 || *last - *since > STALE));
+        match stale {
+            Some((_, _, fault)) => Err(fault.clone()),
+            None if shared.unlisted > 0 => Err(Fault::Unknown("still listing the cluster's objects".to_owned())),
+            None => Ok(shared.state.clone()),
         }
     }
 
@@ -83,8 +91,13 @@ async fn follow<K: Kind>(api: Rc<Connection>, shared: Rc<RefCell<Shared>>) {
     let mut events = pin!(watcher::watcher(Api::<K>::all(api.client.clone()), config));
     let (mut listing, mut listed) = (Vec::new(), false);
     while let Some(event) = events.next().await {
+        let failing = shared.borrow_mut().failing.remove(&*K::kind(&()));
         match event {
-            Ok(Event::Init) => listing.clear(),
+            Ok(Event::Init) => {
+                listing.clear();
+                // A list that is about to be tried has shown nothing yet.
+                shared.borrow_mut().failing.extend(failing.map(|failing| (K::kind(&()).into_owned(), failing)));
+            }
             Ok(Event::InitApply(object)) => listing.push(object.trim()),
             // A new list stands in for the old one whole: deletions in the gap are never reported.
             Ok(Event::InitDone) => {
@@ -97,9 +110,14 @@ async fn follow<K: Kind>(api: Rc<Connection>, shared: Rc<RefCell<Shared>>) {
             Ok(Event::Apply(object)) => K::put(Rc::make_mut(&mut shared.borrow_mut().state), object.trim()),
             Ok(Event::Delete(object)) => object.forget(Rc::make_mut(&mut shared.borrow_mut().state)),
             Err(error) => {
-                if let watcher::Error::InitialListFailed(error) = error {
-                    shared.borrow_mut().trouble = Some(api.fault(&error));
-                }
+                let fault = match &error {
+                    watcher::Error::InitialListFailed(error) => api.fault(error),
+                    _ => Fault::Unknown(format!("the watch of each {} is failing", K::kind(&()))),
+                };
+                let since = failing
+                    .filter(|(_, last, _)| last.elapsed() < RECOVERED)
+                    .map_or_else(Instant::now, |(since, ..)| since);
+                shared.borrow_mut().failing.insert(K::kind(&()).into_owned(), (since, Instant::now(), fault));
                 sleep(RETRY_PAUSE).await;
             }
         }

@@ -1,8 +1,12 @@
 //! Which node goes next, and what happens when a step fails or the operator interrupts.
 
+mod hooks;
+mod observe;
+mod pace;
 mod run;
 mod steps;
 mod survey;
+mod travel;
 mod visit;
 mod wait;
 
@@ -11,123 +15,104 @@ use std::time::Duration;
 
 use tokio::time::{Instant, timeout};
 
+pub use self::observe::identify;
+pub use self::pace::Pace;
 use self::run::Run;
-pub use self::survey::{Survey, identify};
-use crate::model::budget::Baseline;
-use crate::model::event::{Outcome, Summary};
-use crate::model::problem::Problem;
-use crate::model::progress::{Progress, Record};
+pub use self::survey::Survey;
+use crate::model::event::{Event, Outcome, Summary};
+use crate::model::progress::Progress;
+use crate::model::step::{Step, Way};
+use crate::model::turn::Turn;
 use crate::model::words;
 use crate::plan::Plan;
-use crate::route::{Leg, Route};
 use crate::world::World;
 
-/// How long an interrupted run may spend on putting nodes back in service.
-const TIDY_LIMIT: Duration = Duration::from_secs(15);
+/// How long an interrupted run may spend on putting nodes back in service, hooks included.
+const TIDY_LIMIT: Duration = Duration::from_secs(60);
 
-/// Carries out a survey's route. `interrupt` may end it at any moment: that is no worse than a crash.
+/// Carries out a survey's route, and then the plan's later hops. `interrupt` may end it at any
+/// moment: that is no worse than a crash.
 pub async fn apply(
     world: World<'_>,
     plan: &Plan,
+    pace: &Pace,
+    mut survey: Survey,
+    mut progress: Progress,
+    interrupt: impl Future<Output = ()>,
+) -> Summary {
+    let mut interrupt = pin!(interrupt);
+    loop {
+        let to = survey.route.to;
+        let summary = hop(world, &plan.at(to), pace, survey, &mut progress, &mut interrupt).await;
+        if summary.outcome != Outcome::Upgraded || to == plan.version {
+            return summary;
+        }
+        world.events.emit(Event::Notice { node: None, message: summary.account.message });
+        let next = tokio::select! {
+            next = Survey::of_next_hop(world.view(), plan, &progress, Some(to)) => next,
+            () = &mut interrupt => Err(Outcome::Interrupted.saying("interrupted between two hops")),
+        };
+        survey = match next.inspect(|next| next.report(world.events)).and_then(|next| next.clearance().map(|()| next)) {
+            Ok(next) => next,
+            Err(mut summary) => {
+                summary.account.details = vec![format!("the cluster is at {to}")];
+                return summary;
+            }
+        };
+    }
+}
+
+async fn hop(
+    world: World<'_>,
+    plan: &Plan,
+    pace: &Pace,
     survey: Survey,
-    progress: Progress,
+    progress: &mut Progress,
     interrupt: impl Future<Output = ()>,
 ) -> Summary {
     let started = Instant::now();
-    let run = match Run::open(world, plan, &survey, progress) {
+    let run = match Run::open(world, plan, &survey, std::mem::take(progress)) {
         Ok(run) => run,
         Err(problem) => return Outcome::Failed.because(problem),
     };
-    let mut summary = {
-        let travel = pin!(travel(&run, survey, started));
-        tokio::select! {
-            biased;
-            () = interrupt => Outcome::Interrupted.saying("interrupted"),
-            ended = travel => ended.unwrap_or_else(|problem| Outcome::Failed.because(problem)),
-        }
+    let mut summary = tokio::select! {
+        biased;
+        () = interrupt => Outcome::Interrupted.saying("interrupted"),
+        ended = Box::pin(travel::travel(&run, pace, survey)) => match ended {
+            Ok(nodes) => {
+                let from = if run.hop.from == run.hop.to { "at".to_owned() } else { format!("from {} to", run.hop.from) };
+                Outcome::Upgraded.saying(format!("upgraded {} {from} {} in {}", words::count(nodes, "node"), run.hop.to, words::span(started.elapsed())))
+            }
+            Err(summary) => summary,
+        },
     };
     if summary.outcome == Outcome::Interrupted && timeout(TIDY_LIMIT, visit::put_back_drained(&run)).await.is_err() {
-        summary.account.details.push("the cluster did not answer in time to uncordon".to_owned());
+        summary.account.details.push("there was no time to put the node back in service".to_owned());
     }
-    if matches!(summary.outcome, Outcome::Failed | Outcome::Interrupted) {
-        summary.account.details.extend(standing(&run));
+    *progress = run.progress().clone();
+    if matches!(summary.outcome, Outcome::Failed | Outcome::Interrupted | Outcome::Stopped) {
+        let unsettled: Vec<String> = progress.unsettled().map(|(node, turn)| standing(node, turn)).collect();
+        summary
+            .account
+            .details
+            .extend(unsettled.is_empty().then(|| "every node is in service, and none is half-done".to_owned()));
+        summary.account.details.extend(unsettled);
         let cure = summary.account.hint.take().map(|hint| hint + " ").unwrap_or_default();
         summary.account.hint = Some(cure + "Run the same command to resume.");
     }
     summary
 }
 
-async fn travel(run: &Run<'_>, mut survey: Survey, started: Instant) -> Result<Summary, Problem> {
-    let mut upgraded = 0;
-    if survey.route.resumed().next().is_some() {
-        for visit in survey.route.resumed() {
-            visit::make(run, visit).await?;
+/// The state in which a stopped run leaves a node.
+fn standing(node: &str, turn: &Turn) -> String {
+    match turn.steps_left().first().filter(|_| turn.is_half_done()) {
+        None => format!("{node} is in the middle of `kubeadm upgrade`"),
+        Some(step) if turn.course.way == Way::Successor => {
+            format!("{node} is giving way to its successor, and resumes at its `{step}` step")
         }
-        upgraded = survey.route.due().count();
-        let progress = run.progress().clone();
-        let settled = Survey::take(run.world.view(), run.plan, &progress).await.map_err(|summary| summary.account)?;
-        if let Some(refusal) = settled.refusal() {
-            settled.report_blockers(run.world.events);
-            return Ok(Outcome::Blocked.because(refusal.detail("the nodes that were half-done are back in service")));
+        Some(step) if turn.steps.done.contains(&Step::Ready) => {
+            format!("{node} is upgraded, and is still owed its `{step}` step")
         }
-        survey = settled;
-        run.set_targets(&survey);
-    } else {
-        run.record(Record::Baseline(Baseline::of(&survey.inventory.state)))?;
+        Some(step) => format!("{node} is out of service until the run resumes, at its `{step}` step"),
     }
-    let Survey { route, .. } = survey;
-    if let Some(refusal) = follow(run, &route).await? {
-        return Ok(Outcome::Blocked.because(refusal));
-    }
-    run.record(Record::Closed)?;
-    let nodes = words::count(upgraded.max(route.due().count()), "node");
-    Ok(Outcome::Upgraded.saying(format!(
-        "upgraded {nodes} from {} to {} in {}",
-        route.from,
-        route.to,
-        words::span(started.elapsed())
-    )))
-}
-
-/// Gives a refusal if staging finds what the survey could not.
-async fn follow(run: &Run<'_>, route: &Route) -> Result<Option<Problem>, Problem> {
-    let first_worker =
-        route.legs.iter().position(|leg| matches!(leg, Leg::Node(visit) if !visit.target.is_control_plane()));
-    let (control_planes, workers) = route.legs.split_at(first_worker.unwrap_or(route.legs.len()));
-    let (first, later) = route.to_stage();
-    if let Some(refusal) = steps::stage::before_anything(run, &first).await? {
-        return Ok(Some(refusal));
-    }
-    // A failure here waits for the control planes: stopping between two of them would help nobody.
-    let staging = async { Ok(steps::stage::all(run, &later).await) };
-    let (staged, ()) = tokio::try_join!(staging, take_legs(run, control_planes))?;
-    staged.into_iter().try_for_each(|(_, result)| result)?;
-    take_legs(run, workers).await.map(|()| None)
-}
-
-async fn take_legs(run: &Run<'_>, legs: &[Leg]) -> Result<(), Problem> {
-    for leg in legs {
-        match leg {
-            Leg::Stage(_) => {}
-            Leg::Cluster(step) => steps::take(run, None, *step).await?,
-            Leg::Node(visit) => visit::make(run, visit).await?,
-        }
-    }
-    Ok(())
-}
-
-/// The state in which a stopped run leaves the cluster.
-fn standing(run: &Run<'_>) -> Vec<String> {
-    let progress = run.progress();
-    let half_done = progress.unsettled().map(|(node, turn)| match turn.steps_left().first() {
-        Some(step) if turn.is_half_done() => {
-            format!("{node} is out of service until the run resumes, at its `{step}` step")
-        }
-        _ => format!("{node} is in the middle of `kubeadm upgrade`"),
-    });
-    let mut lines: Vec<String> = half_done.collect();
-    if lines.is_empty() {
-        lines.push("every node is in service, and none is half-done".to_owned());
-    }
-    lines
 }

@@ -5,13 +5,14 @@ use std::path::PathBuf;
 use std::rc::Rc;
 use std::time::Duration;
 
-use super::survey::{Survey, trusted_control_planes};
+use super::observe::is_trusted_control_plane;
+use super::survey::Survey;
 use super::wait::{Halt, Wait, not_yet};
 use crate::model::budget::Ledger;
 use crate::model::cluster::ClusterState;
 use crate::model::config::ClusterConfig;
 use crate::model::event::Event;
-use crate::model::host::Facts;
+use crate::model::host::{Facts, NoAccess};
 use crate::model::memory::Memory;
 use crate::model::node::Identity;
 use crate::model::problem::Problem;
@@ -30,6 +31,7 @@ pub struct Run<'a> {
     subject: Subject,
     progress: RefCell<Progress>,
     targets: RefCell<Rc<[Target]>>,
+    /// Those that proved to be who the plan says, or will have to before they serve again.
     control_planes: RefCell<Rc<[Target]>>,
 }
 
@@ -59,10 +61,15 @@ impl<'a> Run<'a> {
     }
 
     pub fn set_targets(&self, survey: &Survey) {
-        let trusted =
-            trusted_control_planes(&survey.route.targets, &survey.inventory, &self.progress()).cloned().collect();
-        self.control_planes.replace(trusted);
-        self.targets.replace(survey.route.targets.iter().filter(|target| target.planned).cloned().collect());
+        let (targets, progress) = (&survey.route.targets, self.progress());
+        let trusted = |target: &&Target| {
+            is_trusted_control_plane(target, &survey.inventory, &progress)
+                || (target.is_control_plane() && target.is_due())
+        };
+        let mut control_planes: Vec<Target> = targets.iter().filter(trusted).cloned().collect();
+        control_planes.sort_by_key(|target| !target.is_due());
+        self.control_planes.replace(control_planes.into());
+        self.targets.replace(targets.iter().filter(|target| target.is_included()).cloned().collect());
     }
 
     /// Makes a record durable, and only then lets it count.
@@ -86,11 +93,11 @@ impl<'a> Run<'a> {
     }
 
     pub fn notice(&self, node: Option<&Target>, message: impl Into<String>) {
-        self.world.events.emit(Event::Notice { node: node.map(|node| node.name.clone()), message: message.into() });
+        self.world.events.emit(Event::Notice { node: node.map(|node| node.turn.clone()), message: message.into() });
     }
 
     pub fn wait_for<'w>(&'w self, node: impl Into<Option<&'w Target>>, limit: Duration) -> Wait<'w> {
-        Wait { events: self.world.events, node: node.into().map(|node| node.name.as_str()), limit }
+        Wait::new(self.world.events, node.into().map(|node| node.turn.as_str()), limit)
     }
 
     /// A wait of the usual length.
@@ -108,10 +115,38 @@ impl<'a> Run<'a> {
         Ok(self.world.cluster.state().await?)
     }
 
+    pub async fn facts(&self, node: &Target) -> Result<Facts, Problem> {
+        self.wait(node).until(async || Ok(self.world.machines.facts(&node.login, &self.config).await?)).await
+    }
+
+    /// Waits for a machine that a hook has just made or remade. This is the one moment at which a
+    /// host key may be new.
+    pub async fn meet(&self, node: &Target, key_may_be_new: bool) -> Result<Facts, Problem> {
+        let machines = self.world.machines;
+        machines.hang_up(&node.login).await;
+        let attempt = async || {
+            let login = node.clone().with_host_key(&self.progress()).login;
+            match machines.facts(&login, &self.config).await {
+                Err(NoAccess::Stranger(_)) if key_may_be_new => {
+                    let key = machines.host_key(&login).await?;
+                    self.notice(
+                        Some(node),
+                        format!("{} has a new host key, which your known_hosts lacks: {key}", login.address.host),
+                    );
+                    self.record(Record::HostKey { node: node.name.clone(), key })?;
+                    Err(not_yet("logging in"))
+                }
+                // Its first boot may not have set up the user yet.
+                Err(no_access @ (NoAccess::Denied(_) | NoAccess::NotRoot(_))) => Err(not_yet(no_access)),
+                facts => Ok(facts?),
+            }
+        };
+        self.wait(node).until(attempt).await
+    }
+
     /// The machine's facts, once it has proved to be this node of this cluster.
     pub async fn confirm_host(&self, node: &Target) -> Result<Facts, Problem> {
-        let facts =
-            self.wait(node).until(async || Ok(self.world.machines.facts(&node.login, &self.config).await?)).await?;
+        let facts = self.facts(node).await?;
         match facts.mismatch(&node.name, &self.config, self.progress().memory(&node.name)) {
             Some(mismatch) => {
                 Err(Problem::new(format!("the host {} is not {}: {mismatch}", node.login.address, node.name)))
@@ -136,26 +171,52 @@ impl<'a> Run<'a> {
         Ok(())
     }
 
-    /// The plan's nodes.
+    /// The nodes that are to run the target version, as the last survey found them.
     pub fn targets(&self) -> Rc<[Target]> {
         self.targets.borrow().clone()
     }
 
-    /// The control planes that may be logged in to and are not half-done, the plan's first.
+    /// Those nodes as they are by now: each successor in its place, and none that has gone.
+    pub async fn present(&self) -> Vec<Target> {
+        let state = self.state().await.ok();
+        let (targets, progress) = (self.targets(), self.progress());
+        let has_vanished =
+            |node: &Target| node.selected && state.as_ref().is_some_and(|state| !state.nodes.contains_key(&node.name));
+        let present = |node: &Target| match progress.turns.get(&node.name).filter(|turn| turn.course.departs()) {
+            Some(turn) => turn.heir().map(|heir| node.successor(heir, &progress)),
+            None => Some(node.clone().with_host_key(&progress)),
+        };
+        targets.iter().filter_map(present).filter(|node| !has_vanished(node)).collect()
+    }
+
+    /// The new machine of a node that gives way, as soon as it is known.
+    pub fn successor(&self, node: &Target) -> Option<Target> {
+        let progress = self.progress();
+        let recorded = progress.turns.get(&node.name).and_then(|turn| turn.successor.as_ref());
+        let spare = recorded.map(|successor| &successor.spare).or(node.course.spare.as_ref());
+        spare.filter(|_| !node.is_successor()).map(|spare| node.successor(spare, &progress))
+    }
+
+    /// The control planes that serve and may be logged in to, those with a turn in this run first.
     pub fn control_planes(&self) -> Vec<Target> {
-        self.control_planes
-            .borrow()
-            .iter()
-            .filter(|target| !self.progress().is_half_done(&target.name))
-            .cloned()
-            .collect()
+        let progress = self.progress();
+        let mut serving = Vec::new();
+        for node in self.control_planes.borrow().iter() {
+            let turn = progress.turns.get(&node.name);
+            serving.extend(
+                (!node.course.dead && turn.is_none_or(|turn| turn.still_serves()))
+                    .then(|| node.clone().with_host_key(&progress)),
+            );
+            serving.extend(turn.and_then(|turn| turn.heir()).map(|heir| node.successor(heir, &progress)));
+        }
+        serving
     }
 
     /// Where cluster-wide kubeadm commands run. A resumed run picks the same one, and so finds its job.
     pub fn first_control_plane(&self) -> Result<Target, Problem> {
         self.control_planes()
             .into_iter()
-            .find(|target| target.planned)
+            .find(Target::is_included)
             .ok_or_else(|| Problem::new("no control plane of the plan can be reached"))
     }
 

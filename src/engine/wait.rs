@@ -53,12 +53,16 @@ pub fn require(holds: bool, otherwise: impl FnOnce() -> String) -> Result<(), Ha
 }
 
 pub struct Wait<'a> {
-    pub events: &'a dyn Events,
-    pub node: Option<&'a str>,
-    pub limit: Duration,
+    events: &'a dyn Events,
+    node: Option<&'a str>,
+    limit: Duration,
 }
 
-impl Wait<'_> {
+impl<'a> Wait<'a> {
+    pub fn new(events: &'a dyn Events, node: Option<&'a str>, limit: Duration) -> Self {
+        Self { events, node, limit }
+    }
+
     /// Repeats `attempt` until it succeeds, fails for good, or the time is up. An attempt must
     /// look before it acts, since the last one may have acted and lost the reply.
     pub async fn until<T>(&self, mut attempt: impl AsyncFnMut() -> Result<T, Halt>) -> Result<T, Problem> {

@@ -1,5 +1,6 @@
 //! Reads what the scripts that only look have reported.
 
+use crate::model::memory::MachineId;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -30,8 +31,13 @@ pub fn facts(report: &Report) -> Facts {
         .next()
         .and_then(|certificate| certificate.common_name);
     Facts {
-        hostname: report.text("hostname").to_owned(),
-        machine_id: report.text("machine-id").to_owned(),
+        machine: MachineId {
+            hostname: report.text("hostname").to_owned(),
+            id: report.text("machine-id").to_owned(),
+            boot_id: report.text("boot-id").to_owned(),
+        },
+        default_ip: report.text("default-ip").to_owned(),
+        kubeadm: Version::reported(report.text("kubeadm")),
         node_name: common_name.map(|name| name.trim_start_matches("system:node:").to_owned()),
         ca_fingerprints: certificate::fingerprints(report.text("ca")),
         kubelet_server: report.get("kubelet-server").map(str::to_owned),
@@ -45,7 +51,9 @@ pub fn facts(report: &Report) -> Facts {
             etcd_peer_url: report.get("etcd-peer-url").and_then(|urls| urls.split(',').next()).map(str::to_owned),
         }),
         api_server_version: Version::of_image(report.text("api-server-image").trim_matches(['"', '\''])),
-        foreign_etcd: report.get("foreign-etcd").is_some(),
+        has_etcd_manifest: report.get("etcd-manifest").is_some(),
+        has_etcd_data: report.get("etcd-data").is_some(),
+        external_ca: report.get("external-ca").is_some(),
         resolves: report
             .under("resolves:")
             .map(|(host, ips)| (host.to_owned(), ips.lines().map(str::to_owned).collect()))

@@ -4,19 +4,35 @@ use super::kubeadm;
 use super::script::{Report, Script, account, script};
 use crate::model::node::Role;
 use crate::model::progress::Hop;
-use crate::plan::Plan;
+use crate::model::version::Version;
+use crate::plan::{Packages, Plan};
 use crate::world::{Job, JobName, JobState};
 
-pub const DEFAULT_CRI_SOCKET: &str = "unix:///run/containerd/containerd.sock";
 const WORKER_IMAGES: &str = "/(kube-proxy|pause|coredns):";
 
+pub fn work_dir(hop: &Hop) -> String {
+    format!("/var/lib/kupgrade/{}", hop.run)
+}
+
 pub fn private_dir(hop: &Hop) -> String {
-    format!("/var/lib/kupgrade/{}/private", hop.run)
+    format!("{}/private", work_dir(hop))
 }
 
 /// Outside the hop's own directory, so that it outlasts the clean-up.
 pub fn snapshot_file(hop: &Hop) -> String {
     format!("/var/lib/kupgrade/snapshots/{}.db", hop.run)
+}
+
+/// The first arguments of every script that takes in `packages.sh`.
+pub fn packages(plan: &Plan, version: Version) -> [String; 4] {
+    let Packages { source, mirror, switch_repository } = plan.packages.clone();
+    let switch = if switch_repository == Some(false) { "" } else { "switch" };
+    [
+        version.to_string(),
+        format!("{:?}", source.unwrap_or_default()).to_lowercase(),
+        mirror.map(|mirror| mirror.0).unwrap_or_default(),
+        switch.to_owned(),
+    ]
 }
 
 fn label(name: JobName) -> String {
@@ -29,7 +45,10 @@ fn body(job: Job<'_>, hop: &Hop, plan: &Plan) -> Script {
     match job {
         Job::Stage { role, cri_socket, config } => {
             let images = if role == Role::Worker { WORKER_IMAGES } else { "." };
-            script!("stage", run, to, cri_socket.unwrap_or(DEFAULT_CRI_SOCKET), images, kubeadm::cluster_at(config, to))
+            script!("stage")
+                .args(packages(plan, to))
+                .args([run, cri_socket.unwrap_or_default(), images])
+                .arg(kubeadm::cluster_at(config, to))
         }
         Job::Snapshot { config } => script!("snapshot", config.certificates_dir(), snapshot_file(hop)),
         Job::Advance => kubeadm()
@@ -38,12 +57,14 @@ fn body(job: Job<'_>, hop: &Hop, plan: &Plan) -> Script {
         Job::Upgrade => kubeadm().args(["node", "--skip-phases=addon"]).args(kubeadm::upgrade_flags(&plan.kubeadm)),
         Job::Addons => kubeadm().args(["node", "phase", "addon", "all"]).args(kubeadm::patch_flag(&plan.kubeadm)),
         Job::Reset(reset) | Job::Clear(reset) => {
-            script!("reset", run, to, reset.cri_socket.unwrap_or_default(), reset.config.certificates_dir())
+            script!("reset", run, reset.cri_socket.unwrap_or_default(), reset.config.certificates_dir())
         }
-        Job::Install => script!("install", run, to),
+        Job::Install => script!("install").args(packages(plan, to)).arg(run),
+        Job::Restart => script!("restart", run),
         Job::Join(join) => {
             let config = kubeadm::join(join, &format!("{}/joining/discovery.json", private_dir(hop)), &plan.kubeadm);
-            script!("join", run, to, config, kubeadm::discovery(join.config))
+            script!("join", run, to, config, kubeadm::discovery(join.config), join.cri_socket.unwrap_or_default())
+                .args(join.stale_ranges)
         }
     }
 }

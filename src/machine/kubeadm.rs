@@ -45,7 +45,7 @@ pub fn join(join: &Join<'_>, discovery_file: &str, options: &Kubeadm) -> Value {
         "discovery": { "file": { "kubeConfigPath": discovery_file }, "tlsBootstrapToken": join.token.0 },
         "nodeRegistration": {
             "name": join.node,
-            "criSocket": join.cri_socket,
+            "criSocket": "@CRI_SOCKET@",
             "taints": [],
             "kubeletExtraArgs": join.kubelet_flags,
             "ignorePreflightErrors": ignored,

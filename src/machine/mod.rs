@@ -1,42 +1,58 @@
 //! The machines, over SSH: each typed operation is a script and the reading of its report.
 
-mod backup;
 mod etcd;
 mod facts;
+mod hooks;
 mod jobs;
 mod kubeadm;
+mod link;
+mod parcels;
 mod script;
 mod ssh;
+mod tunnel;
 
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::path::Path;
+use std::rc::Rc;
 use std::time::Duration;
 
 use async_trait::async_trait;
 
+pub use self::hooks::{HookRunner, SUDO_PASSWORD};
 use self::script::{Script, script, without_secrets};
 use self::ssh::Connections;
+pub use self::tunnel::Opening;
+use self::tunnel::Tunnel;
 use crate::model::config::{ClusterConfig, host_and_port};
 use crate::model::host::{Facts, Generated, NoAccess, Supply};
 use crate::model::node::Role;
 use crate::model::pod::Pod;
+use crate::model::problem::Problem;
 use crate::model::progress::Hop;
 use crate::model::version::Version;
 use crate::plan::Plan;
 use crate::route::Login;
-use crate::world::{Answer, Backup, Fault, Job, JobName, JobState, MachineView, Machines};
+use crate::world::{Answer, Fault, Job, JobName, JobState, MachineView, Machines, Parcel};
 
 /// For a script that downloads, or waits for processes to end.
 const SLOW: Option<Duration> = Some(Duration::from_secs(240));
 
 pub struct Fleet<'a> {
-    ssh: Connections,
+    ssh: Rc<Connections>,
+    tunnel: Option<Rc<Tunnel>>,
     plan: &'a Plan,
 }
 
 impl<'a> Fleet<'a> {
-    pub fn new(plan: &'a Plan) -> Self {
-        Self { ssh: Connections::default(), plan }
+    pub fn new(plan: &'a Plan, sudo_password: Option<String>) -> Self {
+        Self { ssh: Rc::new(Connections::new(sudo_password)), tunnel: None, plan }
+    }
+
+    /// Opens a way to the API through whichever of these control planes answers.
+    pub async fn open_tunnel(&mut self, control_planes: Vec<Login>) -> Result<Opening, Problem> {
+        let (tunnel, opening) = Tunnel::open(self.ssh.clone(), control_planes).await?;
+        self.tunnel = Some(tunnel);
+        Ok(opening)
     }
 
     async fn act(&self, login: &Login, script: Script) -> Answer {
@@ -51,7 +67,7 @@ impl<'a> Fleet<'a> {
 #[async_trait(?Send)]
 impl MachineView for Fleet<'_> {
     async fn facts(&self, login: &Login, config: &ClusterConfig) -> Result<Facts, NoAccess> {
-        self.ssh.reach(login).await?;
+        self.ssh.link(login).await?;
         let addresses = [config.endpoint(), Some(&config.join_server), config.proxy_server.as_deref()];
         let hosts: BTreeSet<&str> = addresses.into_iter().flatten().map(|address| host_and_port(address).0).collect();
         let report = self.ssh.run(login, script!("facts", config.certificates_dir()).args(hosts)).await;
@@ -82,18 +98,35 @@ impl MachineView for Fleet<'_> {
         };
         let cluster =
             if role == Role::ControlPlane { kubeadm::cluster_at(config, to).to_string() } else { String::new() };
-        let script =
-            script!("supply", to, facts.cri_socket.as_deref().unwrap_or(jobs::DEFAULT_CRI_SOCKET), proxy, cluster);
+        let script = script!("supply").args(jobs::packages(self.plan, to)).args([
+            facts.cri_socket.as_deref().unwrap_or_default(),
+            &proxy,
+            &cluster,
+        ]);
         Ok(facts::supply(&self.ssh.run(login, script.unseen().within(SLOW)).await?))
     }
 
     async fn api_server(&self, login: &Login) -> Answer<Version> {
         let report = self.ssh.run(login, script!("api", "/readyz", "/version")).await?;
+        // Whichever control plane has just been seen to serve can carry the tunnel.
+        self.tunnel.iter().for_each(|tunnel| tunnel.offer(login));
         let body: serde_json::Value = serde_json::from_str(report.text("body")).unwrap_or_default();
         body["gitVersion"]
             .as_str()
             .and_then(Version::reported)
             .ok_or_else(|| Fault::Unknown("it reports no version".to_owned()))
+    }
+
+    async fn probe(&self, login: &Login, server: &str) -> Answer {
+        self.act(login, script!("api", format!("{}/readyz", server.trim_end_matches('/')))).await
+    }
+
+    async fn host_key(&self, login: &Login) -> Answer<String> {
+        link::host_key(login).await
+    }
+
+    async fn hang_up(&self, login: &Login) {
+        self.ssh.hang_up(login).await;
     }
 
     async fn read_log(&self, login: &Login, pod: &Pod) -> Answer {
@@ -131,8 +164,16 @@ impl Machines for Fleet<'_> {
         .await
     }
 
-    async fn download(&self, login: &Login, hop: &Hop, backup: Backup<'_>, directory: &Path) -> Answer<PathBuf> {
-        backup::download(&self.ssh, login, hop, backup, directory).await
+    async fn download(&self, login: &Login, hop: &Hop, parcel: Parcel<'_>, directory: &Path) -> Answer {
+        parcels::download(&self.ssh, login, hop, parcel, directory).await
+    }
+
+    async fn upload(&self, login: &Login, hop: &Hop, parcel: Parcel<'_>, directory: &Path) -> Answer {
+        parcels::upload(&self.ssh, login, hop, parcel, directory).await
+    }
+
+    async fn restore_volumes(&self, login: &Login) -> Answer {
+        self.act(login, script!("restore-volumes")).await
     }
 
     async fn release_volumes(&self, login: &Login) -> Answer {
@@ -147,8 +188,8 @@ impl Machines for Fleet<'_> {
         self.act(login, script!("start-control-plane", &hop.run)).await
     }
 
-    async fn restart_kubelet(&self, login: &Login) -> Answer {
-        self.act(login, script!("restart-kubelet")).await
+    async fn reboot(&self, login: &Login, boot_id: &str) -> Answer {
+        self.act(login, script!("reboot", boot_id)).await
     }
 
     async fn kubelet_log(&self, login: &Login) -> Answer<Vec<String>> {

@@ -11,6 +11,11 @@ const LIBRARIES: &[(&str, &str)] = &[
     ("lib.sh", include_str!("scripts/lib.sh")),
     ("api-lib.sh", include_str!("scripts/api-lib.sh")),
     ("apt.sh", include_str!("scripts/apt.sh")),
+    ("packages.sh", include_str!("scripts/packages.sh")),
+    ("dnf.sh", include_str!("scripts/dnf.sh")),
+    ("binary.sh", include_str!("scripts/binary.sh")),
+    ("preinstalled.sh", include_str!("scripts/preinstalled.sh")),
+    ("network.sh", include_str!("scripts/network.sh")),
     ("images.sh", include_str!("scripts/images.sh")),
     ("volumes.sh", include_str!("scripts/volumes.sh")),
     ("job-lib.sh", include_str!("scripts/job-lib.sh")),
@@ -58,14 +63,16 @@ impl Script {
 
     /// The whole of it, for `sh` to read.
     pub fn text(&self) -> String {
-        let mut text = format!("set -- {}\n", shell_words::join(&self.arguments));
-        for line in self.source.lines() {
-            let library = line.strip_prefix(". ./").and_then(|name| LIBRARIES.iter().find(|(own, _)| *own == name));
-            text += library.map_or(line, |(_, source)| source);
-            text.push('\n');
-        }
-        text
+        format!("set -- {}\n{}", shell_words::join(&self.arguments), with_libraries(self.source))
     }
+}
+
+fn with_libraries(source: &str) -> String {
+    let library = |line: &str| LIBRARIES.iter().find(|(name, _)| line.strip_prefix(". ./") == Some(name));
+    source
+        .lines()
+        .map(|line| library(line).map_or_else(|| format!("{line}\n"), |(_, source)| with_libraries(source)))
+        .collect()
 }
 
 /// The values that a script gave to `emit`.

@@ -122,7 +122,16 @@ mod tests {
     /// One letter a pod: `R`eady, `s`tarting or `u`nschedulable.
     fn cluster(pods: &str) -> ClusterState {
         let mut state = ClusterState::default();
-        state.workloads.insert(id(), Workload { id: id(), replicas: pods.len(), image: String::new(), rolls: true });
+        state.workloads.insert(
+            id(),
+            Workload {
+                id: id(),
+                replicas: pods.len(),
+                image: String::new(),
+                rolls: true,
+                placement: Default::default(),
+            },
+        );
         for (n, letter) in pods.chars().enumerate() {
             let phase = if letter == 'u' { Phase::Unschedulable } else { Phase::Running };
             state.pods.insert(Pod {

@@ -31,6 +31,16 @@ pub enum Event {
         node: Option<String>,
         message: String,
     },
+    /// Something else has removed a node that a selector had picked.
+    Vanished {
+        node: String,
+    },
+    /// A line that a hook has printed.
+    Output {
+        node: Option<String>,
+        hook: String,
+        line: String,
+    },
     Summary(Summary),
 }
 
@@ -65,6 +75,10 @@ pub struct NodeStop {
     pub role: Role,
     pub strategy: Way,
     pub host: Address,
+    pub pool: Option<String>,
+    /// The successor's name, where it is known before `provision` runs.
+    pub successor: Option<String>,
+    pub dead: bool,
     pub steps: Vec<Step>,
     pub resumed: bool,
 }
@@ -89,6 +103,12 @@ pub enum Outcome {
     Stopped,
     Locked,
     Interrupted,
+}
+
+impl From<Problem> for Summary {
+    fn from(problem: Problem) -> Self {
+        Outcome::Failed.because(problem)
+    }
 }
 
 impl Outcome {

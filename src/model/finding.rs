@@ -53,6 +53,7 @@ ids! {
     ManifestDrift "manifest-drift" Liftable,
     EtcdVersion "etcd-version" Liftable,
     NodeNotReady "node-not-ready" Liftable,
+    NodePrerequisite "node-prerequisite" Liftable,
     NodeOmitted "node-omitted" Warning,
     TwoVoters "two-voters" Warning,
 }

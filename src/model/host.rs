@@ -6,13 +6,14 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::config::{ClusterConfig, host_and_port};
-use super::memory::Memory;
+use super::memory::{MachineId, Memory};
 use super::version::Version;
 
 #[derive(Clone, Debug, Default)]
 pub struct Facts {
-    pub hostname: String,
-    pub machine_id: String,
+    pub machine: MachineId,
+    /// The address of its default route, which kubeadm would pick.
+    pub default_ip: String,
     /// The Node that the kubelet's client certificate names; absent once the machine is reset.
     pub node_name: Option<String>,
     pub ca_fingerprints: Vec<String>,
@@ -24,11 +25,16 @@ pub struct Facts {
     pub external_cloud: bool,
     pub kubelet_config: Value,
     pub cri_socket: Option<String>,
+    /// The installed one.
+    pub kubeadm: Option<Version>,
     pub control_plane: Option<ControlPlane>,
     /// The version in its kube-apiserver manifest.
     pub api_server_version: Option<Version>,
-    /// Whether /var/lib/etcd holds the data of an etcd that kubeadm does not run.
-    pub foreign_etcd: bool,
+    pub has_etcd_manifest: bool,
+    /// Whether /var/lib/etcd holds a member's data.
+    pub has_etcd_data: bool,
+    /// Whether it is a control plane without the key of the cluster's CA.
+    pub external_ca: bool,
     /// What the cluster's own addresses resolve to on this machine.
     pub resolves: BTreeMap<String, Vec<String>>,
 }
@@ -37,13 +43,11 @@ impl Facts {
     /// How the machine differs from the Node `name` of this cluster. A machine that has been reset
     /// has no certificate to show, and is held against what is remembered of it instead.
     pub fn mismatch(&self, name: &str, config: &ClusterConfig, memory: Option<&Memory>) -> Option<String> {
-        if let Some(memory) = memory {
-            let same = memory.machine_id == self.machine_id && memory.hostname == self.hostname;
+        if let Some(Memory { machine: was, .. }) = memory {
+            let (is, same) =
+                (&self.machine.hostname, was.id == self.machine.id && was.hostname == self.machine.hostname);
             return (!same).then(|| {
-                format!(
-                    "it is the machine {}, and the run began on {} (machine ID {})",
-                    self.hostname, memory.hostname, memory.machine_id
-                )
+                format!("it is the machine {is}, and the run began on {} (machine ID {})", was.hostname, was.id)
             });
         }
         match &self.node_name {
@@ -53,6 +57,15 @@ impl Facts {
             }
             Some(own) if own != name => Some(format!("its kubelet's certificate is {own}'s")),
             Some(_) => None,
+        }
+    }
+
+    /// Why the machine cannot be a successor.
+    pub fn prior_use(&self) -> Option<String> {
+        match &self.node_name {
+            Some(name) => Some(format!("it is the Node {name} already")),
+            None => (self.control_plane.is_some() || self.has_etcd_data)
+                .then(|| "it holds a control plane's manifests, or etcd's data".to_owned()),
         }
     }
 }
@@ -109,9 +122,11 @@ pub struct Supply {
 pub enum NoAccess {
     #[error("{0}")]
     Unreachable(String),
-    /// One side does not accept the other's key.
+    /// Its host key is not known, or has changed.
     #[error("{0}")]
-    Untrusted(String),
+    Stranger(String),
+    #[error("{0}")]
+    Denied(String),
     #[error("{0}")]
     NotRoot(String),
 }

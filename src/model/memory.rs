@@ -7,9 +7,13 @@ use serde::{Deserialize, Serialize};
 use super::cluster::ClusterState;
 use super::host::{ControlPlane, Facts, Flag};
 use super::node::{Identity, Node, Taint};
-use super::pod::WorkloadId;
+use super::pod::{Phase, WorkloadId};
 
 pub const UNINITIALIZED_TAINT: &str = "node.cloudprovider.kubernetes.io/uninitialized";
+/// Keeps pods off a successor until it has its labels.
+pub const HOLDING_TAINT: &str = "kupgrade/joining";
+pub const REVISION_ANNOTATION: &str = "kupgrade/revision";
+const NO_SCALE_DOWN: &str = "cluster-autoscaler.kubernetes.io/scale-down-disabled";
 const CRI_SOCKET_ANNOTATION: &str = "kubeadm.alpha.kubernetes.io/cri-socket";
 
 /// `kubeadm join` puts this label on every control plane, including one that it was taken off.
@@ -55,6 +59,13 @@ const STATE_ANNOTATION_PREFIXES: &[&str] = &[
     "io.cilium.network.",
 ];
 
+/// What is true of one machine only, and so is never handed to a successor.
+const OWN_FLAGS: &[&str] =
+    &["node-ip", "hostname-override", "provider-id", "address", "node-labels", "register-with-taints"];
+const OWN_LABELS: &[&str] = &["kubernetes.io/hostname"];
+const OWN_ANNOTATIONS: &[&str] =
+    &["flannel.alpha.coreos.com/public-ip-overwrite", "flannel.alpha.coreos.com/node-public-ip"];
+
 /// Flags that kubeadm writes by itself, and that a newer kubelet may refuse.
 const KUBEADM_FLAGS: &[&str] = &["container-runtime-endpoint", "container-runtime", "pod-infra-container-image"];
 
@@ -71,15 +82,29 @@ pub struct Memory {
     pub external_cloud: bool,
     pub internal_ips: Vec<String>,
     pub external_ips: Vec<String>,
-    /// Once the kubelet's certificate is gone, these two tell the machine from another.
-    pub hostname: String,
-    pub machine_id: String,
+    pub machine: MachineId,
     pub cri_socket: Option<String>,
     pub kubelet_flags: Vec<Flag>,
     pub control_plane: Option<ControlPlane>,
     /// The DaemonSets that had a ready pod here.
-    pub daemon_sets: BTreeSet<WorkloadId>,
+    pub daemon_sets: BTreeMap<WorkloadId, Daemon>,
     pub csi_drivers: BTreeSet<String>,
+}
+
+/// Once the kubelet's certificate is gone, this tells the machine from another.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct MachineId {
+    pub hostname: String,
+    pub id: String,
+    pub boot_id: String,
+}
+
+/// A DaemonSet's pod, and the container that ran in it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Daemon {
+    pub uid: String,
+    pub container: String,
 }
 
 impl Memory {
@@ -87,7 +112,8 @@ impl Memory {
         let mut identity = node.identity.clone();
         identity.taints.retain(|taint| !PASSING_TAINTS.contains(&taint.key.as_str()));
         identity.annotations.retain(|key, _| !is_state(key));
-        let serving = state.pods.on(&node.name).filter(|pod| pod.serves());
+        let serving =
+            state.pods.on(&node.name).filter(|pod| pod.serves() || (!node.ready && pod.phase == Phase::Running));
         Self {
             uid: node.uid.clone(),
             identity,
@@ -97,8 +123,7 @@ impl Memory {
             external_cloud: facts.external_cloud,
             internal_ips: node.internal_ips.clone(),
             external_ips: node.external_ips.clone(),
-            hostname: facts.hostname.clone(),
-            machine_id: facts.machine_id.clone(),
+            machine: facts.machine.clone(),
             cri_socket: facts
                 .cri_socket
                 .clone()
@@ -110,14 +135,22 @@ impl Memory {
                 .cloned()
                 .collect(),
             control_plane: facts.control_plane.clone(),
-            daemon_sets: serving.filter_map(|pod| pod.daemon_set().cloned()).collect(),
+            daemon_sets: serving
+                .filter_map(|pod| {
+                    Some((
+                        pod.daemon_set()?.clone(),
+                        Daemon { uid: pod.uid.clone(), container: pod.container_id.clone() },
+                    ))
+                })
+                .collect(),
             csi_drivers,
         }
     }
 
     /// The Node to create before the kubelet returns, so that no pod ever sees it bare.
     pub fn new_node(&self, name: &str, state: &ClusterState) -> Node {
-        let mut identity = Identity { cordoned: true, ..self.identity.clone() };
+        let mut identity = self.identity.clone();
+        Self::close(&mut identity);
         if self.external_cloud {
             // A kubelet adds this only to a Node that it creates itself.
             identity
@@ -135,14 +168,59 @@ impl Memory {
         }
     }
 
-    /// Undoes what `kubeadm join` and a new kubelet do to a Node's labels, annotations and taints.
+    /// What a successor on the machine of `facts` is to be.
+    pub fn handed_to(&self, facts: &Facts, node_ip: Option<&str>) -> Self {
+        let flag = |name: &str, value: &str| Flag { name: name.to_owned(), value: value.to_owned() };
+        let mut kubelet_flags: Vec<Flag> =
+            self.kubelet_flags.iter().filter(|flag| !OWN_FLAGS.contains(&flag.name.as_str())).cloned().collect();
+        kubelet_flags.push(flag("register-with-taints", &format!("{HOLDING_TAINT}=:NoSchedule")));
+        kubelet_flags.extend(node_ip.map(|ip| flag("node-ip", ip)));
+        let address = node_ip.and_then(|ips| ips.split(',').next()).unwrap_or(&facts.default_ip);
+        let listens = |old: &ControlPlane| ControlPlane {
+            advertise_address: address.to_owned(),
+            port: old.port,
+            etcd_peer_url: None,
+        };
+        let mut identity = self.identity.clone();
+        identity.labels.retain(|key, _| !OWN_LABELS.contains(&key.as_str()));
+        identity.annotations.retain(|key, _| !OWN_ANNOTATIONS.contains(&key.as_str()));
+        Self {
+            identity,
+            kubelet_flags,
+            machine: facts.machine.clone(),
+            control_plane: self.control_plane.as_ref().map(listens),
+            daemon_sets: self.daemon_sets.clone(),
+            csi_drivers: self.csi_drivers.clone(),
+            ..Self::default()
+        }
+    }
+
+    /// Gives a Node what it lacks of the remembered one, and takes off what `kubeadm join` adds.
+    /// A label that the new Node has already, such as its zone, is its own.
     pub fn restore(&self, identity: &mut Identity) {
         identity.labels.remove(NO_BALANCER_LABEL);
-        identity.labels.extend(self.identity.labels.clone());
+        identity.labels =
+            self.identity.labels.clone().into_iter().chain(std::mem::take(&mut identity.labels)).collect();
         identity.annotations.extend(self.identity.annotations.clone());
+        identity.taints.retain(|taint| taint.key != HOLDING_TAINT);
         for taint in &self.identity.taints {
             identity.add_taint(taint.clone());
         }
+    }
+
+    /// Cordons a Node. An autoscaler would take the empty machine away, so it is told not to.
+    pub fn close(identity: &mut Identity) {
+        identity.cordoned = true;
+        identity.annotations.insert(NO_SCALE_DOWN.to_owned(), "true".to_owned());
+    }
+
+    /// Undoes `close`, as far as the Node was open before.
+    pub fn reopen(&self, identity: &mut Identity) {
+        identity.cordoned = self.identity.cordoned;
+        identity.annotations.remove(NO_SCALE_DOWN);
+        identity.annotations.extend(
+            self.identity.annotations.get_key_value(NO_SCALE_DOWN).map(|(key, value)| (key.clone(), value.clone())),
+        );
     }
 }
 
@@ -197,6 +275,26 @@ mod tests {
         let new = remember(&Node { allocatable: allocatable.into(), ..Node::default() })
             .new_node("cp1", &ClusterState::default());
         assert_eq!(new.allocatable, [("pods".into(), "110".into())].into());
+    }
+
+    #[test]
+    fn a_successor_inherits_nothing_that_belongs_to_the_machine() {
+        let flags = ["node-ip", "provider-id", "max-pods"].map(|name| Flag { name: name.into(), value: "old".into() });
+        let mut old = Memory {
+            kubelet_flags: flags.into(),
+            pod_cidrs: vec!["10.244.1.0/24".into()],
+            provider_id: Some("old".into()),
+            ..Memory::default()
+        };
+        old.identity.labels = ["kubernetes.io/hostname", "zone", "rack"].map(|key| (key.into(), "old".into())).into();
+        let new = old.handed_to(&Facts::default(), Some("10.0.0.9"));
+        let flags: Vec<String> = new.kubelet_flags.iter().map(|flag| format!("{}={}", flag.name, flag.value)).collect();
+        assert_eq!(flags, ["max-pods=old", "register-with-taints=kupgrade/joining=:NoSchedule", "node-ip=10.0.0.9"]);
+        assert_eq!((new.pod_cidrs.len(), &new.provider_id), (0, &None));
+
+        let mut identity = Identity { labels: [("zone".into(), "new".into())].into(), ..Identity::default() };
+        new.restore(&mut identity);
+        assert_eq!(identity.labels, [("zone".into(), "new".into()), ("rack".into(), "old".into())].into());
     }
 
     #[test]

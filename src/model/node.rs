@@ -84,6 +84,7 @@ pub struct Node {
     pub not_ready_reason: String,
     /// Absent until a kubelet has reported.
     pub kubelet: Option<Version>,
+    pub boot_id: String,
     pub attached_volumes: BTreeSet<String>,
     pub volumes_in_use: BTreeSet<String>,
 }

@@ -4,6 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use super::placement::Placement;
 use super::selector::{Labels, Selector};
 
 /// A pod's top controller, as people name it: `Deployment shop/web`.
@@ -25,6 +26,10 @@ impl WorkloadId {
 
     pub fn kind(&self) -> &str {
         self.0.split(' ').next().unwrap_or_default()
+    }
+
+    pub fn adds_nodes(&self) -> bool {
+        self.0.contains("cluster-autoscaler") || self.0.contains("karpenter")
     }
 
     pub fn is_daemon_set(&self) -> bool {
@@ -52,6 +57,7 @@ pub struct Workload {
     pub image: String,
     /// Whether a changed template reaches running pods without anyone deleting them.
     pub rolls: bool,
+    pub placement: Placement,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -78,8 +84,9 @@ pub struct Pod {
     pub terminating: bool,
     /// The PersistentVolumeClaims that it mounts.
     pub claims: Vec<String>,
-    /// The name and image of the first container.
+    /// The name, the runtime's ID and the image of the first container.
     pub container: String,
+    pub container_id: String,
     pub image: String,
 }
 

@@ -1,15 +1,14 @@
 //! The journal's records, and what they add up to. Released records are never changed: add a
 //! variant, or a field with a default.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::address::Address;
 use super::budget::Baseline;
-use super::memory::Memory;
-use super::node::Role;
-use super::step::{Step, Way};
+use super::memory::{MachineId, Memory};
+use super::step::Step;
+use super::turn::{Course, Spare, Steps, Successor, Turn};
 use super::version::Version;
 
 /// What a journal belongs to.
@@ -28,15 +27,7 @@ pub struct Hop {
     pub to: Version,
 }
 
-/// How a node's turn was laid out. It holds until the turn ends, whatever the plan says by then.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Course {
-    pub role: Role,
-    pub way: Way,
-    pub host: Address,
-}
-
-/// A step with no `node` is the cluster's.
+/// A step with no `node` is the cluster's. A successor's steps are filed under the node that it replaces.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "record", rename_all = "kebab-case")]
 pub enum Record {
@@ -63,45 +54,29 @@ pub enum Record {
         step: Step,
         error: String,
     },
+    Successor {
+        node: String,
+        successor: Box<Successor>,
+    },
+    /// The machine as `maintain` left it.
+    Maintained {
+        node: String,
+        machine: MachineId,
+    },
+    /// A machine that `maintain` or `provision` gave a new SSH host key.
+    HostKey {
+        node: String,
+        key: String,
+    },
     /// The node is in service again, as it was before its turn.
     PutBack {
         node: String,
     },
+    /// Something else, such as an autoscaler, has removed the node.
+    Vanished {
+        node: String,
+    },
     Closed,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Steps {
-    pub begun: BTreeSet<Step>,
-    pub done: BTreeSet<Step>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Turn {
-    pub course: Course,
-    pub steps: Steps,
-    pub memory: Option<Memory>,
-}
-
-impl Turn {
-    pub fn steps_left(&self) -> Vec<Step> {
-        let all = self.course.way.steps(self.course.role);
-        all.iter().copied().filter(|step| !self.steps.done.contains(step)).collect()
-    }
-
-    /// Whether the node may be out of service, or changed, and not yet seen healthy again.
-    pub fn is_half_done(&self) -> bool {
-        self.memory.is_some() && !self.steps_left().is_empty()
-    }
-
-    /// Whether `kubeadm upgrade` was left in the middle.
-    pub fn is_upgrading(&self) -> bool {
-        self.steps.begun.contains(&Step::Upgrade) && !self.steps.done.contains(&Step::Upgrade)
-    }
-
-    pub fn is_committed(&self) -> bool {
-        self.steps.begun.iter().any(|step| step.commits())
-    }
 }
 
 /// The state of the unfinished hop, if there is one.
@@ -111,6 +86,17 @@ pub struct Progress {
     pub baseline: Baseline,
     pub cluster: Steps,
     pub turns: BTreeMap<String, Turn>,
+    /// The node whose turn began last, unless the gate after its pool has passed since.
+    pub ungated: Option<String>,
+    pub lineage: Lineage,
+}
+
+/// What outlasts a hop, so that a plan still makes sense once its machines have changed.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Lineage {
+    /// Each node that has left the cluster, and which took its place.
+    pub departed: BTreeMap<String, Option<Spare>>,
+    pub host_keys: BTreeMap<String, String>,
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -134,21 +120,20 @@ impl Progress {
             Record::Opened(_) if self.hop.is_some() => return Err(OutOfOrder::RunOpen),
             Record::Opened(hop) => self.hop = Some(hop),
             _ if self.hop.is_none() => return Err(OutOfOrder::NoRun),
-            Record::Closed => *self = Self::default(),
+            Record::Closed => *self = Self { lineage: std::mem::take(&mut self.lineage), ..Self::default() },
             Record::Baseline(baseline) => self.baseline = baseline,
-            Record::Began { node, .. } if self.is_half_done(&node) => return Err(OutOfOrder::Remembered(node)),
-            Record::Began { node, course } => {
-                let steps = self.turns.get(&node).map(|turn| turn.steps.only(Step::Upgrade)).unwrap_or_default();
-                self.turns.insert(node, Turn { course, steps, memory: None });
-            }
+            Record::Began { node, course } => self.begin(node, course)?,
             Record::Remembered { node, memory } => match self.turn_mut(&node)? {
                 Turn { memory: Some(_), .. } => return Err(OutOfOrder::Remembered(node)),
                 turn => turn.memory = Some(*memory),
             },
-            Record::PutBack { node } => {
-                let turn = self.turn_mut(&node)?;
-                (turn.steps, turn.memory) = (turn.steps.only(Step::Upgrade), None);
+            Record::Successor { node, successor } => self.turn_mut(&node)?.successor = Some(*successor),
+            Record::Maintained { node, machine } => {
+                self.turn_mut(&node)?.memory.iter_mut().for_each(|memory| memory.machine.clone_from(&machine))
             }
+            Record::HostKey { node, key } => drop(self.lineage.host_keys.insert(node, key)),
+            Record::PutBack { node } => self.turn_mut(&node)?.put_back(),
+            Record::Vanished { node } => drop(self.turns.remove(&node)),
             // Staging precedes a node's turn, and the machine's disk says whether it is done.
             Record::Intent { step: Step::Stage, .. }
             | Record::Done { step: Step::Stage, .. }
@@ -158,29 +143,87 @@ impl Progress {
                 steps.begun.insert(step);
                 steps.done.remove(&step);
             }
-            Record::Done { node, step } => match self.steps_mut(node.as_deref())? {
-                steps if steps.begun.contains(&step) => drop(steps.done.insert(step)),
-                _ => return Err(OutOfOrder::NoIntent(step)),
-            },
+            Record::Done { node, step } => self.finish(node, step)?,
         }
         Ok(())
     }
 
-    pub fn is_half_done(&self, node: &str) -> bool {
-        self.turns.get(node).is_some_and(Turn::is_half_done)
+    /// A half-done turn takes a new course only when its machine has died.
+    fn begin(&mut self, node: String, course: Course) -> Result<(), OutOfOrder> {
+        if !course.dead {
+            self.ungated = Some(node.clone());
+        }
+        let mut turn = Turn { course: course.clone(), steps: Steps::default(), memory: None, successor: None };
+        match self.turns.get(&node) {
+            Some(earlier) if earlier.is_half_done() && !course.dead => return Err(OutOfOrder::Remembered(node)),
+            Some(earlier) if earlier.is_half_done() => {
+                turn = Turn { course, ..earlier.clone() };
+                let has_successor = turn.successor.is_some();
+                turn.steps.retain(|step| {
+                    matches!(step, Step::Remember | Step::Detach)
+                        || (has_successor && (step.is_successors() || *step == Step::Provision))
+                });
+            }
+            Some(earlier) if !earlier.is_over() => {
+                turn.steps = earlier.steps.clone();
+                turn.steps.retain(|step| *step == Step::Upgrade && !course.dead);
+            }
+            _ => {}
+        }
+        self.turns.insert(node, turn);
+        Ok(())
     }
 
-    /// Whether the node may show traces of this run that would otherwise be alarming.
+    fn finish(&mut self, node: Option<String>, step: Step) -> Result<(), OutOfOrder> {
+        match self.steps_mut(node.as_deref())? {
+            steps if steps.begun.contains(&step) => steps.done.insert(step),
+            _ => return Err(OutOfOrder::NoIntent(step)),
+        };
+        match node.and_then(|node| self.turns.get_key_value(&node)) {
+            Some((node, turn)) if turn.course.departs() && turn.is_over() => {
+                self.lineage.departed.insert(node.clone(), turn.heir().cloned());
+                turn.heir().map(|heir| self.lineage.departed.remove(&heir.name));
+            }
+            None if step == Step::Gate => self.ungated = None,
+            _ => {}
+        }
+        Ok(())
+    }
+
+    pub fn has_begun(&self, node: &str, step: Step) -> bool {
+        self.turns.get(node).is_some_and(|turn| turn.has_begun(step))
+    }
+
+    pub fn half_done(&self, node: &str) -> Option<&Turn> {
+        self.turns.get(node).filter(|turn| turn.is_half_done())
+    }
+
+    pub fn is_half_done(&self, node: &str) -> bool {
+        self.half_done(node).is_some()
+    }
+
+    /// Whether the node may show traces of this run, in its own turn or as a successor.
     pub fn is_unsettled(&self, node: &str) -> bool {
-        self.turns.get(node).is_some_and(|turn| turn.is_half_done() || turn.is_upgrading())
+        self.turns.get(node).is_some_and(Turn::is_unsettled) || self.successor_named(node).is_some()
     }
 
     pub fn unsettled(&self) -> impl Iterator<Item = (&String, &Turn)> {
-        self.turns.iter().filter(|(node, _)| self.is_unsettled(node))
+        self.turns.iter().filter(|(_, turn)| turn.is_unsettled())
     }
 
+    fn successor_named(&self, node: &str) -> Option<&Successor> {
+        self.turns
+            .values()
+            .filter(|turn| !turn.is_over())
+            .find_map(|turn| turn.successor.as_ref().filter(|successor| successor.spare.name == node))
+    }
+
+    /// What a half-done node was, or what a successor is to be.
     pub fn memory(&self, node: &str) -> Option<&Memory> {
-        self.turns.get(node).filter(|turn| turn.is_half_done())?.memory.as_ref()
+        match self.half_done(node) {
+            Some(turn) => turn.memory.as_ref(),
+            None => self.successor_named(node)?.memory.as_ref(),
+        }
     }
 
     fn turn_mut(&mut self, node: &str) -> Result<&mut Turn, OutOfOrder> {
@@ -195,20 +238,24 @@ impl Progress {
     }
 }
 
-impl Steps {
-    fn only(&self, step: Step) -> Self {
-        let only = |set: &BTreeSet<Step>| set.get(&step).copied().into_iter().collect();
-        Self { begun: only(&self.begun), done: only(&self.done) }
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::model::address::Address;
+    use crate::model::node::Role;
+    use crate::model::step::Way;
 
     fn remembered() -> Progress {
         let mut progress = Progress::default();
-        let course = Course { role: Role::Worker, way: Way::Replace, host: Address::of_host("w1") };
+        let course = Course {
+            role: Role::Worker,
+            way: Way::Replace,
+            host: Address::of_host("w1"),
+            pool: None,
+            dead: false,
+            spare: None,
+            steps: Way::Replace.steps(false),
+        };
         let hop = Hop { run: "r".into(), from: Version::new(1, 32, 3), to: Version::new(1, 33, 4) };
         for record in [Record::Opened(hop), Record::Began { node: "w1".into(), course }, remember()] {
             progress.apply(record).unwrap();

@@ -5,52 +5,214 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::error::{PlanError, Position};
-use super::file::{File, Ssh};
-use super::reader::Environment;
-use super::values::Span;
-use super::{Plan, PlannedNode, Timeouts};
+use super::file::{Entries, Entry, File, Hooks, Ssh, Strategy};
+use super::reader::{Environment, Placed};
+use super::values::{Release, Span};
+use super::{Member, Plan, PlannedNode, Selection, Settings, Timeouts};
+use crate::model::address::Address;
+use crate::model::hook::{Hook, Moment};
 use crate::model::node::Role;
+use crate::model::turn::Spare;
+use crate::model::version::Version;
 
 pub fn resolve(file: File, directory: &Path, environment: Environment<'_>) -> Result<Plan, PlanError> {
     let paths = Paths { directory, home: environment("HOME") };
     let minutes = |span: Option<Span>, default: u64| span.map_or(Duration::from_mins(default), |span| span.0);
-    let mut seen = Seen::default();
-    let mut nodes = Vec::new();
-    for (role, entries) in [(Role::ControlPlane, file.control_plane), (Role::Worker, file.workers)] {
-        for entry in entries {
-            let (position, entry) = (entry.position, entry.value.0);
-            seen.once(format!("the node {}", entry.name.0), position)?;
-            if let Some(host) = &entry.host {
-                seen.once(
-                    format!("the host {}{}", host.host, host.port.map(|port| format!(":{port}")).unwrap_or_default()),
-                    position,
-                )?;
-            }
-            nodes.push(PlannedNode { name: entry.name.0, role, host: entry.host, strategy: file.strategy });
-        }
-    }
-    Ok(Plan {
+    let timeouts = &file.timeouts;
+    let plan = Plan {
         version: file.version.0,
+        stops: stops(&file.via, file.version.0)?,
+        revision: file.revision.map(|revision| revision.0),
+        directory: Path::new(".").join(directory),
         kubeconfig: file.kubeconfig.map(|path| paths.resolve(path)).transpose()?,
         context: file.context,
+        restart_daemon_sets: file.restart_daemon_sets == Some(true),
         keep: file.keep.into_iter().map(|path| path.0).collect(),
         backup_dir: paths.resolve(file.backup_dir.as_deref().unwrap_or("~/.local/state/kupgrade"))?,
         allow: file.allow,
         timeouts: Timeouts {
-            drain: minutes(file.timeouts.drain, 15),
-            kubeadm: minutes(file.timeouts.kubeadm, 15),
-            ready: minutes(file.timeouts.ready, 10),
+            drain: minutes(timeouts.drain, 15),
+            kubeadm: minutes(timeouts.kubeadm, 15),
+            ready: minutes(timeouts.ready, 10),
         },
-        ssh: paths.resolve_ssh(file.ssh)?,
+        packages: file.packages,
         kubeadm: file.kubeadm,
-        nodes,
-    })
+        hooks: Vec::new(),
+        settings: Settings {
+            strategy: file.strategy,
+            reboot: file.reboot == Some(true),
+            ssh: paths.resolve_ssh(file.ssh)?,
+        },
+        pools: BTreeMap::new(),
+        members: Vec::new(),
+        selection: Selection::default(),
+    };
+    let mut builder = Builder { plan, paths, seen: Seen::default(), hook_timeout: minutes(timeouts.hook, 15) };
+    builder.hooks(file.hooks, None)?;
+    builder.entries(file.control_plane, Role::ControlPlane, None)?;
+    builder.entries(file.workers, Role::Worker, None)?;
+    let plan = builder.plan;
+    if plan.settings.ssh.tunnel == Some(true) && plan.named().all(|node| node.role != Role::ControlPlane) {
+        return Err(PlanError::new(
+            "`ssh.tunnel` needs a control plane to go through",
+            "name one under `controlPlane`",
+        ));
+    }
+    Ok(plan)
+}
+
+/// Only the step into the first stop depends on the cluster.
+fn stops(via: &[Placed<Release>], version: Version) -> Result<Vec<Version>, PlanError> {
+    let stops: Vec<Version> = via.iter().map(|stop| stop.value.0).chain([version]).collect();
+    for (stop, next) in via.iter().zip(&stops[1..]) {
+        let from = stop.value.0;
+        if *next <= from || next.minors_above(from) > 1 {
+            let cure = "list the stops in rising order, one for each minor below `version`";
+            return Err(PlanError::new(format!("there is no upgrade from {from} to {next}"), cure).at(stop.position));
+        }
+    }
+    Ok(stops)
+}
+
+struct Builder<'a> {
+    plan: Plan,
+    paths: Paths<'a>,
+    seen: Seen,
+    hook_timeout: Duration,
+}
+
+impl Builder<'_> {
+    fn entries(&mut self, entries: Entries, role: Role, pool: Option<&str>) -> Result<(), PlanError> {
+        for Placed { position, value } in entries {
+            let added = match (&value.0.pool, pool) {
+                (None, _) => self.node(value.0, role, pool, position),
+                (Some(_), None) => self.pool(value.0, role, position),
+                (Some(_), Some(_)) => Err(PlanError::new("a pool cannot hold another", "list it beside the first")),
+            };
+            added.map_err(|error| error.at(position))?;
+        }
+        Ok(())
+    }
+
+    fn node(&mut self, entry: Entry, role: Role, pool: Option<&str>, position: Position) -> Result<(), PlanError> {
+        let name = entry
+            .name
+            .ok_or_else(|| PlanError::new("this entry has neither `name` nor `pool`", "give it one of them"))?
+            .0;
+        let pools_keys = [
+            ("selector", entry.selector.is_some()),
+            ("nodes", entry.nodes.is_some()),
+            ("reboot", entry.reboot.is_some()),
+            ("ssh", entry.ssh.is_some()),
+            ("hooks", entry.hooks.is_some()),
+        ];
+        refuse_keys(&pools_keys, "a pool", "put the node in a pool of its own")?;
+        self.seen.machine(&name, entry.host.as_ref(), position)?;
+        let replacement = entry.replacement.map(|spare| {
+            let (name, host) = (spare.0.name.0, spare.0.host);
+            Spare { host: host.unwrap_or_else(|| Address::of_host(&name)), name }
+        });
+        if let Some(spare) = &replacement {
+            self.seen.machine(&spare.name, Some(&spare.host), position)?;
+            if entry.strategy == Some(Strategy::InPlace) {
+                return Err(PlanError::new(
+                    format!("{name} cannot both go in place and have a replacement"),
+                    "remove one of the two",
+                ));
+            }
+            if self.plan.stops.len() > 1 {
+                return Err(PlanError::new(
+                    "`via` does not go with a `replacement`: a spare machine serves for one minor",
+                    "upgrade one minor at a time, or use the `provision` hook",
+                ));
+            }
+        }
+        self.plan.members.push(Member::Node(PlannedNode {
+            host: entry.host,
+            strategy: entry.strategy,
+            replacement,
+            ..PlannedNode::new(&name, role, pool)
+        }));
+        Ok(())
+    }
+
+    fn pool(&mut self, entry: Entry, role: Role, position: Position) -> Result<(), PlanError> {
+        let pool = entry.pool.map(|pool| pool.0).unwrap_or_default();
+        refuse_keys(
+            &[
+                ("name", entry.name.is_some()),
+                ("host", entry.host.is_some()),
+                ("replacement", entry.replacement.is_some()),
+            ],
+            "a node",
+            "move it under the pool's `nodes`",
+        )?;
+        self.seen.once(format!("the pool {pool}"), position)?;
+        let (base, ssh) = (self.plan.settings.clone(), self.paths.resolve_ssh(entry.ssh.unwrap_or_default())?);
+        refuse_keys(&[("ssh.tunnel", ssh.tunnel.is_some())], "the whole plan", "move it to the top")?;
+        let settings = Settings {
+            strategy: entry.strategy.or(base.strategy),
+            reboot: entry.reboot.unwrap_or(base.reboot),
+            ssh: ssh.over(base.ssh),
+        };
+        self.plan.pools.insert(pool.clone(), settings);
+        self.hooks(entry.hooks.unwrap_or_default(), Some(&pool))?;
+        match (entry.selector, entry.nodes) {
+            (Some(selector), None) => self.plan.members.push(Member::Selected { role, pool, selector: selector.0 }),
+            (None, Some(nodes)) => self.entries(nodes, role, Some(&pool))?,
+            _ => {
+                return Err(PlanError::new(
+                    format!("the pool {pool} needs either a `selector` that is not empty, or `nodes`"),
+                    "give it exactly one of them",
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    fn hooks(&mut self, hooks: Hooks, pool: Option<&str>) -> Result<(), PlanError> {
+        for (moment, Placed { position, value }) in hooks.into_iter().filter_map(|(moment, hook)| Some((moment, hook?)))
+        {
+            let (entry, pool) = (value.0, pool.map(str::to_owned));
+            let remote = entry.remote == Some(true);
+            if entry.run.trim().is_empty() {
+                return Err(PlanError::new(format!("the `{moment}` hook has no command"), "give it one, or remove it")
+                    .at(position));
+            }
+            if remote && matches!(moment, Moment::Before | Moment::After | Moment::Provision) {
+                return Err(PlanError::new(
+                    format!("the `{moment}` hook has no node to run on"),
+                    "remove `remote`, and use ssh in its command",
+                )
+                .at(position));
+            }
+            self.plan.hooks.push(Hook {
+                moment,
+                command: entry.run,
+                remote,
+                timeout: entry.timeout.map_or(self.hook_timeout, |span| span.0),
+                pool,
+            });
+        }
+        Ok(())
+    }
+}
+
+fn refuse_keys(keys: &[(&str, bool)], owner: &str, cure: &str) -> Result<(), PlanError> {
+    keys.iter()
+        .find(|(_, given)| *given)
+        .map_or(Ok(()), |(key, _)| Err(PlanError::new(format!("`{key}` belongs to {owner}"), cure)))
 }
 
 #[derive(Default)]
 struct Seen(BTreeMap<String, Position>);
 
 impl Seen {
+    fn machine(&mut self, name: &str, host: Option<&Address>, position: Position) -> Result<(), PlanError> {
+        self.once(format!("the node {name}"), position)?;
+        host.map_or(Ok(()), |host| self.once(format!("the host {}", Address { user: None, ..host.clone() }), position))
+    }
+
     fn once(&mut self, what: String, position: Position) -> Result<(), PlanError> {
         match self.0.insert(what.clone(), position) {
             Some(first) => {

@@ -18,7 +18,7 @@ impl Plan {
 }
 
 fn names(plan: &Plan) -> Vec<&str> {
-    plan.nodes.iter().map(|node| node.name.as_str()).collect()
+    plan.named().map(|node| node.name.as_str()).collect()
 }
 
 #[test]
@@ -31,7 +31,7 @@ fn control_planes_come_first_whatever_the_order_of_the_keys() {
 #[test]
 fn an_empty_key_means_none_or_the_default() {
     let plan = Plan::of("version: 1.33.4\nworkers:\ncontrolPlane: []\nssh:\ncontext:\ntimeouts: {drain: }");
-    assert!(plan.nodes.is_empty());
+    assert!(plan.members.is_empty());
     assert_eq!(plan.timeouts.drain, Duration::from_mins(15));
 }
 
@@ -48,7 +48,7 @@ fn paths_start_at_the_plan_or_at_home() {
     let plan = Plan::of("version: ${TARGET}\nkubeconfig: admin.conf\nssh: {identityFile: ~/.ssh/id}");
     assert_eq!(plan.version, Version::new(1, 34, 3));
     assert_eq!(plan.kubeconfig.unwrap(), Path::new("site/admin.conf"));
-    assert_eq!(plan.ssh.identity_file.unwrap(), Path::new("/home/ops/.ssh/id"));
+    assert_eq!(plan.settings.ssh.identity_file.unwrap(), Path::new("/home/ops/.ssh/id"));
     assert_eq!(plan.backup_dir, Path::new("/home/ops/.local/state/kupgrade"));
 }
 
@@ -91,6 +91,16 @@ fn each_error_shows_its_place_its_cause_and_its_cure() {
         "version: 1.33.4\ntimeouts: {drain: 15}",
         "version: 1.33.4\nssh: {port: 70000}",
         "version: 1.33.4\nkeep: [audit.yaml]",
+        "version: 1.35.0\nvia: [1.33.4]",
+        "version: 1.34.3\nvia: [1.33.4]\nworkers: [{name: w1, replacement: w2}]",
+        "version: 1.33.4\nworkers: [w2, {name: w1, replacement: w2}]",
+        "version: 1.33.4\nworkers:\n  - pool: gpu\n    selector:",
+        "version: 1.33.4\nworkers:\n  - pool: gpu\n    selector: ''",
+        "version: 1.33.4\nworkers: [{name: w1, reboot: true}]",
+        "version: 1.33.4\nhooks: {beforedrain: x}",
+        "version: 1.33.4\nhooks: {before: {run: x, remote: yes}}",
+        "version: 1.33.4\nssh: {tunnel: true}\nworkers: [w1]",
+        "version: 1.33.4\npackages: {mirror: mirror.example}",
         "version: 1.33.4\n---\nversion: 1.34.3",
     ] {
         let problem = read(text).unwrap_err();
@@ -110,4 +120,23 @@ fn a_plan_that_would_exhaust_memory_is_refused() {
     assert!(read(format!("a0: &a0 x\n{aliases}")).unwrap_err().message.contains("aliases expanded"));
     assert!(read("- ".repeat(100_000)).unwrap_err().message.contains("nests deeper"));
     assert!(read(vec![b' '; MAX_BYTES + 1]).unwrap_err().message.contains("larger than"));
+}
+
+#[test]
+fn a_pool_adds_to_the_plans_settings_and_hooks() {
+    let plan = Plan::of(
+        "version: 1.33.4
+ssh: {user: ops, port: 2222}
+hooks: {beforeDrain: 'a ${NOT_EXPANDED}', afterNode: b, provision: c}
+workers:
+  - {pool: gpu, nodes: , reboot: yes, ssh: {port: 22}, hooks: {beforeDrain: A, afterNode: B, provision: C}}",
+    );
+    let commands =
+        |moment, pool| plan.hooks_at(moment, pool).iter().map(|hook| hook.command.as_str()).collect::<Vec<_>>();
+    assert_eq!(commands(Moment::BeforeDrain, Some("gpu")), ["a ${NOT_EXPANDED}", "A"]);
+    assert_eq!(commands(Moment::AfterNode, Some("gpu")), ["B", "b"]);
+    assert_eq!(commands(Moment::Provision, Some("gpu")), ["C"]);
+    assert_eq!(commands(Moment::AfterNode, None), ["b"]);
+    let gpu = plan.settings_of(Some("gpu"));
+    assert_eq!((gpu.reboot, gpu.ssh.port, gpu.ssh.user.is_some()), (true, Some(22), true));
 }

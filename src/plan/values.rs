@@ -6,6 +6,7 @@ use std::time::Duration;
 use serde::Deserialize;
 
 use crate::model::address::check_ssh_word;
+use crate::model::selector::Selector;
 use crate::model::version::Version;
 
 /// Lets serde read a type through its `FromStr`.
@@ -19,7 +20,7 @@ macro_rules! from_text {
     )*};
 }
 
-from_text!(Release, NodeName, Span, NodePath, SshUser);
+from_text!(Release, NodeName, Span, NodePath, SshUser, Word, Mirror, LabelQuery);
 
 /// A version that kupgrade can upgrade to.
 #[derive(Clone, Copy, Debug)]
@@ -101,5 +102,48 @@ impl FromStr for SshUser {
 
     fn from_str(text: &str) -> Result<Self, String> {
         check_ssh_word("user", text).map(|()| Self(text.to_owned()))
+    }
+}
+
+/// A pool's name, or a revision.
+#[derive(Clone, Debug)]
+pub struct Word(pub String);
+
+impl FromStr for Word {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        if text.trim().is_empty() || text.len() > 253 || text.contains(|c: char| c.is_control() || c == ',') {
+            return Err(format!("`{text}` is empty or too long, or holds a comma or a line break; write a short name"));
+        }
+        Ok(Self(text.to_owned()))
+    }
+}
+
+/// A base URL, with no slash at its end.
+#[derive(Clone, Debug)]
+pub struct Mirror(pub String);
+
+impl FromStr for Mirror {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let plain = |c: char| c.is_ascii_alphanumeric() || "-._~:/%+[]".contains(c);
+        match text.split_once("://") {
+            _ if text.contains('@') => Err("a login in the mirror's URL would show in the nodes' process lists; keep it in apt's auth.conf or root's .netrc".to_owned()),
+            Some(("http" | "https" | "file", rest)) if !rest.is_empty() && rest.chars().all(plain) => Ok(Self(text.trim_end_matches('/').to_owned())),
+            _ => Err(format!("`{text}` is not a base URL; write it like https://mirror.example/k8s")),
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct LabelQuery(pub Selector);
+
+impl FromStr for LabelQuery {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        text.parse().map(Self)
     }
 }

@@ -1,5 +1,6 @@
 //! Whether the cluster outlives the reset of a control plane.
 
+use crate::route::Target;
 use std::net::IpAddr;
 
 use super::Case;
@@ -10,23 +11,28 @@ use crate::model::node::Node;
 use crate::model::step::Way;
 
 pub fn check(case: &Case<'_>) -> Vec<Finding> {
-    let replaced = case
-        .upcoming()
-        .filter(|(target, node)| target.is_control_plane() && node.role() == target.role && target.way == Way::Replace);
-    let others_return = case.route.resumed().any(|visit| visit.target.is_control_plane());
-    let sole = case.inventory.state.control_planes().count() == 1 && !others_return;
-    let finding = |node: &Node| {
+    let replaced = case.upcoming().filter(|(target, node)| {
+        target.is_control_plane() && node.role() == target.role() && target.way() != Way::InPlace
+    });
+    let staying = case.inventory.state.control_planes().filter(|node| !case.is_excused(&node.name)).count();
+    let returns = |target: &&Target| {
+        target.is_control_plane()
+            && case.is_excused(&target.name)
+            && (!target.course.dead || target.way() == Way::Successor)
+    };
+    let sole = staying + case.route.due().filter(returns).count() == 1;
+    let finding = |target: &Target, node: &Node| {
         let name = &node.name;
-        if sole {
+        if sole && target.way() == Way::Replace {
             let message = format!("{name} is the only control plane, and a reset would erase the cluster");
             return Some(Finding::new(
                 Id::LastControlPlane,
                 name,
                 message,
-                "Leave `strategy` out, and it is upgraded in place.",
+                "Give it `strategy: in-place`, or a `replacement`.",
             ));
         }
-        let hint = "Put a balancer or a virtual IP in front of the API servers, and point `controlPlaneEndpoint` and every kubeconfig at it.";
+        let hint = "Put a balancer or a virtual IP in front of the API servers, and point `controlPlaneEndpoint` and every kubeconfig at it. Or use `strategy: in-place`.";
         Some(Finding::new(
             Id::NoStableEndpoint,
             name,
@@ -34,7 +40,7 @@ pub fn check(case: &Case<'_>) -> Vec<Finding> {
             hint,
         ))
     };
-    replaced.filter_map(|(_, node)| finding(node)).collect()
+    replaced.filter_map(|(target, node)| finding(target, node)).collect()
 }
 
 /// Something that would lose the API with this node.

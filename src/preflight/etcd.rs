@@ -2,13 +2,19 @@
 
 use super::{Case, versions};
 use crate::model::finding::{CLUSTER, Finding, Id};
+use crate::model::host::Facts;
+use crate::model::inventory::Inventory;
 use crate::model::quorum::{Member, Members};
 use crate::model::step::Way;
 use crate::model::version::Version;
+use crate::route::Target;
 
 /// What every member must run before the next minor. Earlier patches can bring removed members
 /// back, or turn voters into learners, and changing the membership provokes it.
 const FLOORS: &[Version] = &[Version::new(3, 5, 26), Version::new(3, 6, 11)];
+
+const SHIPPED: &[(Version, Version)] =
+    &[(Version::new(1, 34, 0), Version::new(3, 6, 4)), (Version::new(1, 37, 0), Version::new(3, 7, 0))];
 
 pub fn check(case: &Case<'_>) -> Vec<Finding> {
     let mut findings: Vec<Finding> = colocated(case).collect();
@@ -30,18 +36,24 @@ pub fn check(case: &Case<'_>) -> Vec<Finding> {
 }
 
 fn colocated<'a>(case: &'a Case<'_>) -> impl Iterator<Item = Finding> + 'a {
-    case.upcoming_machines().filter(|(target, machine)| target.way == Way::Replace && machine.facts.foreign_etcd).map(
-        |(target, _)| {
-            let message =
-                format!("kubeadm reset would erase /var/lib/etcd on {}, and that etcd is not kubeadm's", target.name);
+    let is_foreign = |target: &Target, facts: &Facts| match facts.has_etcd_manifest {
+        true => !target.is_control_plane() || !case.inventory.config.has_local_etcd(),
+        false => facts.has_etcd_data,
+    };
+    case.upcoming_machines()
+        .filter(move |(target, machine)| target.way() != Way::InPlace && is_foreign(target, &machine.facts))
+        .map(|(target, _)| {
+            let message = format!(
+                "kubeadm reset would erase the data of an etcd on {} that kubeadm does not manage",
+                target.name
+            );
             Finding::new(
                 Id::ColocatedEtcd,
                 &target.name,
                 message,
-                "Move that etcd's data elsewhere, or remove it if it is a leftover.",
+                "Upgrade that node with `strategy: in-place`, or remove the data if it is a leftover.",
             )
-        },
-    )
+        })
 }
 
 fn membership(case: &Case<'_>, member: &Member) -> Option<Finding> {
@@ -50,7 +62,12 @@ fn membership(case: &Case<'_>, member: &Member) -> Option<Finding> {
         let listens = remembered.or_else(|| case.inventory.machine(name)?.facts.control_plane.as_ref());
         listens.is_some_and(|listens| member.peer_hosts().any(|host| host == listens.etcd_host()))
     };
-    if case.progress.unsettled().any(|(name, _)| listens_at(name)) {
+    let mut in_hand = case
+        .progress
+        .unsettled()
+        .flat_map(|(name, turn)| [Some(name), turn.successor.as_ref().map(|successor| &successor.spare.name)])
+        .flatten();
+    if in_hand.any(|name| listens_at(name)) {
         return None;
     }
     let mut nodes = case.inventory.state.control_planes();
@@ -60,6 +77,7 @@ fn membership(case: &Case<'_>, member: &Member) -> Option<Finding> {
     let label = member.label();
     let removal = format!("`etcdctl member remove {:x}`", member.id);
     match (node, member.weakness()) {
+        (Some(node), _) if case.is_excused(&node.name) => None,
         (None, _) => Some(Finding::new(
             Id::EtcdQuorum,
             &label,
@@ -70,25 +88,36 @@ fn membership(case: &Case<'_>, member: &Member) -> Option<Finding> {
             Id::EtcdQuorum,
             &node.name,
             weakness,
-            "Mend it first: with another member out, etcd could lose its quorum.",
+            "Mend it first, or pass --dead if its machine is off for good: with another member out, etcd could lose its quorum.",
         )),
         (Some(_), None) => None,
     }
 }
 
 fn two_voters(case: &Case<'_>, members: &Members) -> Option<Finding> {
-    let one_is_out = case.route.resumed().any(|visit| visit.target.is_control_plane());
+    let one_is_out = case.route.visits().any(|visit| visit.resumed && visit.target.is_control_plane());
     let message = "etcd has two voters, so the loss of either stops the cluster";
     (members.voters().count() == 2 && !one_is_out)
         .then(|| Finding::new(Id::TwoVoters, CLUSTER, message, "Add a third control plane."))
 }
 
+/// The etcd that comes with a release: by the cluster's own choice, the target kubeadm's word or,
+/// where no machine could be asked, the first that the minor shipped with.
+pub fn brought_by(inventory: &Inventory, kubernetes: Version) -> Option<Version> {
+    let shipped = SHIPPED.iter().rfind(|(since, _)| kubernetes >= *since).map(|(_, etcd)| *etcd);
+    inventory
+        .config
+        .pinned_etcd()
+        .or_else(|| inventory.hosts.values().flatten().find_map(|machine| machine.supply.etcd))
+        .or(shipped)
+}
+
 fn too_old(case: &Case<'_>, members: &Members) -> Option<Finding> {
-    if versions::jump(case.inventory.starting_version(), case.plan.version).is_some() {
+    let start = case.inventory.starting_version();
+    if start == case.plan.version || versions::jump(start, case.plan.version).is_some() {
         return None;
     }
-    let staged = || case.upcoming_machines().find_map(|(_, machine)| machine.supply.etcd);
-    let to = case.inventory.config.pinned_etcd().or_else(staged)?;
+    let to = brought_by(case.inventory, case.plan.version)?;
     let from = members.0.iter().filter_map(|member| member.version).min()?;
     let floor = FLOORS.iter().copied().find(|floor| floor.minors_above(from) == 0).unwrap_or(from);
     let needs = match to.minors_above(from) {

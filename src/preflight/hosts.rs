@@ -1,22 +1,68 @@
 //! Whether each machine can be reached, is the right one, and can get the target release.
 
 use super::{Case, versions};
-use crate::model::finding::{Finding, Id};
+use crate::model::finding::{CLUSTER, Finding, Id};
 use crate::model::host::NoAccess;
-use crate::route::Target;
+use crate::model::step::{Step, Way};
+use crate::route::{Leg, Target};
 
 pub(super) fn check(case: &Case<'_>) -> Vec<Finding> {
     let known = |target: &&Target| {
         case.inventory.state.nodes.contains_key(&target.name) || case.progress.is_unsettled(&target.name)
     };
-    let needed = case.route.targets.iter().filter(|target| target.planned).filter(known);
-    let mut findings: Vec<Finding> = needed.filter_map(|target| access(case, target)).collect();
+    let needed = case.route.targets.iter().filter(|target| target.is_included()).filter(known);
+    let spares = case.route.staged().filter(|target| target.is_successor());
+    let mut findings: Vec<Finding> = needed.chain(spares).filter_map(|target| access(case, target)).collect();
     if versions::jump(case.inventory.starting_version(), case.plan.version).is_none() {
-        for (target, machine) in case.upcoming_machines() {
-            findings.extend(machine.supply.missing.iter().map(|reason| unavailable(&target.name, reason)));
+        for (name, machine) in case.inventory.hosts.iter().filter_map(|(name, host)| Some((name, host.as_ref().ok()?)))
+        {
+            findings.extend(machine.supply.missing.iter().map(|reason| unavailable(name, reason)));
         }
+        findings.extend(kubeadm_in_time(case));
     }
+    findings.extend(external_ca(case));
     findings
+}
+
+/// Preinstalled packages that `maintain` brings come too late for the kubeadm commands before it.
+fn kubeadm_in_time(case: &Case<'_>) -> Vec<Finding> {
+    let advances = case.route.legs.iter().any(|leg| matches!(leg, Leg::Cluster(Step::Advance)));
+    let has_lender = case.route.due().any(|target| target.is_control_plane() && target.way() == Way::Successor);
+    let first = case
+        .route
+        .due()
+        .find(|target| target.is_control_plane() && !target.course.dead)
+        .filter(|_| advances && !has_lender);
+    let needs_it =
+        |target: &Target| target.way() == Way::InPlace || first.is_some_and(|first| first.name == target.name);
+    let late = case.upcoming_machines().filter(|(target, machine)| {
+        case.plan.is_preinstalled()
+            && needs_it(target)
+            && machine.facts.kubeadm != Some(case.plan.version)
+            && machine.supply.missing.is_empty()
+    });
+    let finding = |name: &str| {
+        let message =
+            format!("{name} needs kubeadm {} before its turn, and packages are preinstalled", case.plan.version);
+        Finding::new(
+            Id::PackageUnavailable,
+            name,
+            message,
+            "Install that kubeadm there first, or give a control plane a successor to borrow it from.",
+        )
+    };
+    late.map(|(target, _)| finding(&target.name)).collect()
+}
+
+fn external_ca(case: &Case<'_>) -> Option<Finding> {
+    let (keyless, _) =
+        case.inventory.hosts.iter().find(|(_, host)| host.as_ref().is_ok_and(|machine| machine.facts.external_ca))?;
+    let message =
+        format!("{keyless} has no key for the cluster's CA, so nothing may sign a joining kubelet's certificate");
+    let hint = "Use `strategy: in-place`, unless a signer outside the cluster answers certificate requests.";
+    case.upcoming()
+        .any(|(target, _)| target.way() != Way::InPlace)
+        .then(|| Finding::new(Id::NodePrerequisite, CLUSTER, message, hint))
 }
 
 pub fn unavailable(node: &str, reason: &str) -> Finding {
@@ -33,7 +79,7 @@ fn access(case: &Case<'_>, target: &Target) -> Option<Finding> {
             let hint = "Check that `ssh` reaches it, or give the node a `host` in the plan.";
             Finding::new(Id::HostUnreachable, name, format!("cannot log in to {name} at {address}: {reason}"), hint)
         }
-        Err(NoAccess::Untrusted(reason)) => {
+        Err(NoAccess::Stranger(reason) | NoAccess::Denied(reason)) => {
             let hint = "`ssh` must reach it with no prompt: check your key, and its entry in known_hosts. `ssh.hostKeys: accept-new` trusts a host on first sight.";
             Finding::new(Id::HostUnreachable, name, format!("cannot log in to {name} at {address}: {reason}"), hint)
         }
@@ -41,8 +87,19 @@ fn access(case: &Case<'_>, target: &Target) -> Option<Finding> {
             Id::Permission,
             name,
             format!("cannot become root on {name}: {reason}"),
-            "Log in as root, or as a user who may run sudo with no password.",
+            "Log in as root, or as a user who may run sudo. Give its password with -K, or in KUPGRADE_SUDO_PASSWORD.",
         ),
+        Ok(machine) if target.is_successor() => {
+            let taken =
+                case.inventory.state.nodes.contains_key(name).then(|| "the cluster has a Node of that name".to_owned());
+            let message = format!("the host {address} cannot become {name}: {}", machine.facts.prior_use().or(taken)?);
+            Finding::new(
+                Id::HostMismatch,
+                name,
+                message,
+                format!("Give {} a `replacement` that is in no cluster, under a new name.", target.turn),
+            )
+        }
         Ok(machine) => {
             let mismatch = machine.facts.mismatch(name, &case.inventory.config, case.progress.memory(name))?;
             Finding::new(

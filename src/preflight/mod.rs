@@ -3,6 +3,7 @@
 mod drift;
 mod endpoint;
 mod etcd;
+pub mod forecast;
 pub mod hosts;
 pub mod nodes;
 mod pods;
@@ -40,7 +41,7 @@ impl Case<'_> {
 
     /// The nodes whose turn is still to come. The run's own traces on the others are no finding.
     fn upcoming(&self) -> impl Iterator<Item = (&Target, &Node)> {
-        let settled = self.route.due().filter(|target| !self.progress.is_unsettled(&target.name));
+        let settled = self.route.due().filter(|target| !self.is_excused(&target.name));
         settled.filter_map(|target| Some((target, self.inventory.state.nodes.get(&target.name)?)))
     }
 
@@ -49,6 +50,11 @@ impl Case<'_> {
         let machines = self.upcoming().filter_map(|(target, _)| Some((target, self.inventory.machine(&target.name)?)));
         machines
             .filter(|(target, machine)| machine.facts.mismatch(&target.name, &self.inventory.config, None).is_none())
+    }
+
+    /// A node that is dead, or that the run has in hand, raises no finding.
+    fn is_excused(&self, node: &str) -> bool {
+        self.progress.is_unsettled(node) || self.plan.selection.dead.iter().any(|dead| dead == node)
     }
 
     fn moves_a_control_plane(&self) -> bool {

@@ -1,5 +1,9 @@
 //! Whether the plan's nodes are the cluster's nodes, and kupgrade may act on them.
 
+use crate::model::problem::Problem;
+use crate::model::progress::Progress;
+use crate::plan::Plan;
+use crate::route::{Route, Standing};
 use std::collections::BTreeSet;
 
 use super::Case;
@@ -10,14 +14,18 @@ use crate::model::words;
 pub(super) fn check(case: &Case<'_>) -> Vec<Finding> {
     let nodes = &case.inventory.state.nodes;
     let mut findings = Vec::new();
-    for target in case.route.targets.iter().filter(|target| target.planned && !case.progress.is_unsettled(&target.name))
+    for target in case
+        .route
+        .targets
+        .iter()
+        .filter(|target| target.standing != Standing::Omitted && !case.is_excused(&target.name))
     {
         let name = &target.name;
         match nodes.get(name) {
             None => {
                 let hint = match words::closest(name, nodes.keys().map(String::as_str)) {
                     Some(near) => format!("Did you mean {near}? `kubectl get nodes` lists the names."),
-                    None => "Check the kubeconfig's context; `kubectl get nodes` lists the names.".to_owned(),
+                    None => "Check the kubeconfig's context, and whether a successor has taken its place; `kubectl get nodes` lists the names.".to_owned(),
                 };
                 findings.push(Finding::new(
                     Id::UnknownNode,
@@ -26,17 +34,24 @@ pub(super) fn check(case: &Case<'_>) -> Vec<Finding> {
                     hint,
                 ));
             }
-            Some(node) if node.role() != target.role => {
+            Some(node) if node.role() != target.role() => {
                 let key = if node.role() == Role::ControlPlane { "controlPlane" } else { "workers" };
-                let message = format!("{name} is a {}, and the plan lists it as a {}", node.role(), target.role);
+                let message = format!("{name} is a {}, and the plan lists it as a {}", node.role(), target.role());
                 findings.push(Finding::new(Id::WrongRole, name, message, format!("Move it to `{key}`.")));
             }
             Some(_) => {}
         }
     }
-    let planned: BTreeSet<&String> =
-        case.route.targets.iter().filter(|target| target.planned).map(|target| &target.name).collect();
-    for node in nodes.values().filter(|node| !planned.contains(&node.name) && node.kubelet != Some(case.plan.version)) {
+    let planned: BTreeSet<&String> = case
+        .route
+        .targets
+        .iter()
+        .filter(|target| target.standing != Standing::Omitted)
+        .map(|target| &target.name)
+        .collect();
+    for node in nodes.values().filter(|node| {
+        !planned.contains(&node.name) && !case.is_excused(&node.name) && node.kubelet != Some(case.plan.version)
+    }) {
         let stays = node.kubelet.map(|version| format!(", and stays at {version}")).unwrap_or_default();
         findings.push(Finding::new(
             Id::NodeOmitted,
@@ -48,13 +63,13 @@ pub(super) fn check(case: &Case<'_>) -> Vec<Finding> {
     if case.route.legs.is_empty() {
         return findings;
     }
-    for node in nodes.values().filter(|node| !node.ready && !case.progress.is_unsettled(&node.name)) {
+    for node in nodes.values().filter(|node| !node.ready && !case.is_excused(&node.name)) {
         let message = format!("{} is not Ready: {}", node.name, node.not_ready_reason);
         findings.push(Finding::new(
             Id::NodeNotReady,
             &node.name,
             message,
-            "Mend it first: the cluster has that much less room, and pods on it may never finish terminating.",
+            "Mend it first, or pass --dead if it is off for good: pods on it may never finish terminating.",
         ));
     }
     findings.extend(permission(&case.inventory.denied));
@@ -65,4 +80,25 @@ pub fn permission(denied: &[String]) -> Option<Finding> {
     let message = format!("the kubeconfig's user may not {}", denied.join(", "));
     (!denied.is_empty())
         .then(|| Finding::new(Id::Permission, CLUSTER, message, "Grant these, or use an administrator's kubeconfig."))
+}
+
+/// A name on the command line that matches nothing would silently mean something else.
+pub fn check_selection(plan: &Plan, route: &Route, progress: &Progress) -> Result<(), Problem> {
+    let targets = route.targets.iter().filter(|target| target.standing != Standing::Omitted).map(|target| &target.name);
+    let nodes: BTreeSet<&String> =
+        targets.chain(plan.named().map(|node| &node.name)).chain(progress.lineage.departed.keys()).collect();
+    let selection = &plan.selection;
+    for (flag, names, takes_pools) in
+        [("--limit", &selection.limit, true), ("--skip", &selection.skip, true), ("--dead", &selection.dead, false)]
+    {
+        if let Some(name) =
+            names.iter().find(|name| !nodes.contains(name) && !(takes_pools && plan.pools.contains_key(*name)))
+        {
+            let near = words::closest(name, nodes.iter().copied().chain(plan.pools.keys()).map(String::as_str));
+            let what = if takes_pools { "no node or pool of the plan" } else { "no node" };
+            return Err(Problem::new(format!("{flag} names {name}, which is {what}"))
+                .hint(near.map_or("Correct it.".to_owned(), |near| format!("Did you mean {near}?"))));
+        }
+    }
+    Ok(())
 }

@@ -3,8 +3,10 @@
 
 use super::Case;
 use crate::model::finding::{CLUSTER, Finding, Id};
+use crate::model::step::Way;
 use crate::model::version::Version;
 use crate::model::words;
+use crate::route::{self, Standing, Target};
 
 /// How many minors a kubelet may lag behind the newest API server.
 const KUBELET_LAG: i128 = 3;
@@ -66,15 +68,20 @@ fn lagging_kubelets<'a>(case: &'a Case<'_>) -> impl Iterator<Item = Finding> + '
 
 fn servers_left_behind<'a>(case: &'a Case<'_>) -> impl Iterator<Item = Finding> + 'a {
     let to = case.plan.version;
-    let omitted = |name: &str| case.route.targets.iter().any(|target| target.name == name && !target.planned);
-    case.inventory.state.api_servers().filter(move |(name, version)| *version < to && omitted(name)).filter_map(
-        move |(name, version)| {
-            let passing = case.route.due().filter(|target| !target.is_control_plane() || to.minors_above(version) > 0);
-            let passing: Vec<&str> = passing.map(|target| target.name.as_str()).collect();
-            let message =
-                format!("{} would run {to} while {name}'s API server stays at {version}", words::some(&passing));
-            (!passing.is_empty())
-                .then(|| Finding::new(Id::VersionSkew, name, message, format!("Add {name} to `controlPlane`.")))
-        },
-    )
+    route::left_behind(&case.route.targets, case.inventory, to).filter_map(move |(behind, version)| {
+        // A control plane that joins anew talks to its own API server, so it may go ahead as a canary.
+        let is_canary = |target: &Target| target.way() != Way::InPlace && behind.standing == Standing::HeldBack;
+        let passes = |target: &&Target| {
+            !target.course.dead && (!target.is_control_plane() || (to.minors_above(version) > 0 && !is_canary(target)))
+        };
+        let (name, passing): (_, Vec<&String>) =
+            (&behind.name, case.route.due().filter(passes).map(|target| &target.name).collect());
+        let message = format!("{} would run {to} while {name}'s API server stays at {version}", words::some(&passing));
+        let hint = if behind.standing == Standing::HeldBack {
+            format!("Let --limit and --skip take {name} too.")
+        } else {
+            format!("Add {name} to `controlPlane`.")
+        };
+        (!passing.is_empty()).then(|| Finding::new(Id::VersionSkew, name, message, hint))
+    })
 }

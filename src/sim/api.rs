@@ -113,6 +113,10 @@ impl Cluster for Sim {
         self.act(|universe| universe.api().map(|universe| universe.remove_pod(pod))).await
     }
 
+    async fn restart_pod(&self, pod: &Pod) -> Answer {
+        self.act(|universe| universe.api().map(|universe| universe.terminate(pod))).await
+    }
+
     async fn free_leadership(&self, _: &str, _: &Leadership) -> Answer {
         self.act(|universe| universe.api().map(drop)).await
     }

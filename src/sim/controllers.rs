@@ -26,6 +26,7 @@ impl Universe {
         }
         if let Some(node) = self.state().nodes.get_mut(&name) {
             (node.ready, node.kubelet, node.internal_ips) = (true, Some(machine.installed), vec![machine.ip]);
+            node.boot_id = machine.boots.to_string();
         }
         if let Some(version) = machine.control_plane {
             self.mirror(&name, version);
@@ -34,6 +35,21 @@ impl Universe {
             self.place_daemon(&id, &name);
         }
         self.schedule_pending();
+    }
+
+    /// The API says that all is well until the kubelet is back to say otherwise.
+    pub fn reboot(&mut self, host: &str) {
+        self.edit(host, |machine| machine.powered = false);
+        let host = host.to_owned();
+        self.after(3000, move |universe| {
+            universe.edit(&host, |machine| (machine.powered, machine.boots) = (true, machine.boots + 1));
+            universe.after(500, move |universe| {
+                universe.kubelet_reports(&host);
+                for object in universe.state.pods.on(&host).map(Pod::object).collect::<Vec<_>>() {
+                    universe.edit_pod(&object, |pod| pod.container_id.push('+'));
+                }
+            });
+        });
     }
 
     pub fn mirror(&mut self, node: &str, version: Version) {
@@ -60,7 +76,10 @@ impl Universe {
     }
 
     fn place_daemon(&mut self, id: &WorkloadId, node: &str) {
-        if self.state.pods.on(node).all(|pod| pod.workload.as_ref() != Some(id))
+        let admits =
+            |live: &Node| self.state.workloads.get(id).is_some_and(|set| set.placement.admits(node, &live.identity));
+        if self.state.nodes.get(node).is_some_and(admits)
+            && self.state.pods.on(node).all(|pod| pod.workload.as_ref() != Some(id))
             && let Some(pod) = self.replica(id)
         {
             self.bind(pod, node.to_owned());

@@ -1,9 +1,10 @@
 //! What each job does to a simulated machine, as kubeadm would: no more carefully than it does.
 
+use crate::model::memory::HOLDING_TAINT;
 use serde_json::json;
 
 use super::universe::{Machine, Universe};
-use crate::model::node::Role;
+use crate::model::node::{CONTROL_PLANE_LABEL, Node, Role, Taint};
 use crate::model::pod::WorkloadId;
 use crate::model::quorum::Member;
 use crate::model::version::Version;
@@ -20,8 +21,7 @@ impl Universe {
             Some(JobState::Succeeded) if name.runs_once() => return Ok(0),
             _ => {}
         }
-        let begun =
-            self.begin(&host, &machine, job).and(if fails { Err("it was made to fail") } else { Ok(()) });
+        let begun = self.begin(&host, &machine, job).and(if fails { Err("it was made to fail") } else { Ok(()) });
         self.machine(login)?.jobs.insert(name, JobState::Running);
         let length = match name {
             JobName::Stage => 1200 + self.serial() % 7 * 200,
@@ -47,7 +47,7 @@ impl Universe {
         Ok(length)
     }
 
-    fn edit(&mut self, host: &str, change: impl FnOnce(&mut Machine)) {
+    pub fn edit(&mut self, host: &str, change: impl FnOnce(&mut Machine)) {
         self.machines.get_mut(host).map(change);
     }
 
@@ -81,6 +81,12 @@ impl Universe {
             return Err("a Ready Node has this name");
         }
         self.edit(host, |machine| machine.member_of = Some(join.node.to_owned()));
+        if join.kubelet_flags.iter().any(|flag| flag.value.starts_with(HOLDING_TAINT)) {
+            let mut node = Node { name: join.node.to_owned(), ..Node::default() };
+            node.identity.add_taint(Taint::new(HOLDING_TAINT, "NoSchedule"));
+            node.identity.labels.extend(join.control_plane.map(|_| (CONTROL_PLANE_LABEL.to_owned(), String::new())));
+            self.create_node(node);
+        }
         if join.control_plane.is_some() {
             if !machine.kept {
                 return Err("the shared certificates are missing");
@@ -105,6 +111,7 @@ impl Universe {
         match name {
             JobName::Stage => self.edit(host, |machine| machine.staged = true),
             JobName::Snapshot => {}
+            JobName::Restart => self.kubelet_reports(host),
             JobName::Advance => self.config.kubeadm["kubernetesVersion"] = json!(format!("v{to}")),
             JobName::Upgrade => {
                 self.edit(host, |machine| machine.control_plane = configured);

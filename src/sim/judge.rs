@@ -1,15 +1,19 @@
 //! The promises that a run must keep, checked after every action and at the end.
 
 use super::universe::{Machine, Universe};
+use crate::model::memory::{HOLDING_TAINT, REVISION_ANNOTATION};
 use crate::model::node::{Identity, Role};
 use crate::model::pod::{Phase, Pod, WorkloadId};
 use crate::model::version::Version;
 use crate::world::JobName;
+use std::collections::BTreeMap;
 
 impl Universe {
     pub fn check(&mut self) {
         let mut broken = Vec::new();
-        if self.api().is_err() {
+        let reboots_alone = self.members.0.len() == 1
+            && self.machines.values().any(|machine| !machine.powered && machine.control_plane.is_some());
+        if self.api().is_err() && !reboots_alone {
             broken.push(if self.has_quorum() { "the API was down" } else { "etcd lost its quorum" }.to_owned());
         }
         for (id, app) in self.apps.iter().filter(|(_, app)| app.replicas > 1) {
@@ -22,21 +26,49 @@ impl Universe {
             }
         }
         let is_out = |name: &&String| {
-            self.state.nodes.get(*name).is_none_or(|node| node.identity.cordoned && !self.identities[*name].cordoned)
+            let serves = |name: &String, was: &Identity| {
+                self.state.nodes.get(name).is_some_and(|node| was.cordoned || (node.ready && !node.identity.cordoned))
+            };
+            let is_dead =
+                self.machines.get(*name).is_none_or(|machine| !machine.powered) && self.successors.contains_key(*name);
+            !is_dead && !self.line_of(name).any(|heir| serves(heir, &self.identities[*name]))
         };
-        if self.identities.keys().filter(is_out).count() > 1 {
-            broken.push("two nodes were out at once".to_owned());
+        let out: Vec<&String> = self.identities.keys().filter(is_out).collect();
+        if out.len() > 1 || out.iter().any(|name| self.successors.contains_key(*name)) {
+            broken.push(format!("too little was in service, with {out:?} out"));
         }
-        let oldest = self.machines.values().filter_map(|machine| machine.control_plane).min();
+        let oldest = self
+            .machines
+            .values()
+            .filter(|machine| self.members.at(&machine.ip).is_some())
+            .filter_map(|machine| machine.control_plane)
+            .min();
         if self.state.nodes.values().any(|node| node.role() == Role::Worker && node.kubelet > oldest) {
             broken.push("a worker was newer than an API server".to_owned());
         }
         self.broken_promises.extend(broken);
     }
 
+    /// A node, its successor, and that one's.
+    fn line_of<'a>(&'a self, name: &'a String) -> impl Iterator<Item = &'a String> {
+        std::iter::successors(Some(name), |name| self.successors.get(*name))
+    }
+
+    /// Each Node that there should be at the end, and what it should be.
+    fn expected(&self) -> BTreeMap<&String, &Identity> {
+        self.identities
+            .iter()
+            .filter_map(|(name, identity)| Some((self.line_of(name).last()?, identity)))
+            .filter(|(name, _)| !name.is_empty())
+            .collect()
+    }
+
     pub fn check_reset(&mut self, host: &str, machine: &Machine, job: JobName) {
         let drained = machine.member_of.as_ref().is_none_or(|name| {
-            self.state.nodes.get(name).is_none_or(|node| node.identity.cordoned)
+            self.state
+                .nodes
+                .get(name)
+                .is_none_or(|node| node.identity.cordoned || node.identity.has_taint(HOLDING_TAINT))
                 && !self.state.pods.on(name).any(Pod::is_drained)
         });
         let checks = [
@@ -50,23 +82,27 @@ impl Universe {
     }
 
     pub fn check_binding(&mut self, pod: &Pod, node: &str) {
-        let labels = |identity: &Identity| identity.labels.get("example.com/rack").cloned();
-        if self.state.nodes.get(node).map(|node| labels(&node.identity)) != self.identities.get(node).map(labels) {
+        let is_bare =
+            self.state.nodes.get(node).is_some_and(|node| !node.identity.labels.contains_key("example.com/rack"));
+        if is_bare && pod.daemon_set().is_none() {
             self.broken_promises.insert(format!("{} saw {node} without its labels", pod.name));
         }
     }
 
     pub fn verdict(&self, version: Version) -> Vec<String> {
         let mut faults: Vec<String> = self.broken_promises.iter().cloned().collect();
+        let expected = self.expected();
         let mut expect = |holds: bool, fault: String| faults.extend((!holds).then_some(fault));
         expect(
-            self.state.nodes.keys().eq(self.identities.keys()),
+            self.state.nodes.keys().eq(expected.keys().copied()),
             format!("the Nodes are {:?}", self.state.nodes.keys()),
         );
         for node in self.state.nodes.values() {
             expect(node.ready && self.state.runs(node, version), format!("{} is not Ready at {version}", node.name));
+            let mut identity = node.identity.clone();
+            identity.annotations.remove(REVISION_ANNOTATION);
             expect(
-                self.identities.get(&node.name) == Some(&node.identity),
+                expected.get(&node.name) == Some(&&identity),
                 format!("{} is not as it was: {:?}", node.name, node.identity),
             );
         }

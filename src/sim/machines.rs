@@ -1,6 +1,7 @@
 //! The simulated machines, and the etcd on them.
 
-use std::path::{Path, PathBuf};
+use crate::model::memory::MachineId;
+use std::path::Path;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -15,18 +16,20 @@ use crate::model::progress::Hop;
 use crate::model::quorum::Members;
 use crate::model::version::Version;
 use crate::route::Login;
-use crate::world::{Answer, Backup, Etcd, EtcdView, Fault, Job, JobName, JobState, MachineView, Machines};
+use crate::world::{Answer, Etcd, EtcdView, Fault, Job, JobName, JobState, MachineView, Machines, Parcel};
 
 #[async_trait(?Send)]
 impl MachineView for Sim {
     async fn facts(&self, login: &Login, config: &ClusterConfig) -> Result<Facts, NoAccess> {
-        let machine = self
-            .look(|universe| universe.machine(login).cloned())
-            .await
-            .map_err(|fault| NoAccess::Unreachable(fault.to_string()))?;
+        let machine = self.look(|universe| universe.machine(login).cloned()).await?;
         Ok(Facts {
-            hostname: login.address.host.clone(),
-            machine_id: machine.ip.clone(),
+            machine: MachineId {
+                hostname: login.address.host.clone(),
+                id: format!("{}-{}", machine.ip, machine.host_key),
+                boot_id: machine.boots.to_string(),
+            },
+            default_ip: machine.ip.clone(),
+            kubeadm: Some(machine.installed),
             ca_fingerprints: config.ca_fingerprints.clone(),
             control_plane: machine.control_plane.filter(|_| !machine.stopped).map(|_| machine.listens()),
             node_name: machine.member_of,
@@ -35,11 +38,11 @@ impl MachineView for Sim {
     }
 
     async fn generated(&self, login: &Login, _: &str, _: &Facts, _: &ClusterConfig) -> Answer<Generated> {
-        self.look(|universe| universe.machine(login).map(|_| Generated::default())).await
+        self.look(|universe| universe.on(login, |_| Generated::default())).await
     }
 
     async fn supply(&self, login: &Login, _: Role, _: Version, _: &Facts, _: &ClusterConfig) -> Answer<Supply> {
-        self.look(|universe| universe.machine(login).map(|_| Supply::default())).await
+        self.look(|universe| universe.on(login, |_| Supply::default())).await
     }
 
     async fn api_server(&self, login: &Login) -> Answer<Version> {
@@ -52,6 +55,19 @@ impl MachineView for Sim {
         })
         .await
     }
+
+    async fn probe(&self, login: &Login, _: &str) -> Answer {
+        self.look(|universe| universe.api()?.on(login, |_| ())).await
+    }
+
+    async fn host_key(&self, login: &Login) -> Answer<String> {
+        let key = self
+            .look(|universe| universe.machines.get(&login.address.host).map(|machine| machine.host_key.to_string()))
+            .await;
+        key.ok_or_else(|| Fault::Unknown("no route to host".to_owned()))
+    }
+
+    async fn hang_up(&self, _: &Login) {}
 
     async fn read_log(&self, login: &Login, _: &Pod) -> Answer {
         self.api_server(login).await.map(drop)
@@ -79,44 +95,57 @@ impl Machines for Sim {
     }
 
     async fn keep_files(&self, login: &Login, _: &Hop, _: Role, _: &ClusterConfig) -> Answer {
-        self.act(|universe| universe.machine(login).map(|machine| machine.kept = true)).await
+        self.act(|universe| universe.on(login, |machine| machine.kept = true)).await
     }
 
-    async fn download(&self, login: &Login, _: &Hop, _: Backup<'_>, directory: &Path) -> Answer<PathBuf> {
-        self.act(|universe| universe.machine(login).map(|_| directory.to_owned())).await
+    async fn download(&self, login: &Login, _: &Hop, _: Parcel<'_>, _: &Path) -> Answer {
+        self.act(|universe| universe.on(login, |_| ())).await
+    }
+
+    async fn upload(&self, login: &Login, _: &Hop, parcel: Parcel<'_>, _: &Path) -> Answer {
+        self.act(|universe| {
+            universe.on(login, |machine| {
+                *if matches!(parcel, Parcel::Kubeadm) { &mut machine.staged } else { &mut machine.kept } = true
+            })
+        })
+        .await
+    }
+
+    async fn restore_volumes(&self, login: &Login) -> Answer {
+        self.act(|universe| universe.on(login, |_| ())).await
     }
 
     async fn release_volumes(&self, login: &Login) -> Answer {
-        self.act(|universe| universe.machine(login).map(drop)).await
+        self.act(|universe| universe.on(login, |_| ())).await
     }
 
     async fn stop_control_plane(&self, login: &Login, _: &Hop) -> Answer {
-        self.act(|universe| universe.machine(login).map(|machine| machine.stopped = true)).await?;
+        self.act(|universe| universe.on(login, |machine| machine.stopped = true)).await?;
         sleep(Duration::from_millis(600)).await;
         Ok(())
     }
 
     async fn start_control_plane(&self, login: &Login, _: &Hop) -> Answer {
-        self.act(|universe| universe.machine(login).map(|machine| machine.stopped = false)).await
+        self.act(|universe| universe.on(login, |machine| machine.stopped = false)).await
     }
 
-    async fn restart_kubelet(&self, login: &Login) -> Answer {
+    async fn reboot(&self, login: &Login, boot_id: &str) -> Answer {
         self.act(|universe| {
-            universe.machine(login)?;
-            let host = login.address.host.clone();
-            universe.after(500, move |universe| universe.kubelet_reports(&host));
+            if universe.machine(login)?.boots.to_string() == boot_id {
+                universe.reboot(&login.address.host);
+            }
             Ok(())
         })
         .await
     }
 
     async fn kubelet_log(&self, login: &Login) -> Answer<Vec<String>> {
-        self.look(|universe| universe.machine(login).map(|_| Vec::new())).await
+        self.look(|universe| universe.on(login, |_| Vec::new())).await
     }
 
     async fn clean_up(&self, login: &Login, _: &Hop) -> Answer {
         self.act(|universe| {
-            universe.machine(login).map(|machine| (machine.staged, machine.kept, machine.jobs) = Default::default())
+            universe.on(login, |machine| (machine.staged, machine.kept, machine.jobs) = Default::default())
         })
         .await
     }

@@ -5,6 +5,7 @@
 
 mod api;
 mod controllers;
+mod hooks;
 mod jobs;
 mod judge;
 mod machines;
@@ -64,7 +65,7 @@ impl Sim {
     }
 
     pub fn world<'a>(&'a self, events: &'a dyn Events) -> World<'a> {
-        World { cluster: self, machines: self, etcd: self, journal: self, events }
+        World { cluster: self, machines: self, etcd: self, hooks: self, journal: self, events }
     }
 
     /// Every promise that was broken on the way, and all that falls short of an upgrade to `version`.

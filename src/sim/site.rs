@@ -1,5 +1,6 @@
 //! The cluster that a simulation starts from.
 
+use crate::model::placement::{Placement, Toleration};
 use std::collections::BTreeMap;
 
 use serde_json::json;
@@ -77,6 +78,7 @@ impl Site {
                 replicas: app.replicas,
                 image: format!("{}:v{}", app.name, self.version),
                 rolls: true,
+                placement: Placement { tolerations: vec![Toleration::default()], ..Placement::default() },
             };
             universe.state().workloads.insert(app.id(), workload);
             let budget = app.budget.map(|_| Budget {
@@ -138,6 +140,8 @@ impl Universe {
             staged: false,
             kept: false,
             resets: 0,
+            boots: 0,
+            host_key: 0,
             jobs: BTreeMap::new(),
         };
         self.machines.insert(host.to_owned(), machine.clone());

@@ -9,7 +9,7 @@ use tokio::time::Instant;
 use super::site::App;
 use crate::model::cluster::ClusterState;
 use crate::model::config::ClusterConfig;
-use crate::model::host::ControlPlane;
+use crate::model::host::{ControlPlane, NoAccess};
 use crate::model::node::{Identity, Role};
 use crate::model::pod::WorkloadId;
 use crate::model::quorum::Members;
@@ -33,6 +33,8 @@ pub struct Machine {
     pub staged: bool,
     pub kept: bool,
     pub resets: usize,
+    pub boots: usize,
+    pub host_key: usize,
     pub jobs: BTreeMap<JobName, JobState>,
 }
 
@@ -56,6 +58,10 @@ pub struct Universe {
     pub tokens: BTreeMap<String, String>,
     /// What the Nodes were before the run.
     pub identities: BTreeMap<String, Identity>,
+    /// Each hook that has run: `moment:node`.
+    pub hook_calls: Vec<String>,
+    /// The old node, and the new one that is meant to take its place.
+    pub successors: BTreeMap<String, String>,
     pub broken_promises: BTreeSet<String>,
     pub clock: Instant,
     serial: u64,
@@ -72,6 +78,8 @@ impl Universe {
             apps: BTreeMap::new(),
             tokens: BTreeMap::new(),
             identities: BTreeMap::new(),
+            hook_calls: Vec::new(),
+            successors: BTreeMap::new(),
             broken_promises: BTreeSet::new(),
             clock: Instant::now(),
             serial: 0,
@@ -111,9 +119,16 @@ impl Universe {
         }
     }
 
-    pub fn machine(&mut self, login: &Login) -> Answer<&mut Machine> {
+    /// Does something simple on a machine.
+    pub fn on<T>(&mut self, login: &Login, act: impl FnOnce(&mut Machine) -> T) -> Answer<T> {
+        Ok(act(self.machine(login)?))
+    }
+
+    pub fn machine(&mut self, login: &Login) -> Result<&mut Machine, NoAccess> {
         let machine = self.machines.get_mut(&login.address.host).filter(|machine| machine.powered);
-        machine.ok_or_else(|| Fault::Unknown(format!("no route to host {}", login.address)))
+        let machine = machine.ok_or_else(|| NoAccess::Unreachable(format!("no route to host {}", login.address)))?;
+        let trusted = machine.host_key == 0 || login.host_key == Some(machine.host_key.to_string());
+        if trusted { Ok(machine) } else { Err(NoAccess::Stranger("its host key has changed".to_owned())) }
     }
 
     /// etcd's members, each as healthy as its machine.

@@ -10,7 +10,7 @@ use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressState, P
 
 use super::print;
 use super::tally::{Activity, Ended, Tally, Who};
-use super::text::{Page, clean};
+use super::text::{Page, VANISHED, clean};
 use crate::model::event::{Event, StepState};
 use crate::model::step::Step;
 use crate::model::words;
@@ -55,6 +55,12 @@ impl Bars {
             (_, Some(ended)) => finished(&ended, width),
             (Event::Step { node, step, state: StepState::Failed, .. }, _) => {
                 format!("{} {:width$} {:>6}  {step} failed\n", style("✗").red(), name(node), "")
+            }
+            (Event::Output { node, hook, line }, _) => {
+                format!("  {:width$} {:8}{}\n", name(node), "", style(format!("{hook} | {}", clean(line))).dim())
+            }
+            (Event::Vanished { node }, _) => {
+                format!("{} {:width$} {:8}{VANISHED}\n", style("•").yellow(), clean(node), "")
             }
             (Event::Notice { node, message }, _) => Page::for_terminal().hang(
                 &format!("{} {:width$} {:8}", style("•").yellow(), name(node), ""),

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 
 use super::tally::{Tally, Who};
-use super::text::clean;
+use super::text::{VANISHED, clean};
 use crate::model::event::{Event, StepState};
 use crate::model::step::Step;
 use crate::model::words;
@@ -31,6 +31,8 @@ impl Lines {
                 self.line(node, self.step_of(node), &format!("waiting: {reason}"))
             }
             Event::Notice { node, message } => self.line(node, self.step_of(node), message),
+            Event::Output { node, hook, line } => self.line(node, self.step_of(node), &format!("{hook} | {line}")),
+            Event::Vanished { node } => self.line(&Some(node.clone()), None, VANISHED),
             _ => String::new(),
         };
         if let (Some(ended), Event::Step { node, step, .. }) = (ended, event) {
@@ -73,6 +75,6 @@ impl Lines {
     fn line(&self, who: &Option<String>, step: Option<Step>, text: &str) -> String {
         let (name, width) = (clean(who.as_deref().unwrap_or("cluster")), self.tally.name_width);
         let step = step.map_or_else(|| "-".to_owned(), |step| step.to_string());
-        format!("{:.0} {name:width$} {step:9} {}\n", Timestamp::now(), clean(text))
+        format!("{:.0} {name:width$} {step:12} {}\n", Timestamp::now(), clean(text))
     }
 }

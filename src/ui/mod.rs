@@ -24,7 +24,11 @@ pub enum Format {
     Json,
 }
 
-pub struct Display(RefCell<Mode>);
+pub struct Display {
+    mode: RefCell<Mode>,
+    /// Whether to show what hooks print.
+    verbose: bool,
+}
 
 enum Mode {
     Bars(Bars),
@@ -33,18 +37,19 @@ enum Mode {
 }
 
 impl Display {
-    pub fn new(format: Format) -> Self {
+    pub fn new(format: Format, verbose: bool) -> Self {
         let terminal = io::stdout().is_terminal() && std::env::var("TERM").is_ok_and(|term| term != "dumb");
-        Self(RefCell::new(match format {
+        let mode = RefCell::new(match format {
             Format::Json => Mode::Json,
             Format::Text if terminal => Mode::Bars(Bars::default()),
             Format::Text => Mode::Lines(Lines::default()),
-        }))
+        });
+        Self { mode, verbose }
     }
 
     /// To be called every few seconds, so that a log never falls silent.
     pub fn tick(&self) {
-        if let Mode::Lines(lines) = &mut *self.0.borrow_mut() {
+        if let Mode::Lines(lines) = &mut *self.mode.borrow_mut() {
             print(&lines.heartbeat());
         }
     }
@@ -52,7 +57,10 @@ impl Display {
 
 impl Events for Display {
     fn emit(&self, event: Event) {
-        let mut mode = self.0.borrow_mut();
+        if matches!(event, Event::Output { .. }) && !self.verbose {
+            return;
+        }
+        let mut mode = self.mode.borrow_mut();
         let page = match &*mode {
             Mode::Json => return print(&json::line(&event)),
             Mode::Bars(_) => Page::for_terminal(),

@@ -68,7 +68,12 @@ impl Tally {
             Event::Step { node, state: StepState::Finished, .. } => return self.finish(&Who::of(node)),
             Event::Step { node, .. } => drop(self.active.remove(&Who::of(node))),
             Event::Summary(_) => self.active.clear(),
-            Event::Finding(_) | Event::Notice { .. } => {}
+            Event::Vanished { node } => {
+                self.active.remove(&Who::Node(node.clone()));
+                self.nodes.0 += usize::from(self.visits.remove(node).is_some_and(|visits| !visits.is_empty()));
+                return self.stage(node, StepState::Finished);
+            }
+            Event::Finding(_) | Event::Notice { .. } | Event::Output { .. } => {}
         }
         None
     }
@@ -91,7 +96,7 @@ impl Tally {
     }
 
     fn stage(&mut self, node: &str, state: StepState) -> Option<Ended> {
-        if !self.active.contains_key(&Who::Staging) {
+        if state == StepState::Started && !self.active.contains_key(&Who::Staging) {
             self.start(&Who::Staging, Step::Stage);
         }
         if state == StepState::Finished && self.unstaged.remove(node) {
@@ -133,9 +138,12 @@ impl Tally {
                 let visit = visits.pop_front_if(|visit| visit.steps.last() == Some(&step))?;
                 self.nodes.0 += usize::from(visits.is_empty());
                 let what = match visit.strategy {
-                    _ if step == Step::Upgrade => "static pods upgraded",
-                    Way::Replace => "replaced",
-                    Way::InPlace => "upgraded in place",
+                    _ if step == Step::Upgrade => "static pods upgraded".to_owned(),
+                    _ if step == Step::Provision => "its successor is made".to_owned(),
+                    _ if visit.dead && !visit.steps.contains(&Step::Join) => "dead, and removed".to_owned(),
+                    Way::Replace => "replaced".to_owned(),
+                    Way::InPlace => "upgraded in place".to_owned(),
+                    Way::Successor => format!("gave way to {}", visit.successor.as_deref().unwrap_or("a new machine")),
                 };
                 (node.to_owned(), format!("{}, {what}", visit.role))
             }

@@ -5,8 +5,10 @@ use textwrap::{Options, WordSeparator, WordSplitter};
 
 use crate::model::event::{Itinerary, NodeStop, Outcome, Stop, Summary};
 use crate::model::finding::{Finding, Severity};
-use crate::model::step::Step;
+use crate::model::step::{Step, Way};
 use crate::model::words;
+
+pub const VANISHED: &str = "has left the cluster, so it is done";
 
 /// Text from a cluster, a host or a plan must not drive the terminal.
 pub fn clean(text: &str) -> String {
@@ -100,7 +102,7 @@ impl Page {
 fn visit(stop: &NodeStop) -> String {
     let routine = |step: &&Step| {
         matches!(step, Step::Gate | Step::Remember | Step::Register | Step::Ready)
-            || (**step == Step::Install && stop.steps.contains(&Step::Join))
+            || (matches!(step, Step::Install | Step::Provision) && stop.steps.contains(&Step::Join))
     };
     let steps: Vec<String> =
         stop.steps.iter().filter(|step| stop.resumed || !routine(step)).map(ToString::to_string).collect();
@@ -108,12 +110,15 @@ fn visit(stop: &NodeStop) -> String {
         .filter(|host| *host != stop.node)
         .map(|host| format!(" at {host}"))
         .unwrap_or_default();
-    format!(
-        "{}{host}, {}: {}",
-        stop.role,
-        if stop.resumed { "resume".to_owned() } else { stop.strategy.to_string() },
-        steps.join(" → ")
-    )
+    let pool = stop.pool.as_ref().map(|pool| format!(" in {pool}")).unwrap_or_default();
+    let way = match stop.strategy {
+        _ if stop.dead && !stop.steps.contains(&Step::Join) => "dead".to_owned(),
+        _ if stop.resumed => "resume".to_owned(),
+        Way::Replace => "replace".to_owned(),
+        Way::InPlace => "in place".to_owned(),
+        Way::Successor => format!("give way to {}", stop.successor.as_deref().unwrap_or("a new machine")),
+    };
+    format!("{}{pool}{host}, {way}: {}", stop.role, steps.join(" → "))
 }
 
 #[cfg(test)]

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use futures::{StreamExt, stream};
 
+use crate::engine::observe::HOSTS_AT_ONCE;
 use crate::engine::run::Run;
-use crate::engine::survey::HOSTS_AT_ONCE;
 use crate::model::problem::Problem;
 use crate::route::Target;
 
@@ -19,10 +19,10 @@ pub async fn run(run: &Run<'_>) -> Result<(), Problem> {
 
 /// Files left on a machine that has since gone quiet are worth a word, and no more.
 pub async fn machines(run: &Run<'_>) {
-    let targets = run.targets();
-    let used = targets
+    let present = run.present().await;
+    let used = present
         .iter()
-        .filter(|node| node.due || node.is_control_plane() || run.progress().turns.contains_key(&node.name));
+        .filter(|node| node.is_due() || node.is_control_plane() || run.progress().turns.contains_key(&node.turn));
     let clean = async |node: &Target| {
         let attempt = async || Ok(run.world.machines.clean_up(&node.login, &run.hop).await?);
         if let Err(problem) = run.wait_for(None, MACHINE_LIMIT).until(attempt).await {

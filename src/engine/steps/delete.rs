@@ -9,8 +9,13 @@ use crate::model::words;
 use crate::route::Target;
 
 pub async fn run(run: &Run<'_>, node: &Target) -> Result<(), Problem> {
-    let uid = run.memory(node)?.uid;
-    run.wait(node).until(async || attempt(run, node, &uid).await).await
+    let old = run.memory(node)?.uid;
+    let delete = async || {
+        // A machine may have died after its new Node was registered.
+        let live = if node.course.dead { run.world.cluster.node(&node.name).await? } else { None };
+        attempt(run, node, live.as_ref().map_or(&old, |live| &live.uid)).await
+    };
+    run.wait(node).until(delete).await
 }
 
 pub async fn attempt(run: &Run<'_>, node: &Target, uid: &str) -> Result<(), Halt> {

@@ -1,5 +1,6 @@
 //! Empties a node through the eviction API, within its pods' budgets, real and implied.
 
+use crate::model::memory::Memory;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
@@ -20,6 +21,8 @@ use crate::world::Eviction;
 const PASSES: usize = 2;
 /// A pod may be unschedulable for a moment, until the scheduler learns that a node has returned.
 const STUCK_FOR: Duration = Duration::from_secs(10);
+/// An autoscaler may be bringing a node for it.
+const STUCK_WITH_AUTOSCALER: Duration = Duration::from_mins(5);
 
 pub async fn run(run: &Run<'_>, node: &Target) -> Result<(), Problem> {
     let mut drain = Drain {
@@ -54,7 +57,7 @@ struct Drain<'a> {
 impl Drain<'_> {
     async fn attempt(&mut self) -> Result<(), Halt> {
         if !self.cordoned {
-            self.run.edit_node(self.node, |identity| identity.cordoned = true).await?;
+            self.run.edit_node(self.node, Memory::close).await?;
             self.cordoned = true;
         }
         loop {
@@ -65,7 +68,7 @@ impl Drain<'_> {
             self.begin_pass().await?;
         }
         self.volumes_have_left().await?;
-        if self.node.way == Way::Replace {
+        if self.node.way() != Way::InPlace {
             let hint = "Stop whatever holds that volume: a reset would erase its contents.";
             self.run.world.machines.release_volumes(&self.node.login).await.map_err(|fault| {
                 match Halt::from(fault) {
@@ -135,8 +138,10 @@ impl Drain<'_> {
         let state = self.run.state().await?;
         let verdict = self.run.ledger.borrow().judge(pod, &state, &self.run.progress().baseline);
         let budgets: Vec<String> = state.budgets_over(pod).map(|budget| budget.object()).collect();
+        let scales = matches!(verdict, Verdict::Stuck(_)) && state.workloads.keys().any(WorkloadId::adds_nodes);
+        let patience = if scales { STUCK_WITH_AUTOSCALER.min(self.run.plan.timeouts.drain / 2) } else { STUCK_FOR };
         drop(state);
-        if let Some(reason) = self.heed(pod, verdict) {
+        if let Some(reason) = self.heed(pod, verdict, patience) {
             return Ok(Some(reason));
         }
         // It counts from before the call, whose reply may be lost.
@@ -157,7 +162,7 @@ impl Drain<'_> {
     }
 
     /// The implied budget yields when the pods that it waits for need this node back.
-    fn heed(&mut self, pod: &Pod, verdict: Verdict) -> Option<String> {
+    fn heed(&mut self, pod: &Pod, verdict: Verdict, patience: Duration) -> Option<String> {
         let workload = pod.workload.as_ref()?;
         match verdict {
             Verdict::Evict => None,
@@ -166,7 +171,7 @@ impl Drain<'_> {
                 Some(reason)
             }
             Verdict::Stuck(reason)
-                if self.stuck.entry(workload.clone()).or_insert_with(Instant::now).elapsed() < STUCK_FOR
+                if self.stuck.entry(workload.clone()).or_insert_with(Instant::now).elapsed() < patience
                     && !self.yielded.contains(workload) =>
             {
                 Some(reason)

@@ -46,13 +46,20 @@ async fn attempt(run: &Run<'_>, node: &Target, memory: &Memory, tries: &mut usiz
     if let Some(used) = cluster.node(&node.name).await?.filter(|live| live.kubelet.is_some()) {
         delete::attempt(run, node, &used.uid).await?;
     }
-    register::attempt(run, node, memory).await?;
+    let mut stale_ranges = Vec::new();
+    // A successor registers itself, so that its cloud can initialise it.
+    if !node.is_successor() {
+        register::attempt(run, node, memory).await?;
+        let ranges = cluster.node(&node.name).await?.map(|live| live.pod_cidrs).unwrap_or_default();
+        stale_ranges.extend(memory.pod_cidrs.iter().filter(|range| !ranges.contains(range)).cloned());
+    }
     let join = Join {
         node: &node.name,
         token: cluster.issue_token(&run.hop, &node.name).await?,
         cri_socket: memory.cri_socket.as_deref(),
         kubelet_flags: &memory.kubelet_flags,
         control_plane: memory.control_plane.as_ref(),
+        stale_ranges: &stale_ranges,
         config: &run.config,
     };
     *tries += 1;

@@ -1,6 +1,7 @@
 //! Takes a control plane out of the API and out of etcd. `kubeadm reset` would try, but exits 0
 //! when it fails.
 
+use crate::world::Fault;
 use std::time::Duration;
 
 use crate::engine::run::Run;
@@ -19,22 +20,32 @@ const ENDPOINT_PROBES: usize = 3;
 pub async fn run(run: &Run<'_>, node: &Target) -> Result<(), Problem> {
     let memory = run.memory(node)?;
     let listens = memory.control_plane.as_ref().filter(|_| run.config.has_local_etcd());
-    if let Some(listens) = listens {
-        run.wait(node).until(async || hand_over_etcd(run, node, listens).await).await?;
-    }
-    run.wait(node).until(async || Ok(run.world.machines.stop_control_plane(&node.login, &run.hop).await?)).await?;
-    let answers = async || {
-        for _ in 0..ENDPOINT_PROBES {
-            run.world.cluster.probe().await.map_err(|fault| {
-                not_yet(format!("the cluster's address does not answer without this node: {fault}"))
-            })?;
+    if !node.course.dead {
+        if let Some(listens) = listens {
+            run.wait(node).until(async || hand_over_etcd(run, node, listens).await).await?;
         }
-        free_leases(run, &memory.hostname).await
-    };
-    let hint = "Check that the balancer, or the virtual IP, serves every control plane.";
-    run.wait_for(node, ENDPOINT_LIMIT).until(answers).await.map_err(|problem| problem.hint(hint))?;
+        run.wait(node).until(async || Ok(run.world.machines.stop_control_plane(&node.login, &run.hop).await?)).await?;
+        let hint = "Check that the balancer, or the virtual IP, serves every control plane.";
+        run.wait_for(node, ENDPOINT_LIMIT)
+            .until(async || endpoint_answers(run, node).await)
+            .await
+            .map_err(|problem| problem.hint(hint))?;
+        run.wait(node).until(async || free_leases(run, &memory.machine.hostname).await).await?;
+    }
     match listens {
         Some(listens) => run.wait(node).until(async || remove_member(run, node, listens).await).await,
+        None => Ok(()),
+    }
+}
+
+/// Both kupgrade's own way to the API, and the nodes', which may be another.
+async fn endpoint_answers(run: &Run<'_>, node: &Target) -> Result<(), Halt> {
+    let silent = |fault: Fault| not_yet(format!("the cluster's address does not answer without this node: {fault}"));
+    for _ in 0..ENDPOINT_PROBES {
+        run.world.cluster.probe().await.map_err(silent)?;
+    }
+    match run.control_planes().iter().find(|other| other.name != node.name) {
+        Some(survivor) => run.world.machines.probe(&survivor.login, &run.config.join_server).await.map_err(silent),
         None => Ok(()),
     }
 }
@@ -60,7 +71,13 @@ pub struct Spare {
 
 /// The node's member, if it has one, once etcd can do without it.
 pub async fn spare_member(run: &Run<'_>, node: &Target, listens: &ControlPlane) -> Result<Option<Spare>, Halt> {
-    let (survivor, members) = run.members(Some(node)).await?;
+    let (survivor, mut members) = run.members(Some(node)).await?;
+    if node.course.dead {
+        // Removing a member that does not vote anyway can only help, whoever else is down.
+        members
+            .0
+            .retain(|member| member.trouble.is_none() || member.peer_hosts().any(|host| host == listens.etcd_host()));
+    }
     let Some(member) = members.at(listens.etcd_host()).cloned() else {
         return members.check_healthy().map(|()| None).map_err(not_yet);
     };
@@ -68,7 +85,7 @@ pub async fn spare_member(run: &Run<'_>, node: &Target, listens: &ControlPlane) 
     Ok(Some(Spare { survivor, members, member }))
 }
 
-async fn hand_over_etcd(run: &Run<'_>, node: &Target, listens: &ControlPlane) -> Result<(), Halt> {
+pub async fn hand_over_etcd(run: &Run<'_>, node: &Target, listens: &ControlPlane) -> Result<(), Halt> {
     let Some(Spare { members, member, .. }) =
         spare_member(run, node, listens).await?.filter(|spare| spare.member.leader)
     else {

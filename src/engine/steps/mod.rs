@@ -4,12 +4,16 @@ mod addons;
 mod advance;
 mod clean_up;
 mod delete;
+mod destroy;
 mod drain;
 mod gate;
 mod install;
 mod join;
 pub mod leave;
+mod maintain;
+mod provision;
 mod ready;
+mod reboot;
 mod register;
 mod remember;
 mod reset;
@@ -19,6 +23,7 @@ pub mod stage;
 mod upgrade;
 mod verify;
 
+use super::hooks;
 use super::run::Run;
 use crate::model::event::{Event, StepState};
 use crate::model::problem::Problem;
@@ -27,27 +32,45 @@ use crate::model::step::Step;
 use crate::route::Target;
 
 async fn act(run: &Run<'_>, node: Option<&Target>, step: Step) -> Result<(), Problem> {
-    let node = || node.ok_or_else(|| Problem::new("it needs a node"));
+    let Some(node) = node else {
+        return match step {
+            Step::Snapshot => snapshot::run(run).await,
+            Step::Advance => advance::run(run).await,
+            Step::Gate => gate::after_pool(run).await,
+            Step::Addons => addons::run(run).await,
+            Step::Verify => verify::run(run).await,
+            Step::CleanUp => clean_up::run(run).await,
+            _ => hook(run, None, step).await,
+        };
+    };
+    let own = node.clone().with_host_key(&run.progress());
+    let node = &run.successor(node).filter(|_| step.is_successors()).unwrap_or(own);
     match step {
-        Step::Stage => stage::run(run, node()?).await,
-        Step::Snapshot => snapshot::run(run).await,
-        Step::Advance => advance::run(run).await,
-        Step::Gate => gate::run(run, node()?).await,
-        Step::Remember => remember::run(run, node()?).await,
-        Step::Upgrade => upgrade::run(run, node()?).await,
-        Step::Drain => drain::run(run, node()?).await,
-        Step::Leave => leave::run(run, node()?).await,
-        Step::Reset => reset::run(run, node()?).await,
-        Step::Delete => delete::run(run, node()?).await,
-        Step::Register => register::run(run, node()?).await,
-        Step::Install => install::run(run, node()?).await,
-        Step::Join => join::run(run, node()?).await,
-        Step::Restart => restart::run(run, node()?).await,
-        Step::Ready => ready::run(run, node()?).await,
-        Step::Addons => addons::run(run).await,
-        Step::Verify => verify::run(run).await,
-        Step::CleanUp => clean_up::run(run).await,
+        Step::Stage => stage::run(run, node).await,
+        Step::Gate => gate::run(run, node).await,
+        Step::Remember => remember::run(run, node).await,
+        Step::Provision => provision::run(run, node).await,
+        Step::Upgrade => upgrade::run(run, node).await,
+        Step::Drain => drain::run(run, node).await,
+        Step::Leave => leave::run(run, node).await,
+        Step::Reset => reset::run(run, node).await,
+        Step::Delete => delete::run(run, node).await,
+        Step::Register => register::run(run, node).await,
+        Step::Maintain => maintain::run(run, node).await,
+        Step::Reboot => reboot::run(run, node).await,
+        Step::Install => install::run(run, node).await,
+        Step::Join => join::run(run, node).await,
+        Step::Restart => restart::run(run, node).await,
+        Step::Ready => ready::run(run, node).await,
+        Step::Destroy => destroy::run(run, node).await,
+        _ => hook(run, Some(node), step).await,
     }
+}
+
+/// A step that is its hook and nothing more.
+async fn hook(run: &Run<'_>, node: Option<&Target>, step: Step) -> Result<(), Problem> {
+    let moment = step.hook().ok_or_else(|| Problem::new("no such step belongs here"))?;
+    hooks::call(run, moment, node).await.map(drop)
 }
 
 /// Records the intent, acts, and records the result.

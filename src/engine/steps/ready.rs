@@ -3,13 +3,13 @@
 use super::verify;
 use crate::engine::run::Run;
 use crate::engine::wait::{Halt, not_yet, require};
-use crate::model::cluster::CONTROLLER_MANAGER;
+use crate::model::cluster::{CONTROLLER_MANAGER, ClusterState};
 use crate::model::host::ControlPlane;
-use crate::model::memory::{Memory, UNINITIALIZED_TAINT};
-use crate::model::node::Identity;
-use crate::model::pod::{Phase, WorkloadId};
+use crate::model::memory::{HOLDING_TAINT, Memory, REVISION_ANNOTATION, UNINITIALIZED_TAINT};
+use crate::model::node::{Identity, Node};
+use crate::model::pod::{Phase, Pod, WorkloadId};
 use crate::model::problem::Problem;
-use crate::model::step::Way;
+use crate::model::step::{Step, Way};
 use crate::model::words;
 use crate::route::Target;
 
@@ -26,10 +26,13 @@ pub async fn run(run: &Run<'_>, node: &Target) -> Result<(), Problem> {
         None => kubelet.await?,
     }
     let reopen = |identity: &mut Identity| {
-        if node.way == Way::Replace {
+        if node.way() != Way::InPlace {
             memory.restore(identity);
         }
-        identity.cordoned = memory.identity.cordoned;
+        memory.reopen(identity);
+        identity
+            .annotations
+            .extend(run.plan.revision.clone().map(|revision| (REVISION_ANNOTATION.to_owned(), revision)));
     };
     let finish = async || {
         run.edit_node(node, reopen).await?;
@@ -40,21 +43,34 @@ pub async fn run(run: &Run<'_>, node: &Target) -> Result<(), Problem> {
 
 async fn node_is_ready(run: &Run<'_>, node: &Target, memory: &Memory) -> Result<(), Halt> {
     let state = run.state().await?;
-    let live = state
-        .nodes
-        .get(&node.name)
-        .filter(|live| live.kubelet == Some(run.hop.to) && (node.way == Way::InPlace || live.uid != memory.uid));
+    let rebooted = run.progress().has_begun(&node.turn, Step::Reboot);
+    let is_new = |live: &&Node| {
+        if node.way() == Way::InPlace {
+            !rebooted || live.boot_id != memory.machine.boot_id
+        } else {
+            live.uid != memory.uid
+        }
+    };
+    let live = state.nodes.get(&node.name).filter(|live| live.kubelet == Some(run.hop.to)).filter(is_new);
     let live = live.ok_or_else(|| not_yet(format!("the kubelet has not reported {} yet", run.hop.to)))?;
     require(live.ready, || format!("not Ready: {}", live.not_ready_reason))?;
     require(!live.identity.has_taint(UNINITIALIZED_TAINT), || "its cloud has not initialised it".to_owned())?;
-    let is_back = |id: &&WorkloadId| {
-        !state.workloads.contains_key(id)
-            || state.pods.on(&node.name).any(|pod| pod.daemon_set() == Some(id) && pod.serves())
-    };
-    let missing: Vec<&WorkloadId> = memory.daemon_sets.iter().filter(|id| !is_back(id)).collect();
-    require(missing.is_empty(), || format!("no ready pod here yet of {}", words::some(&missing)))?;
+    if live.identity.has_taint(HOLDING_TAINT) {
+        drop(state);
+        let inherit = |identity: &mut Identity| {
+            memory.restore(identity);
+            Memory::close(identity);
+        };
+        run.edit_node(node, inherit).await?;
+        return Err(not_yet("its DaemonSets are starting"));
+    }
     let running = state.pods.on(&node.name).find(|pod| pod.phase == Phase::Running).cloned();
+    let (missing, stale) = daemons(&state, live, memory, rebooted, run.plan.restart_daemon_sets);
     drop(state);
+    for pod in stale {
+        run.world.cluster.restart_pod(&pod).await?;
+    }
+    require(missing.is_empty(), || format!("no ready pod here yet of {}", words::some(&missing)))?;
 
     if !memory.csi_drivers.is_empty() {
         let drivers = run.world.cluster.csi_drivers(&node.name).await?;
@@ -73,6 +89,31 @@ async fn node_is_ready(run: &Run<'_>, node: &Target, memory: &Memory) -> Result<
             .map_err(|fault| not_yet(format!("{pending}\n{fault}")))?;
     }
     Ok(())
+}
+
+/// The DaemonSets that are not back, and the old pods that are to be recreated. One whose pod was
+/// there before a taint or a label changed has no right to return, and is not waited for.
+fn daemons(
+    state: &ClusterState,
+    node: &Node,
+    memory: &Memory,
+    rebooted: bool,
+    recreate: bool,
+) -> (Vec<WorkloadId>, Vec<Pod>) {
+    let lasting = Identity { labels: node.identity.labels.clone(), ..memory.identity.clone() };
+    let (mut missing, mut stale) = (Vec::new(), Vec::new());
+    for (id, was) in memory
+        .daemon_sets
+        .iter()
+        .filter(|(id, _)| state.workloads.get(*id).is_some_and(|set| set.placement.admits(&node.name, &lasting)))
+    {
+        let pods = || state.pods.on(&node.name).filter(|pod| pod.daemon_set() == Some(id));
+        // Until the kubelet has looked, a pod's status is still that of before the reboot.
+        let is_old = |pod: &Pod| pod.uid == was.uid && (recreate || (rebooted && pod.container_id == was.container));
+        stale.extend(pods().filter(|pod| recreate && pod.uid == was.uid && !pod.terminating).cloned());
+        missing.extend((!pods().any(|pod| pod.serves() && !is_old(pod))).then(|| id.clone()));
+    }
+    (missing, stale)
 }
 
 /// Its own API server is ready at the target version, its member votes, and a controller manager leads.

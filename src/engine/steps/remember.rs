@@ -1,31 +1,110 @@
 //! Records what the node is, while it still is.
 
+use std::time::Duration;
+
 use crate::engine::run::Run;
+use crate::engine::wait::{Halt, require};
+use crate::model::host::{ControlPlane, Facts};
 use crate::model::memory::Memory;
 use crate::model::problem::Problem;
 use crate::model::progress::Record;
 use crate::model::step::Way;
 use crate::route::Target;
-use crate::world::Backup;
+use crate::world::Parcel;
+
+/// Kubernetes takes under a minute to notice that a machine is off.
+const DEATH_NOTICE: Duration = Duration::from_secs(90);
 
 pub async fn run(run: &Run<'_>, node: &Target) -> Result<(), Problem> {
+    if node.course.dead {
+        is_really_dead(run, node).await?;
+    }
     if run.progress().is_half_done(&node.name) {
         return Ok(());
     }
-    let (cluster, machines) = (run.world.cluster, run.world.machines);
-    let facts = run.confirm_host(node).await?;
-    if node.is_control_plane() && facts.control_plane.is_none() {
-        return Err(Problem::new("it has no kube-apiserver manifest that says where it listens"));
-    }
+    let facts = if node.course.dead { facts_of_dead(run, node).await? } else { facts_of_living(run, node).await? };
+    let cluster = run.world.cluster;
     let remember = async || {
-        if node.way == Way::Replace {
-            machines.keep_files(&node.login, &run.hop, node.role, &run.config).await?;
-            machines.download(&node.login, &run.hop, Backup::KeptFiles { node: &node.name }, &run.backup_dir()).await?;
-        }
         let live = cluster.node(&node.name).await?.ok_or_else(|| Problem::new("its Node is gone"))?;
         let csi_drivers = cluster.csi_drivers(&node.name).await?;
         Ok(Memory::of(&live, &facts, &*run.state().await?, csi_drivers))
     };
     let memory = run.wait(node).until(remember).await?;
     run.record(Record::Remembered { node: node.name.clone(), memory: Box::new(memory) })
+}
+
+async fn facts_of_living(run: &Run<'_>, node: &Target) -> Result<Facts, Problem> {
+    let facts = run.confirm_host(node).await?;
+    if node.is_control_plane() && facts.control_plane.is_none() {
+        return Err(Problem::new("it has no kube-apiserver manifest that says where it listens"));
+    }
+    if node.way() != Way::InPlace {
+        run.wait(node).until(async || keep_files(run, node, node).await).await?;
+    }
+    Ok(facts)
+}
+
+/// Saves the files of `source` in `backupDir`, as `node`'s.
+async fn keep_files(run: &Run<'_>, node: &Target, source: &Target) -> Result<(), Halt> {
+    let machines = run.world.machines;
+    machines.keep_files(&source.login, &run.hop, source.role(), &run.config).await?;
+    Ok(machines.download(&source.login, &run.hop, Parcel::KeptFiles { node: &node.name }, &run.backup_dir()).await?)
+}
+
+/// A slip of the finger must not remove a living node.
+async fn is_really_dead(run: &Run<'_>, node: &Target) -> Result<(), Problem> {
+    let is_silent = async || {
+        require(run.world.cluster.node(&node.name).await?.is_none_or(|live| !live.ready), || {
+            "its kubelet still reports it Ready".to_owned()
+        })
+    };
+    run.wait_for(node, DEATH_NOTICE)
+        .until(is_silent)
+        .await
+        .map_err(|problem| problem.hint("Pass --dead only for a machine that is off for good."))
+}
+
+/// A dead machine tells nothing, so a living one of the same role and pool stands in for it.
+async fn facts_of_dead(run: &Run<'_>, node: &Target) -> Result<Facts, Problem> {
+    let state = run.wait(node).until(async || run.state().await).await?;
+    let is_alike = |peer: &&Target| {
+        peer.pool() == node.pool()
+            && peer.role() == node.role()
+            && !peer.course.dead
+            && state.nodes.get(&peer.name).is_some_and(|live| live.ready)
+    };
+    let targets = run.targets();
+    let peer = if node.is_control_plane() {
+        run.control_planes().into_iter().next()
+    } else {
+        targets.iter().find(is_alike).cloned()
+    };
+    let live = state.nodes.get(&node.name).cloned().unwrap_or_default();
+    drop(state);
+    let mut facts = Facts::default();
+    if let Some(peer) = peer.filter(|_| node.way() == Way::Successor) {
+        facts = run.confirm_host(&peer).await?;
+        if node.is_control_plane() {
+            run.wait(node).until(async || keep_files(run, node, &peer).await).await?;
+        }
+    }
+    if node.is_control_plane() {
+        let mut peer_url = None;
+        if run.config.has_local_etcd() {
+            let (_, members) = run.wait(node).until(async || run.members(Some(node)).await).await?;
+            let member = members
+                .0
+                .iter()
+                .find(|member| member.peer_hosts().any(|host| live.has_address(host)))
+                .or(members.0.iter().find(|member| member.name == node.name));
+            peer_url = member.and_then(|member| member.peer_urls.first().cloned());
+        }
+        let port = facts.control_plane.map_or(6443, |listens| listens.port);
+        facts.control_plane = Some(ControlPlane {
+            advertise_address: live.internal_ips.first().cloned().unwrap_or_default(),
+            port,
+            etcd_peer_url: peer_url,
+        });
+    }
+    Ok(facts)
 }

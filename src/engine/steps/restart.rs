@@ -1,9 +1,10 @@
-//! In place: starts the new kubelet. Installing its package may or may not have.
+//! In place: starts the new kubelet, with new certificates. Installing its package may or may not have.
 
 use crate::engine::run::Run;
 use crate::model::problem::Problem;
 use crate::route::Target;
+use crate::world::Job;
 
 pub async fn run(run: &Run<'_>, node: &Target) -> Result<(), Problem> {
-    run.wait(node).until(async || Ok(run.world.machines.restart_kubelet(&node.login).await?)).await
+    run.job(Some(node), node, Job::Restart).await
 }

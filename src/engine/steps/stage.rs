@@ -3,9 +3,10 @@
 use futures::{StreamExt, stream};
 
 use super::clean_up;
+use crate::engine::observe::HOSTS_AT_ONCE;
 use crate::engine::run::Run;
-use crate::engine::survey::HOSTS_AT_ONCE;
-use crate::model::event::Event;
+use crate::engine::visit::unless_vanished;
+use crate::model::event::{Event, Outcome, Summary};
 use crate::model::problem::Problem;
 use crate::model::progress::Record;
 use crate::model::step::Step;
@@ -19,23 +20,29 @@ pub async fn run(run: &Run<'_>, node: &Target) -> Result<(), Problem> {
     if run.wait(node).until(look).await? == JobState::Succeeded {
         return Ok(());
     }
-    let facts = run.confirm_host(node).await?;
+    let facts = run.facts(node).await?;
     run.job(
         Some(node),
         node,
-        Job::Stage { role: node.role, cri_socket: facts.cri_socket.as_deref(), config: &run.config },
+        Job::Stage { role: node.role(), cri_socket: facts.cri_socket.as_deref(), config: &run.config },
     )
     .await
 }
 
 pub async fn all<'t>(run: &Run<'_>, targets: &[&'t Target]) -> Vec<(&'t Target, Result<(), Problem>)> {
-    let stagings = targets.iter().map(async |&node| (node, super::take(run, Some(node), Step::Stage).await));
+    let stagings = targets.iter().map(async |&node| {
+        let result = unless_vanished(run, node, super::take(run, Some(node), Step::Stage)).await;
+        if result.is_none() {
+            run.world.events.emit(Event::Vanished { node: node.name.clone() });
+        }
+        (node, result.unwrap_or(Ok(())))
+    });
     stream::iter(stagings).buffer_unordered(HOSTS_AT_ONCE).collect().await
 }
 
 /// While the cluster is untouched, a download that fails is a blocker like any other, and the run
 /// is closed as if it had never begun.
-pub async fn before_anything(run: &Run<'_>, targets: &[&Target]) -> Result<Option<Problem>, Problem> {
+pub async fn before_anything(run: &Run<'_>, targets: &[&Target]) -> Result<(), Summary> {
     let results = all(run, targets).await;
     let untouched = run.progress().cluster.begun.is_empty() && run.progress().turns.is_empty();
     let mut findings = Vec::new();
@@ -43,11 +50,11 @@ pub async fn before_anything(run: &Run<'_>, targets: &[&Target]) -> Result<Optio
         let Err(problem) = result else { continue };
         match run.world.machines.job(&node.login, &run.hop, JobName::Stage).await {
             Ok(JobState::Failed(log)) if untouched => findings.push(unavailable(&node.name, &log)),
-            _ => return Err(problem),
+            _ => return Err(problem.into()),
         }
     }
     if findings.is_empty() {
-        return Ok(None);
+        return Ok(());
     }
     let refusal = Problem::new(format!("{} in the way", words::count(findings.len(), "blocker")));
     for finding in findings {
@@ -55,5 +62,5 @@ pub async fn before_anything(run: &Run<'_>, targets: &[&Target]) -> Result<Optio
     }
     clean_up::machines(run).await;
     run.record(Record::Closed)?;
-    Ok(Some(refusal.detail("nothing has been changed, but for images that were pulled")))
+    Err(Outcome::Blocked.because(refusal.detail("nothing has been changed, but for images that were pulled")))
 }

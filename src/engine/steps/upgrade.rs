@@ -1,7 +1,9 @@
 //! In place: kubeadm rewrites the node's manifests and its kubelet's configuration.
 
 use super::{gate, ready};
+use crate::engine::hooks;
 use crate::engine::run::Run;
+use crate::model::hook::Moment;
 use crate::model::problem::Problem;
 use crate::route::Target;
 use crate::world::{Job, JobName, JobState};
@@ -12,14 +14,22 @@ pub async fn run(run: &Run<'_>, node: &Target) -> Result<(), Problem> {
         .wait(node)
         .until(async || Ok(run.world.machines.job(&node.login, &run.hop, JobName::Upgrade).await?))
         .await?;
+    // A balancer can do without one control plane of several while its API server restarts.
+    let detaches = node.is_control_plane() && run.control_planes().len() > 1;
     if node.is_control_plane() && earlier == JobState::NotStarted {
-        run.wait(node).until(async || gate::no_worse(run, node, &facts).await).await?;
+        gate::open(run, node, &facts).await?;
+        if detaches {
+            hooks::call(run, Moment::Detach, Some(node)).await?;
+        }
     }
     if earlier != JobState::Succeeded {
         run.job(Some(node), node, Job::Upgrade).await?;
     }
-    match &facts.control_plane {
-        Some(listens) => ready::control_plane(run, node, listens).await,
-        None => Ok(()),
+    if let Some(listens) = &facts.control_plane {
+        ready::control_plane(run, node, listens).await?;
     }
+    if detaches {
+        hooks::call(run, Moment::Attach, Some(node)).await?;
+    }
+    Ok(())
 }

@@ -12,15 +12,15 @@ use crate::model::version::Version;
 use crate::route::Target;
 
 pub async fn run(run: &Run<'_>) -> Result<(), Problem> {
-    let control_planes: Vec<Target> = run.control_planes().into_iter().filter(|node| node.planned).collect();
+    let control_planes: Vec<Target> = run.control_planes().into_iter().filter(Target::is_included).collect();
     let answers = async || {
         try_join_all(control_planes.iter().map(|node| serves_logs(run, node))).await?;
         if control_planes.is_empty() { Ok(()) } else { voters(run).await }
     };
     run.wait(None).until(answers).await?;
     let settled = async || {
-        let state = run.state().await?;
-        run.targets().iter().try_for_each(|node| versions(run, &state, node))?;
+        let (present, state) = (run.present().await, run.state().await?);
+        present.iter().try_for_each(|node| versions(run, &state, node))?;
         if run.progress().cluster.done.contains(&Step::Addons) {
             proxy_template(run, &state)?;
             [WorkloadId::kube_proxy(), WorkloadId::core_dns()]

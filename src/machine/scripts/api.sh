@@ -1,5 +1,5 @@
 # shellcheck shell=sh
-# api PATH...: asks this machine's own API server, and reports the last answer.
+# api PATH|URL...: asks an API server, this machine's own unless told otherwise, and reports the last answer.
 . ./lib.sh
 . ./api-lib.sh
 [ -f "$manifests/kube-apiserver.yaml" ] || fail "this machine has no API server"

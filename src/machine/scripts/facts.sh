@@ -8,6 +8,9 @@ setting() { sed -n "s/^ *$1: *\"\{0,1\}\([^\"]*\).*/\1/p" "$conf" | head -n 1; }
 
 uname -n | emit hostname
 emit_file machine-id /etc/machine-id
+emit boot-id </proc/sys/kernel/random/boot_id
+{ ip -o -4 route get 192.0.2.1 || ip -o -6 route get 2001:db8::1; } 2>/dev/null | sed -n 's/.* src \([^ ]*\).*/\1/p' | emit default-ip # a look at the routing table; nothing is sent
+kubeadm version -o short 2>/dev/null | emit kubeadm
 emit_file kubeadm-flags /var/lib/kubelet/kubeadm-flags.env
 emit_file kubelet-config /var/lib/kubelet/config.yaml
 emit_file instance-config /var/lib/kubelet/instance-config.yaml
@@ -25,14 +28,15 @@ fi
 
 if [ -f "$manifests/kube-apiserver.yaml" ]; then
   flag_of kube-apiserver advertise-address | emit advertise-address
+  [ -f "$certificates/ca.key" ] || echo yes | emit external-ca
   flag_of kube-apiserver secure-port | emit secure-port
   sed -n 's/^ *image: *//p' "$manifests/kube-apiserver.yaml" | head -n 1 | emit api-server-image
 fi
 if [ -f "$manifests/etcd.yaml" ]; then
+  echo yes | emit etcd-manifest
   flag_of etcd initial-advertise-peer-urls | emit etcd-peer-url
-elif [ -n "$(ls -A /var/lib/etcd 2>/dev/null)" ]; then
-  echo yes | emit foreign-etcd
 fi
+find -H /var/lib/etcd -maxdepth 3 -name member 2>/dev/null | emit etcd-data
 
 for host; do
   timeout 3 getent ahosts "$host" | cut -d' ' -f1 | sort -u | emit "resolves:$host"

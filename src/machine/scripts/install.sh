@@ -1,13 +1,14 @@
 # shellcheck shell=sh
-# install RUN VERSION: installs the staged packages.
+# install VERSION SOURCE MIRROR SWITCH RUN: installs the staged packages.
 . ./lib.sh
-work_in "$1"
-version=$2
+version=$1 source=$2 mirror=$3 switch=$4
+work_in "$5"
 store=$work/packages
-. ./apt.sh
+timeout 120 systemctl is-system-running --wait >/dev/null || true
+. ./packages.sh
 
-[ -f "$store/wanted" ] || { packages_refresh && packages_download; }
-packages_install
+"${source}_install"
+hash -r
 [ "$(kubelet --version)" = "Kubernetes v$version" ] || fail "$(command -v kubelet) is not version $version after installing it"
 systemctl daemon-reload
 systemctl --quiet is-enabled kubelet || systemctl enable kubelet

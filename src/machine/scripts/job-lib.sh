@@ -9,5 +9,5 @@ report_job() {
   else
     cat "$job/status" 2>/dev/null || echo lost
   fi | emit state
-  [ ! -f "$job/log" ] || tail -n 60 "$job/log" | emit log
+  [ ! -f "$job/log" ] || tail -n 200 "$job/log" | emit log
 }

@@ -1,13 +1,15 @@
 # shellcheck shell=sh
-# join RUN VERSION CONFIG DISCOVERY_KUBECONFIG
+# join RUN VERSION CONFIG DISCOVERY_KUBECONFIG CRI_SOCKET STALE_POD_RANGE...
 . ./lib.sh
 . ./api-lib.sh
+. ./network.sh
 work_in "$1"
 use_kubeadm "$2"
 scratch=$private/joining
 mkdir -p "$scratch"
 trap 'rm -rf "$scratch"' EXIT
-printf '%s\n' "$3" >"$scratch/config.json"
+# The runtime may have changed since the node was last seen.
+printf '%s\n' "$3" | sed "s#@CRI_SOCKET@#$(runtime_socket "$5")#" >"$scratch/config.json"
 printf '%s\n' "$4" >"$scratch/discovery.json"
 
 # A control plane's kubelet starts before the API server that it talks to. By the time that one
@@ -21,11 +23,15 @@ wake_kubelet() {
   done
 }
 
-tar -xpf "$private/kept.tar" --skip-old-files
+shift 5
+forget_network "$@"
+[ ! -f "$private/kept.tar" ] || tar -xpf "$private/kept.tar" --skip-old-files
 wake_kubelet &
 "$kubeadm" join --config "$scratch/config.json"
 rm -rf "$scratch"
 wait
+# A successor's holding taint is for this one registration.
+sed -i -E 's# ?--register-with-taints=kupgrade/[^ "]*##' /var/lib/kubelet/kubeadm-flags.env
 if [ -f /etc/kubernetes/super-admin.conf ]; then
   "$kubeadm" certs renew super-admin.conf || echo "super-admin.conf is as it was"
 fi

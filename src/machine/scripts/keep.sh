@@ -27,8 +27,12 @@ pair() { for name; do printf '%s\n' "$certificates/$name.crt" "$certificates/$na
   [ -f "$certificates/ca.key" ] || printf '/etc/kubernetes/%s.conf\n' admin controller-manager scheduler
   { kubelet_arguments && cat /var/lib/kubelet/config.yaml; } | grep -oE "/var/lib/kubelet/[^ \"']+" | grep -vE '/(pki|pods|plugins)/?$' || true
 } | while read -r path; do
-  [ ! -e "$path" ] || find "$path" ! -type s
+  # A reset empties a directory through a link to it.
+  [ ! -e "$path" ] || find -H "$path" ! -type s
 done | grep -vxFf "$private/remade" | sort -u | cut -c2- >"$private/kept.list"
+for file in ca.crt sa.key; do
+  [ "$role" != control-plane ] || grep -qxF "${certificates#/}/$file" "$private/kept.list" || fail "$certificates/$file is missing, and the node could not join without it"
+done
 
 tar -cf "$private/kept.tar.new" --no-recursion --verbatim-files-from -T "$private/kept.list"
 sync "$private/kept.tar.new"

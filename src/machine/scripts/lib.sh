@@ -13,6 +13,16 @@ fail() {
   exit 1
 }
 
+# within TENTHS COMMAND...
+within() {
+  tenths=$1
+  shift
+  until "$@"; do
+    [ $((tenths -= 1)) -gt 0 ] || return 1
+    sleep 0.1
+  done
+}
+
 # emit NAME: reports standard input as one line.
 emit() { printf '%s %s\n' "$1" "$(base64 -w0)"; }
 emit_file() { [ ! -f "$2" ] || emit "$1" <"$2"; }
@@ -54,4 +64,15 @@ use_kubeadm() {
   kubeadm=$work/kubeadm
   [ -x "$kubeadm" ] || kubeadm=kubeadm
   [ "$("$kubeadm" version -o short)" = "v$1" ] || fail "kubeadm $1 is neither staged nor installed on this machine"
+}
+
+# runtime_socket SOCKET: that one if a runtime listens there, or else whichever usual one is there.
+runtime_socket() {
+  for candidate in "${1#unix://}" /var/run/containerd/containerd.sock /var/run/crio/crio.sock /var/run/cri-dockerd.sock; do
+    if [ -S "$candidate" ]; then
+      echo "unix://$candidate"
+      return
+    fi
+  done
+  echo "${1:-unix:///var/run/containerd/containerd.sock}"
 }

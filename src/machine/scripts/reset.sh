@@ -1,10 +1,11 @@
 # shellcheck shell=sh
-# reset RUN VERSION CRI_SOCKET CERTIFICATES_DIR
+# reset RUN CRI_SOCKET CERTIFICATES_DIR
 . ./lib.sh
 . ./volumes.sh
 work_in "$1"
-use_kubeadm "$2"
-socket=$3 certificates=$4
+socket=$2 certificates=$3
+kubeadm=$work/kubeadm
+[ -x "$kubeadm" ] || kubeadm=kubeadm
 
 # First, or it would restart etcd on the emptied data directory.
 systemctl stop kubelet
@@ -12,8 +13,8 @@ release_volumes
 data=
 [ ! -f "$manifests/etcd.yaml" ] || data=$(flag_of etcd data-dir)
 # The member has left already. With no kubeconfig, kubeadm does not spend two minutes on it.
-"$kubeadm" reset --force --kubeconfig "$work/no-kubeconfig" --cert-dir "$certificates" ${socket:+--cri-socket "$socket"}
+"$kubeadm" reset --force --kubeconfig "$work/no-kubeconfig" --cert-dir "$certificates" --cri-socket "$(runtime_socket "$socket")"
 
 [ ! -e /etc/kubernetes/kubelet.conf ] || fail "kubeadm reset left /etc/kubernetes/kubelet.conf behind"
 [ -z "$data" ] || [ ! -e "$data/member" ] || fail "kubeadm reset left etcd's data in $data"
-rm -rf "$private/stopped" "$private/jobs/join"
+rm -rf "$released" "$private/stopped" "$private/jobs/join"

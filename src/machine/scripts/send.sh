@@ -4,7 +4,7 @@
 file=$1
 if [ -d "$file" ]; then
   make_scratch
-  tar -cf "$scratch/archive" "${file#/}/"
+  tar -cf "$scratch/archive" -C "$file" .
   file=$scratch/archive
 fi
 wc -c <"$file"

@@ -1,16 +1,21 @@
 # shellcheck shell=sh
-# stage RUN VERSION CRI_SOCKET IMAGE_PATTERN CONFIG: downloads all that the upgrade needs here.
+# stage VERSION SOURCE MIRROR SWITCH RUN CRI_SOCKET IMAGE_PATTERN CONFIG: downloads all that the
+# upgrade needs here.
 . ./lib.sh
-work_in "$1"
-version=$2 socket=$3 pattern=$4 config=$5
+version=$1 source=$2 mirror=$3 switch=$4 socket=$6 pattern=$7 config=$8
+work_in "$5"
 store=$work/packages
 make_scratch
-. ./apt.sh
+# A machine that has just been made may still be setting itself up.
+timeout 120 systemctl is-system-running --wait >/dev/null || true
+. ./packages.sh
 . ./images.sh
 
-packages_refresh
-packages_download
-packages_kubeadm "$work/kubeadm"
+"${source}_refresh"
+"${source}_download"
+"${source}_kubeadm" "$work/kubeadm.new"
+chmod 755 "$work/kubeadm.new"
+mv "$work/kubeadm.new" "$work/kubeadm"
 printf '%s\n' "$config" >"$scratch/config.yaml"
 images=$("$work/kubeadm" config images list --config "$scratch/config.yaml")
 for image in $(echo "$images" | grep -E "$pattern"); do pull_image "$image"; done

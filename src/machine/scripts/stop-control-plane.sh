@@ -16,16 +16,6 @@ has_ended() { [ -z "$(pids_of "$1")" ]; }
 signal() { for pid in $(pids_of "$2"); do kill "-$1" "$pid" 2>/dev/null || true; done; }
 port_is_closed() { ! grep -qsE "^ *[0-9]+: [0-9A-F]+:$port [0-9A-F:]+ 0A" /proc/net/tcp /proc/net/tcp6; }
 
-# within TENTHS COMMAND...
-within() {
-  tenths=$1
-  shift
-  until "$@"; do
-    [ $((tenths -= 1)) -gt 0 ] || return 1
-    sleep 0.1
-  done
-}
-
 # ask_to_stop PROCESS: the kubelet does this, if there is one. A second SIGTERM would be a kill.
 ask_to_stop() { systemctl --quiet is-active kubelet || signal TERM "$1"; }
 end() { within "$2" has_ended "$1" || { signal KILL "$1" && within 100 has_ended "$1"; } || fail "$1 does not stop"; }

@@ -1,17 +1,18 @@
 # shellcheck shell=sh
-# supply VERSION CRI_SOCKET PROXY_IMAGE CONFIG: whether this machine can get the target release.
-# With a CONFIG, the target's kubeadm names the images. Runs in a mount namespace of its own.
+# supply VERSION SOURCE MIRROR SWITCH CRI_SOCKET PROXY_IMAGE CONFIG: whether this machine can get the
+# target release. With a CONFIG, the target's kubeadm names the images. Runs in a mount namespace of its own.
 . ./lib.sh
-version=$1 socket=$2 images=$3 config=$4
+version=$1 source=$2 mirror=$3 switch=$4 socket=$5 images=$6 config=$7
 make_unseen_scratch
 store=$scratch/packages
-. ./apt.sh
+. ./packages.sh
 . ./images.sh
 
 curl --version | grep -qw HTTP2 || fail "kupgrade needs curl, with HTTP/2, on each machine"
-packages_refresh
+"${source}_refresh"
 if [ -n "$config" ]; then
-  packages_kubeadm "$scratch/kubeadm"
+  "${source}_kubeadm" "$scratch/kubeadm"
+  chmod 755 "$scratch/kubeadm"
   printf '%s\n' "$config" >"$scratch/config.yaml"
   images=$("$scratch/kubeadm" config images list --config "$scratch/config.yaml")
 fi

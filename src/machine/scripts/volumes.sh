@@ -15,10 +15,20 @@ data_mounts() {
   done
 }
 
-# On failure the kubelet is restarted, which mounts again whatever has been released.
+released=/run/kupgrade-released
+
 release_volumes() {
+  [ -n "$(data_mounts)" ] || return 0
+  : >"$released"
   busy=$(data_mounts | while read -r path; do umount "$path" 2>/dev/null || true; done; data_mounts | head -n 1)
   [ -n "$busy" ] || return 0
-  systemctl restart kubelet
+  restore_volumes
   fail "a volume is in use and cannot be unmounted: $busy"
+}
+
+# A kubelet that starts mounts whatever its pods lack.
+restore_volumes() {
+  [ -e "$released" ] || return 0
+  systemctl restart kubelet
+  rm "$released"
 }

@@ -153,7 +153,14 @@ async fn etcds_members() {
         "etcd-quorum:gone"
     );
     assert_eq!(found(Bench::new(2, 1), |_| {}).await, "two-voters:cluster?");
-    assert_eq!(with(|seen| machine(seen, "w1").facts.foreign_etcd = true).await, "colocated-etcd:w1");
+    assert_eq!(with(|seen| machine(seen, "w1").facts.has_etcd_data = true).await, "colocated-etcd:w1");
+    let static_pod = |seen: &mut Inventory| machine(seen, "cp1").facts.has_etcd_manifest = true;
+    let external = |seen: &mut Inventory| {
+        static_pod(seen);
+        seen.config.kubeadm["etcd"] = json!({"external": {}});
+    };
+    assert_eq!(with(static_pod).await, "");
+    assert_eq!(with(external).await, "colocated-etcd:cp1");
 }
 
 #[tokio::test(start_paused = true)]
@@ -223,4 +230,27 @@ async fn hand_edits() {
     };
     assert_eq!(max_pods(&[]).await, "manifest-drift:w1");
     assert_eq!(max_pods(&["maxPods"]).await, "");
+}
+
+#[tokio::test(start_paused = true)]
+async fn with_an_external_ca_nodes_cannot_count_on_joining() {
+    let keyless = |seen: &mut Inventory| machine(seen, "cp1").facts.external_ca = true;
+    assert_eq!(with(keyless).await, "node-prerequisite:cluster");
+    assert_eq!(found(Bench::of(&Site::demo(), "strategy: in-place"), keyless).await, "");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_spare_must_be_in_no_cluster() {
+    let replaced_by = async |spare: &str| {
+        found(
+            Bench::new(3, 2)
+                .spare("w1", "w9")
+                .with_plan(&ALL.replace("w1, w2", &format!("{{name: w1, replacement: {spare}}}"))),
+            |_| {},
+        )
+        .await
+    };
+    assert_eq!(replaced_by("w9").await, "node-omitted:w2?");
+    assert_eq!(replaced_by("{name: w9, host: w2}").await, "host-mismatch:w9 node-omitted:w2?");
+    assert_eq!(replaced_by("w8").await, "host-unreachable:w8 node-omitted:w2?");
 }

@@ -3,12 +3,13 @@
 mod findings;
 mod runs;
 mod sweep;
+mod ways;
 
 use std::future::pending;
 
 use super::site::App;
 use super::*;
-use crate::engine::{self, Survey};
+use crate::engine::{self, Pace, Survey};
 use crate::model::event::{Event, Outcome, StepState, Summary};
 use crate::model::progress::Progress;
 use crate::model::step::Step;
@@ -47,6 +48,8 @@ struct Bench {
     sim: Sim,
     plan: Plan,
     log: Log,
+    stop_after: Option<usize>,
+    deadline: Option<Duration>,
 }
 
 impl Bench {
@@ -62,7 +65,7 @@ impl Bench {
             names("cp", site.control_planes),
             names("w", site.workers)
         );
-        Self { sim: Sim::new(site), plan: Plan::of(&text), log: Log::default() }
+        Self { sim: Sim::new(site), plan: Plan::of(&text), log: Log::default(), stop_after: None, deadline: None }
     }
 
     fn with_plan(self, text: &str) -> Self {
@@ -78,7 +81,7 @@ impl Bench {
     }
 
     async fn survey(&self) -> Survey {
-        Survey::take(self.sim.world(&self.log).view(), &self.plan, &self.progress()).await.unwrap()
+        Survey::of_plan(self.sim.world(&self.log).view(), &self.plan, &self.progress()).await.unwrap()
     }
 
     async fn apply(&self) -> Summary {
@@ -89,7 +92,17 @@ impl Bench {
         let survey = self.survey().await;
         survey.report(&self.log);
         match survey.clearance() {
-            Ok(()) => engine::apply(self.sim.world(&self.log), &self.plan, survey, self.progress(), interrupt).await,
+            Ok(()) => {
+                engine::apply(
+                    self.sim.world(&self.log),
+                    &self.plan,
+                    &Pace::new(self.stop_after, self.deadline),
+                    survey,
+                    self.progress(),
+                    interrupt,
+                )
+                .await
+            }
             Err(summary) => summary,
         }
     }
@@ -132,6 +145,31 @@ impl Bench {
 
     fn cordon(&self, node: &str, cordoned: bool) {
         self.sim.now().state().nodes.get_mut(node).unwrap().identity.cordoned = cordoned;
+    }
+
+    fn hook_calls(&self) -> String {
+        self.sim.now().hook_calls.join(" ")
+    }
+
+    /// The nodes whose turns began, in order.
+    fn order(&self) -> String {
+        self.log.steps().iter().filter_map(|step| step.strip_suffix(":remember")).collect::<Vec<_>>().join(" ")
+    }
+
+    fn spare(self, old: &str, new: &str) -> Self {
+        let role = self.sim.now().machines[old].role;
+        self.sim.now().add_machine(new, role, Version::default());
+        self.sim.now().successors.insert(old.into(), new.into());
+        self
+    }
+
+    /// Powers a machine off for good, and says so on the command line.
+    fn kill(mut self, node: &str) -> Self {
+        self.power_off(node);
+        self.sim.now().state().nodes.entry(node.into()).and_modify(|node| node.ready = false);
+        self.sim.now().successors.entry(node.into()).or_default();
+        self.plan.selection.dead.push(node.into());
+        self
     }
 
     fn power_off(&self, host: &str) {

@@ -149,3 +149,22 @@ async fn every_step_has_its_intent_in_the_journal_before_it_begins() {
         Some(&Record::Intent { node: Some("cp1".into()), step: Step::Reset })
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn with_a_blocker_in_the_way_a_node_that_can_go_back_does() {
+    let bench = Bench::new(3, 3);
+    bench.kill_at("w1:drain").await;
+    bench.sim.now().state().nodes.get_mut("w3").unwrap().ready = false;
+    assert_eq!(bench.apply().await.outcome, Outcome::Blocked);
+    assert_eq!((bench.is_cordoned("w1"), bench.progress().is_half_done("w1")), (false, false));
+    assert_eq!(bench.sim.now().machines["w1"].resets, 0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_daemon_set_that_may_not_return_is_not_waited_for() {
+    let bench = Bench::of(&Site { apps: vec![App::new("DaemonSet", "shop", "agent", 0)], ..Site::demo() }, "");
+    let agent = App::new("DaemonSet", "shop", "agent", 0).id();
+    bench.sim.now().state().workloads.get_mut(&agent).unwrap().placement.tolerations.clear();
+    bench.assert_finishes().await;
+    assert_eq!(bench.sim.now().state.pods.of(&agent).count(), 3);
+}

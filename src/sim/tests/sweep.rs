@@ -22,6 +22,8 @@ async fn sweep(bench: impl Fn() -> Bench) {
                     "{mishap:?} at {action}: {second:?}"
                 );
             }
+            let calls = bench.hook_calls();
+            assert!(calls.rfind("beforeDrain") <= calls.rfind("afterNode"), "{mishap:?} at {action}: {calls}");
             assert_eq!(bench.sim.faults(TARGET), [""; 0], "{mishap:?} at {action}: {:?}", bench.log.steps());
         }
     }
@@ -35,4 +37,29 @@ async fn replacing() {
 #[tokio::test(start_paused = true)]
 async fn a_sole_control_plane() {
     sweep(|| Bench::new(1, 2)).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn successors() {
+    let plan = "version: 1.33.4\ncontrolPlane: [{name: cp1, replacement: cp2}]\nworkers: [w1, w2]\nhooks: {provision: make, destroy: destroy, beforeDrain: ok, afterNode: ok}";
+    sweep(|| Bench::new(1, 2).spare("cp1", "cp2").with_plan(plan)).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn in_place_with_reboots() {
+    sweep(|| {
+        Bench::of(&Site { workers: 2, ..Site::demo() }, "strategy: in-place\nreboot: true\nrestartDaemonSets: true")
+    })
+    .await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn reimaging() {
+    sweep(|| Bench::of(&Site { control_planes: 2, workers: 2, ..Site::demo() }, "hooks: {maintain: reimage}")).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_dead_control_plane() {
+    let plan = "version: 1.33.4\ncontrolPlane: [cp1, cp2, {name: cp3, replacement: cp4}]\nworkers: [w1, w2]";
+    sweep(|| Bench::new(3, 2).spare("cp3", "cp4").with_plan(plan).kill("cp3")).await;
 }

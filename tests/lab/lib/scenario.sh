@@ -94,3 +94,14 @@ encrypt_secrets() {
   within 30 kubectl -n shop annotate secret marker encrypted=yes
   on "$1" 'grep -qa k8s:enc:aescbc /var/lib/etcd/member/wal/*.wal'
 }
+
+# hold_back_node NAME: an admission policy denies the creation of that Node, and of no other.
+hold_back_node() {
+  kubectl apply -f - <<YAML
+{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicy, metadata: {name: hold}, spec: {
+  matchConstraints: {resourceRules: [{apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [nodes]}]},
+  validations: [{expression: "object.metadata.name != '$1'"}]}}
+---
+{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicyBinding, metadata: {name: hold}, spec: {policyName: hold, validationActions: [Deny]}}
+YAML
+}

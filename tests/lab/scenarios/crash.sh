@@ -28,25 +28,15 @@ encrypt_secrets cp1 cp2 cp3
 nodes() { kubectl get nodes -o json | jq -S '.items[] | .metadata.labels, (.metadata.annotations | del(.["kubeadm.alpha.kubernetes.io/cri-socket"])), (.spec | .taints |= (. // [] | map(del(.timeAdded)) | sort))'; }
 nodes >before
 
-hold() {
-  kubectl apply -f - <<YAML
-{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicy, metadata: {name: hold}, spec: {
-  matchConstraints: {resourceRules: [{apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [nodes]}]},
-  validations: [{expression: "object.metadata.name != '$1'"}]}}
----
-{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicyBinding, metadata: {name: hold}, spec: {policyName: hold, validationActions: [Deny]}}
-YAML
-}
-
 story() {
-  hold cp2
+  hold_back_node cp2
   start_apply
   for node in cp2 w2; do
     reaches "$node +register +waiting"
     kill_apply
     exits 1 kubectl get node "$node"
     step "killed with $node's Node deleted"
-    if [[ $node == cp2 ]]; then hold w2; else hold none; fi
+    if [[ $node == cp2 ]]; then hold_back_node w2; else hold_back_node none; fi
     start_apply
     within 15 grep -qE "$node +install" background.log
   done

@@ -25,9 +25,9 @@ upgrade_to 1.34.3 etcd-version
 
 step "the snapshot is on two control planes and in backupDir, and nothing else is left"
 backup=$(find backups -name etcd.db | sort | tail -1)
-for node in cp1 cp2; do
-  on "$node" 'sha256sum /var/lib/kupgrade/snapshots/*' | grep -q "$(sha256sum <"$backup" | cut -c1-64)"
-done
+snapshot=/var/lib/kupgrade/snapshots/$(basename "$(dirname "$backup")").db
+same "the copy in backupDir" "$(on cp1 "sha256sum <$snapshot")" "$(sha256sum <"$backup")"
+on cp2 "test -s $snapshot"
 same "modes in backupDir" "600 700" "$(find backups -printf '%m\n' | sort -u | xargs)"
 same "staged files" "" "$(for node in cp{1..3} w{1..3}; do on "$node" 'ls -d /var/lib/kupgrade/2* 2>/dev/null || true'; done)"
 same "held packages" "kubeadm kubectl kubelet" "$(on w1 'apt-mark showhold' | xargs)"

@@ -1,3 +1,4 @@
 # shellcheck shell=sh
 . ./lib.sh
-systemctl restart kubelet
+. ./volumes.sh
+restore_volumes

@@ -1,0 +1,15 @@
+# A site with no way out. The mirror holds a copy of dl.k8s.io's tree: kubeadm, kubelet and kubectl,
+# each with its .sha256, under release/v1.33.4/bin/linux/ARCH/.
+# Images come from `imageRepository` in kubeadm-config, or through the runtime's own mirrors. One
+# that is on a node already is not pulled.
+#
+# Run against: the lab, which has no way out, in the `binary` scenario.
+version: 1.33.4
+packages:
+  source: binary
+  mirror: https://mirror.site.example/kubernetes
+  # With an apt or dnf repository of your own on the nodes, use instead:
+  #   source: auto
+  #   switchRepository: false
+controlPlane: [cp1, cp2, cp3]
+workers: [w1, w2, w3]

@@ -1,0 +1,18 @@
+# Conformance tests before anything changes, and again once everything is verified.
+# A failure before stops the run with nothing changed. After, it ends in exit 1, and the same
+# command runs the tests again.
+#
+# Run against: the lab, with other commands as the two hooks. Not against Sonobuoy.
+version: 1.33.4
+controlPlane: [cp1, cp2, cp3]
+workers: [w1, w2, w3]
+hooks:
+  before: &conformance
+    timeout: 3h
+    run: |
+      set -e
+      sonobuoy delete --wait
+      sonobuoy run --mode non-disruptive-conformance --wait
+      sonobuoy results "$(sonobuoy retrieve)" --plugin e2e | tee /dev/stderr | grep -q '^Status: passed'
+      sonobuoy delete --wait
+  after: *conformance

@@ -1,0 +1,17 @@
+# OpenSearch: data nodes first, and the cluster managers last. Before a node drains, its shards move
+# to the others; afterwards they may come back, and the next node waits for green.
+# Export OPENSEARCH_URL, and OPENSEARCH_PODS if the pods' labels differ; see shards.sh.
+#
+# Run against: the lab, in the `opensearch` scenario, with a real three-node OpenSearch beside it.
+version: 1.33.4
+controlPlane: [cp1]
+workers:
+  - pool: opensearch-data
+    selector: example.com/opensearch=data
+    hooks:
+      gate: &green { run: ./shards.sh green, timeout: 2h }
+      beforeDrain: { run: ./shards.sh exclude, timeout: 6h }
+      afterNode: ./shards.sh include
+  - pool: opensearch-managers
+    selector: example.com/opensearch=manager
+    hooks: { gate: *green }

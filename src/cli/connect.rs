@@ -1,0 +1,61 @@
+//! Wires a plan to its real cluster and machines.
+
+use console::Term;
+
+use super::options::{Site, invalid};
+use crate::checkpoint::Saved;
+use crate::cluster::{Credentials, Kubernetes};
+use crate::machine::{Fleet, Opening, SUDO_PASSWORD};
+use crate::model::event::Summary;
+use crate::model::problem::Problem;
+use crate::plan::Plan;
+use crate::route;
+use crate::world::{Events, View};
+
+pub struct Connected<'a> {
+    pub cluster: Kubernetes,
+    pub fleet: Fleet<'a>,
+    /// For hooks.
+    pub kubeconfig: Option<String>,
+}
+
+impl Connected<'_> {
+    pub fn view<'v>(&'v self, events: &'v dyn Events) -> View<'v> {
+        View { cluster: &self.cluster, machines: &self.fleet, etcd: &self.fleet, events }
+    }
+}
+
+pub async fn connect<'a>(site: &Site, plan: &'a Plan, saved: &Saved) -> Result<Connected<'a>, Summary> {
+    let mut fleet = Fleet::new(plan, sudo_password(site.ask_sudo_password).map_err(invalid)?);
+    let credentials = if plan.settings.ssh.tunnel == Some(true) {
+        let Opening { admin_conf, entrance } =
+            fleet.open_tunnel(route::control_plane_logins(plan, saved.unverified())).await?;
+        Credentials::through_tunnel(&admin_conf, entrance)?
+    } else {
+        Credentials::find(plan.kubeconfig.as_deref(), plan.context.as_deref()).map_err(invalid)?
+    };
+    Ok(Connected {
+        cluster: Kubernetes::open(&credentials).await.map_err(invalid)?,
+        fleet,
+        kubeconfig: credentials.kubeconfig(),
+    })
+}
+
+fn sudo_password(ask: bool) -> Result<Option<String>, Problem> {
+    let terminal = Term::stderr();
+    let password = match ask {
+        false => std::env::var(SUDO_PASSWORD).ok(),
+        true if !terminal.is_term() => {
+            return Err(Problem::new("there is no terminal to ask for the sudo password on")
+                .hint(format!("Put it in {SUDO_PASSWORD}.")));
+        }
+        true => Some(
+            terminal
+                .write_str("sudo password: ")
+                .and_then(|()| terminal.read_secure_line())
+                .map_err(|error| Problem::new(format!("cannot read the sudo password: {error}")))?,
+        ),
+    };
+    // sudo reads one line, and a file's last newline is no part of a password.
+    Ok(password.and_then(|password| password.lines().next().map(str::to_owned)))
+}

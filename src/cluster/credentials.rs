@@ -1,0 +1,76 @@
+//! The one cluster and user that a command works with, pinned when it starts.
+
+use std::error::Error;
+use std::net::SocketAddr;
+use std::path::Path;
+
+use kube::Config;
+use kube::config::{Kubeconfig, KubeconfigError};
+
+use super::client::chain;
+use crate::model::config::host_and_port;
+use crate::model::problem::Problem;
+
+pub struct Credentials {
+    /// With a single context. Absent in a pod, which has its service account.
+    pub(super) file: Option<Kubeconfig>,
+    pub(super) tunnelled_to: Option<String>,
+}
+
+impl Credentials {
+    /// Finds the kubeconfig as kubectl does.
+    pub fn find(path: Option<&Path>, context: Option<&str>) -> Result<Self, Problem> {
+        let file = match path.map_or_else(Kubeconfig::read, Kubeconfig::read_from) {
+            Err(_) if path.is_none() && context.is_none() && Config::incluster().is_ok() => None,
+            file => Some(pin(file.map_err(unreadable)?, context)?),
+        };
+        Ok(Self { file, tunnelled_to: None })
+    }
+
+    /// A control plane's admin.conf, whose server is to be reached at `entrance`.
+    pub fn through_tunnel(admin_conf: &str, entrance: SocketAddr) -> Result<Self, Problem> {
+        let mut file = pin(Kubeconfig::from_yaml(admin_conf).map_err(unreadable)?, None)?;
+        let cluster = file.clusters.first_mut().and_then(|named| named.cluster.as_mut());
+        let tunnelled_to = cluster.and_then(|cluster| {
+            let server = cluster.server.replace(format!("https://{entrance}"))?;
+            cluster.tls_server_name.get_or_insert_with(|| host_and_port(&server).0.to_owned());
+            Some(server)
+        });
+        Ok(Self { file: Some(file), tunnelled_to })
+    }
+
+    /// A kubeconfig for hooks, which knows no other cluster.
+    pub fn kubeconfig(&self) -> Option<String> {
+        serde_json::to_string(self.file.as_ref()?).ok()
+    }
+}
+
+fn pin(mut file: Kubeconfig, context: Option<&str>) -> Result<Kubeconfig, Problem> {
+    let name = context
+        .map(str::to_owned)
+        .or(file.current_context.take())
+        .ok_or_else(|| unusable(&Problem::new("it has no current context")))?;
+    file.contexts.retain(|context| context.name == name);
+    let context = file
+        .contexts
+        .first()
+        .and_then(|named| named.context.clone())
+        .ok_or_else(|| unusable(&Problem::new(format!("it has no context called {name}"))))?;
+    file.clusters.retain(|cluster| cluster.name == context.cluster);
+    file.auth_infos.retain(|user| Some(&user.name) == context.user.as_ref());
+    file.current_context = Some(name);
+    Ok(file)
+}
+
+fn unreadable(error: KubeconfigError) -> Problem {
+    match error {
+        // A parser's message quotes the file, keys and all.
+        KubeconfigError::Parse(_) => unusable(&Problem::new("it is not a valid kubeconfig")),
+        _ => unusable(&error),
+    }
+}
+
+pub(super) fn unusable(error: &dyn Error) -> Problem {
+    let hint = "Set `kubeconfig` and `context` in the plan, or pass --kubeconfig and --context. With no route to the API, set `ssh.tunnel`.";
+    Problem::new(format!("cannot use the kubeconfig: {}", chain(error))).hint(hint)
+}

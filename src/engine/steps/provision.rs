@@ -1,0 +1,72 @@
+//! Gets a successor's machine: the spare that the plan names, or one that the hook makes.
+
+use std::net::IpAddr;
+
+use serde::Deserialize;
+
+use crate::engine::hooks;
+use crate::engine::run::Run;
+use crate::engine::wait::require;
+use crate::model::address::Address;
+use crate::model::hook::Moment;
+use crate::model::problem::Problem;
+use crate::model::progress::Record;
+use crate::model::turn::{Spare, Successor};
+use crate::plan::NodeName;
+use crate::route::Target;
+
+/// The hook's last line.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+struct Made {
+    name: NodeName,
+    host: Address,
+    host_key: Option<String>,
+    #[serde(rename = "nodeIP")]
+    node_ip: Option<String>,
+}
+
+pub async fn run(run: &Run<'_>, node: &Target) -> Result<(), Problem> {
+    let recorded = run.progress().half_done(&node.name).and_then(|turn| turn.successor.clone());
+    let mut successor = match (recorded, &node.course.spare) {
+        (Some(successor), _) => successor,
+        (None, Some(spare)) => Successor { spare: spare.clone(), node_ip: None, memory: None },
+        (None, None) => make(run, node).await?,
+    };
+    let (new, name) = (node.successor(&successor.spare, &run.progress()), &successor.spare.name);
+    let facts = run.meet(&new, node.course.spare.is_none() && new.login.host_key.is_none()).await?;
+    if let Some(prior_use) = facts.prior_use() {
+        return Err(Problem::new(format!("the host {} cannot become {name}: {prior_use}", new.login.address)));
+    }
+    let is_free = async || {
+        require(run.world.cluster.node(name).await?.is_none(), || format!("a Node called {name} exists already"))
+    };
+    run.wait(node).until(is_free).await?;
+    successor.memory = Some(run.memory(node)?.handed_to(&facts, successor.node_ip.as_deref()));
+    run.record(Record::Successor { node: node.name.clone(), successor: Box::new(successor) })
+}
+
+async fn make(run: &Run<'_>, node: &Target) -> Result<Successor, Problem> {
+    let line = hooks::call(run, Moment::Provision, Some(node)).await?;
+    let hint = r#"Its last line must be like {"name": "w7", "host": "10.0.0.7"}, with "hostKey" and "nodeIP" if it knows them."#;
+    let refuse =
+        |cause: String| Problem::new(format!("the provision hook's last line is of no use: {cause}")).hint(hint);
+    let made: Made = serde_json::from_str(&line).map_err(|error| refuse(error.to_string()))?;
+    let name = made.name.0;
+    if run.wait(node).until(async || Ok(run.world.cluster.node(&name).await?)).await?.is_some() || name == node.name {
+        return Err(refuse(format!("{name} is a Node's name already, and a successor needs a new one")));
+    }
+    let node_ip = made.node_ip.filter(|ips| !ips.is_empty());
+    if let Some(ips) = node_ip.as_ref().filter(|ips| ips.split(',').any(|ip| ip.parse::<IpAddr>().is_err())) {
+        return Err(refuse(format!("`{ips}` is not an IP address")));
+    }
+    if let Some(key) = made.host_key.filter(|key| !key.is_empty()) {
+        let [kind, blob, ..] = key.split_whitespace().collect::<Vec<_>>()[..] else {
+            return Err(refuse("hostKey is not like `ssh-ed25519 AAAA…`".to_owned()));
+        };
+        run.record(Record::HostKey { node: name.clone(), key: format!("{kind} {blob}") })?;
+    }
+    let successor = Successor { spare: Spare { name, host: made.host }, node_ip, memory: None };
+    run.record(Record::Successor { node: node.name.clone(), successor: Box::new(successor.clone()) })?;
+    Ok(successor)
+}

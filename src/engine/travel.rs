@@ -1,0 +1,137 @@
+//! Follows a route, and looks again whenever the cluster is no longer the one that was surveyed.
+
+use std::collections::BTreeSet;
+
+use tokio::time::Instant;
+
+use super::pace::Pace;
+use super::run::Run;
+use super::survey::Survey;
+use super::{steps, visit};
+use crate::model::budget::Baseline;
+use crate::model::event::{Outcome, Summary};
+use crate::model::problem::Problem;
+use crate::model::progress::Record;
+use crate::model::step::Step;
+use crate::model::words;
+use crate::route::{self, Leg, Route, Target, Visit};
+
+/// Why a route is left before its end.
+enum Detour {
+    /// A selector has picked up these nodes.
+    Arrivals(Vec<String>),
+    End(Summary),
+}
+
+impl From<Problem> for Detour {
+    fn from(problem: Problem) -> Self {
+        Self::End(problem.into())
+    }
+}
+
+/// Gives the number of nodes that it has upgraded.
+pub async fn travel(run: &Run<'_>, pace: &Pace, mut survey: Survey) -> Result<usize, Summary> {
+    let before = pace.done();
+    if !survey.route.urgent().any(|visit| visit.resumed) {
+        run.record(Record::Baseline(Baseline::of(&survey.inventory.state)))?;
+    }
+    if survey.route.urgent().next().is_some() {
+        for visit in survey.route.urgent() {
+            // With a blocker in the way, a node goes on only if it cannot go back.
+            if survey.refusal().is_none() || !visit::put_back(run, &visit.target).await? {
+                make(run, pace, visit).await?;
+            }
+        }
+        survey = look_again(run).await?;
+        survey.refuse(run.world.events, "the nodes that were half-done are back in service")?;
+    }
+    loop {
+        match follow(run, pace, &survey.route).await {
+            Ok(()) => break,
+            Err(Detour::End(summary)) => return Err(summary),
+            Err(Detour::Arrivals(nodes)) => {
+                run.notice(None, format!("{} arrived, and will be upgraded too", words::some(nodes)))
+            }
+        }
+        survey = look_again(run).await?.making_allowance_for_newcomers();
+        survey.refuse(run.world.events, "every node is in service, and none is half-done")?;
+        survey.report_route(run.world.events);
+    }
+    run.record(Record::Closed)?;
+    Ok(pace.done() - before)
+}
+
+async fn look_again(run: &Run<'_>) -> Result<Survey, Summary> {
+    let progress = run.progress().clone();
+    let survey = Survey::take(run.world.view(), run.plan, &progress).await?;
+    run.set_targets(&survey);
+    Ok(survey)
+}
+
+async fn follow(run: &Run<'_>, pace: &Pace, route: &Route) -> Result<(), Detour> {
+    let staging = route.legs.iter().position(|leg| matches!(leg, Leg::Stage(_))).unwrap_or(0);
+    let (opening, rest) = route.legs.split_at(staging);
+    let first_worker = rest.iter().position(|leg| matches!(leg, Leg::Node(visit) if !visit.target.is_control_plane()));
+    let (control_planes, workers) = rest.split_at(first_worker.unwrap_or(0));
+    take_legs(run, pace, route, opening).await?;
+
+    // Workers are staged during the control planes' turn. One goes first, to stand for the others.
+    let (mut first, mut later): (Vec<&Target>, Vec<&Target>) =
+        route.staged().partition(|target| target.is_control_plane());
+    let ahead = if first.is_empty() || control_planes.is_empty() { later.len() } else { later.len().min(1) };
+    first.extend(later.drain(..ahead));
+    steps::stage::before_anything(run, &first).await.map_err(Detour::End)?;
+    // A failure there waits for the control planes: stopping between two of them would help nobody.
+    let staging = async { Ok(steps::stage::all(run, &later).await) };
+    let (staged, ()) = tokio::try_join!(staging, take_legs(run, pace, route, control_planes))?;
+    staged.into_iter().try_for_each(|(_, result)| result)?;
+    take_legs(run, pace, route, workers).await
+}
+
+async fn take_legs(run: &Run<'_>, pace: &Pace, route: &Route, legs: &[Leg]) -> Result<(), Detour> {
+    for leg in legs {
+        match leg {
+            Leg::Stage(_) => {}
+            Leg::Cluster(step) => {
+                if matches!(step, Step::Gate | Step::Verify) {
+                    look_for_arrivals(run, route).await?;
+                }
+                steps::take(run, None, *step).await?;
+            }
+            Leg::Node(visit) => {
+                if !run.progress().is_half_done(&visit.target.name) {
+                    pace.objection()
+                        .map_or(Ok(()), |objection| Err(Detour::End(Outcome::Stopped.saying(objection))))?;
+                    look_for_arrivals(run, route).await?;
+                }
+                make(run, pace, visit).await?;
+            }
+        }
+    }
+    Ok(())
+}
+
+async fn make(run: &Run<'_>, pace: &Pace, visit: &Visit) -> Result<(), Problem> {
+    let started = Instant::now();
+    visit::make(run, visit).await?;
+    pace.note(started.elapsed(), run.progress().turns.get(&visit.target.name).is_some_and(|turn| turn.is_over()));
+    Ok(())
+}
+
+async fn look_for_arrivals(run: &Run<'_>, route: &Route) -> Result<(), Detour> {
+    if !run.plan.has_selectors() {
+        return Ok(());
+    }
+    let state = run.wait(None).until(async || run.state().await).await?;
+    let progress = run.progress();
+    let known: BTreeSet<&String> = route
+        .targets
+        .iter()
+        .map(|target| &target.name)
+        .chain(progress.lineage.departed.values().flatten().map(|heir| &heir.name))
+        .collect();
+    let has_reported = |name: &String| state.nodes.get(name).is_some_and(|node| node.kubelet.is_some());
+    let due = route::targets(run.plan, &state, &progress).into_iter().filter(Target::is_due).map(|target| target.name);
+    let arrivals: Vec<String> = due.filter(|name| !known.contains(name) && has_reported(name)).collect();
+    if arrivals.is_empty() { Ok(()) } else { Err(Detour::Arrivals(arrivals)) }
+}

@@ -1,0 +1,212 @@
+//! Runs a hook's command, here or on a node. Nothing is pasted into it: it gets variables.
+
+use std::io::{self, Read, Write};
+use std::process::Stdio;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use rustix::process::{Pid, Signal, kill_process_group};
+use tempfile::NamedTempFile;
+use tokio::process::Command;
+use tokio::time::{Instant, timeout};
+
+use super::Fleet;
+use super::script::script;
+use crate::model::progress::Hop;
+use crate::model::words;
+use crate::route::Login;
+use crate::world::{Answer, Fault, HookCall, Hooks};
+
+pub const SUDO_PASSWORD: &str = "KUPGRADE_SUDO_PASSWORD";
+const GRACE: Duration = Duration::from_secs(5);
+const GLANCE: Duration = Duration::from_millis(200);
+
+pub struct HookRunner<'a> {
+    pub fleet: &'a Fleet<'a>,
+    /// Absent in a pod, where a hook finds the cluster as kupgrade did.
+    pub kubeconfig: Option<String>,
+}
+
+#[async_trait(?Send)]
+impl Hooks for HookRunner<'_> {
+    async fn call(&self, hop: &Hop, call: HookCall<'_>) -> Answer<String> {
+        match call.on {
+            Some(login) => self.remote(login, hop, &call).await,
+            None => self
+                .local(&call)
+                .await
+                .unwrap_or_else(|error| Err(Fault::Refused(format!("it cannot be started: {error}")))),
+        }
+    }
+}
+
+impl HookRunner<'_> {
+    /// As a job, so that a lost connection neither ends it nor starts it twice.
+    async fn remote(&self, login: &Login, hop: &Hop, call: &HookCall<'_>) -> Answer<String> {
+        let variables = call.variables.iter().map(|(name, value)| format!("{name}={value}"));
+        let body = script!("hook", call.limit.as_secs_f64().ceil().max(1.0), &call.hook.command).args(variables);
+        let name = format!("{}-{}", call.hook.moment, if call.hook.pool.is_some() { "pool" } else { "plan" });
+        let report = self
+            .fleet
+            .ssh
+            .run(login, script!("job", &hop.run, name, "", body.text()).within(Some(call.limit + 4 * GRACE)))
+            .await?;
+        report.text("log").lines().for_each(call.output);
+        match report.text("state") {
+            "0" => Ok(String::new()),
+            "124" | "137" => Err(too_slow(call)),
+            status if status.parse::<u8>().is_ok() => Err(Fault::Refused(format!("exit status {status}"))),
+            _ => Err(Fault::Unknown("it was cut off".to_owned())),
+        }
+    }
+
+    async fn local(&self, call: &HookCall<'_>) -> io::Result<Answer<String>> {
+        let (mut stdout, mut stderr) = (Tail::new()?, Tail::new()?);
+        let mut command = Command::new("sh");
+        command.arg("-c").arg(&call.hook.command).current_dir(&self.fleet.plan.directory).process_group(0);
+        command.stdin(Stdio::null()).stdout(stdout.writer.try_clone()?).stderr(stderr.writer.try_clone()?);
+        for name in [SUDO_PASSWORD, "KUPGRADE_NEW_NODE", "KUPGRADE_NEW_HOST"] {
+            command.env_remove(name);
+        }
+        command.envs(call.variables.iter().cloned());
+        // The file is its owner's alone, and lasts as long as the hook.
+        let mut kubeconfig = NamedTempFile::with_prefix("kupgrade-kubeconfig-")?;
+        if let Some(text) = &self.kubeconfig {
+            kubeconfig.write_all(text.as_bytes())?;
+            command.env("KUBECONFIG", kubeconfig.path());
+        }
+        let mut child = command.spawn()?;
+        let mut group = Group(child.id().and_then(|id| Pid::from_raw(id.cast_signed())));
+        let deadline = Instant::now() + call.limit;
+        loop {
+            let status = timeout(GLANCE, child.wait()).await.ok().transpose()?;
+            let over = status.is_some() || Instant::now() >= deadline;
+            stdout.pass_on(call.output, over)?;
+            stderr.pass_on(call.output, over)?;
+            if let Some(status) = status {
+                // What a hook that has ended left running is its own business.
+                group.0 = None;
+                return Ok(if status.success() {
+                    Ok(stdout.last_line)
+                } else {
+                    Err(Fault::Refused(status.to_string().replace(": ", " ")))
+                });
+            }
+            if over {
+                group.signal(Signal::TERM);
+                timeout(GRACE, child.wait()).await.ok();
+                return Ok(Err(too_slow(call)));
+            }
+        }
+    }
+}
+
+fn too_slow(call: &HookCall<'_>) -> Fault {
+    Fault::Refused(format!("it was still running after {}", words::span(call.hook.timeout)))
+}
+
+/// Ends a hook with all that it has started.
+struct Group(Option<Pid>);
+
+impl Group {
+    fn signal(&self, signal: Signal) {
+        self.0.map(|pid| kill_process_group(pid, signal));
+    }
+}
+
+impl Drop for Group {
+    fn drop(&mut self) {
+        self.signal(Signal::KILL);
+    }
+}
+
+/// Output goes to a file: a pipe would stay open for as long as any daemon that the hook starts.
+struct Tail {
+    writer: std::fs::File,
+    reader: std::fs::File,
+    unread: Vec<u8>,
+    last_line: String,
+}
+
+impl Tail {
+    fn new() -> io::Result<Self> {
+        let file = NamedTempFile::new()?;
+        Ok(Self { reader: file.reopen()?, writer: file.into_file(), unread: Vec::new(), last_line: String::new() })
+    }
+
+    fn pass_on(&mut self, output: &dyn Fn(&str), all: bool) -> io::Result<()> {
+        self.reader.read_to_end(&mut self.unread)?;
+        let whole = if all {
+            self.unread.len()
+        } else {
+            self.unread.iter().rposition(|&byte| byte == b'\n').map_or(0, |end| end + 1)
+        };
+        for line in String::from_utf8_lossy(&self.unread[..whole]).lines().filter(|line| !line.trim().is_empty()) {
+            output(line);
+            line.clone_into(&mut self.last_line);
+        }
+        self.unread.drain(..whole);
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::RefCell;
+    use std::path::Path;
+
+    use super::*;
+    use crate::model::hook::Moment;
+    use crate::plan::Plan;
+
+    async fn run(directory: &Path, command: &str, timeout: &str) -> (Answer<String>, Vec<String>) {
+        let plan = Plan {
+            directory: directory.into(),
+            ..Plan::of(
+                &serde_json::json!({"version": "1.33.4", "hooks": {"gate": {"run": command, "timeout": timeout}}})
+                    .to_string(),
+            )
+        };
+        let (hook, lines) = (plan.hooks_at(Moment::Gate, None)[0], RefCell::new(Vec::new()));
+        let variables = [("KUPGRADE_NODE", "$(touch x); w1".to_owned())];
+        let call = HookCall {
+            hook,
+            on: None,
+            variables: &variables,
+            limit: hook.timeout,
+            output: &|line| lines.borrow_mut().push(line.to_owned()),
+        };
+        let runner = HookRunner { fleet: &Fleet::new(&plan, None), kubeconfig: Some("pinned".into()) };
+        (runner.local(&call).await.unwrap(), lines.take())
+    }
+
+    #[tokio::test]
+    async fn a_hook_runs_beside_the_plan_with_its_variables_and_its_kubeconfig() {
+        let directory = tempfile::tempdir().unwrap();
+        std::fs::write(directory.path().join("beside"), "here\n").unwrap();
+        let (last, lines) =
+            run(directory.path(), r#"cat beside; echo "$KUPGRADE_NODE"; cat "$KUBECONFIG"; echo noise >&2"#, "1m")
+                .await;
+        assert_eq!(last, Ok("pinned".into()));
+        assert_eq!(
+            lines.iter().filter(|line| *line != "noise").collect::<Vec<_>>(),
+            ["here", "$(touch x); w1", "pinned"]
+        );
+        assert_eq!(run(directory.path(), "exit 7", "1m").await.0, Err(Fault::Refused("exit status 7".into())));
+    }
+
+    #[tokio::test]
+    async fn a_timeout_ends_the_whole_process_group() {
+        let directory = tempfile::tempdir().unwrap();
+        let stubborn = "(trap '' TERM; exec sleep 600) & echo $!; wait";
+        let (result, lines) = run(directory.path(), stubborn, "2s").await;
+        assert_eq!(result, Err(Fault::Refused("it was still running after 2s".into())));
+        let state = || std::process::Command::new("ps").args(["-o", "stat=", "-p", &lines[0]]).output().unwrap().stdout;
+        let ended = async {
+            while state().trim_ascii().first().is_some_and(|state| *state != b'Z') {
+                tokio::time::sleep(GLANCE).await;
+            }
+        };
+        timeout(Duration::from_secs(30), ended).await.unwrap();
+    }
+}

@@ -1,0 +1,78 @@
+# shellcheck shell=sh disable=SC2154 # see packages.sh
+# Packages from dnf 4 or 5. Until the moment of installing, dnf works on its own copies of the
+# repository files and its own cache.
+
+dnf_sources() { sources_among /etc/yum.repos.d/*.repo; }
+dnf_lacks_repository() { [ -n "$switch" ] && [ -z "$(dnf_sources)" ]; }
+
+dnf_repository() {
+  printf '%s\n' '[kubernetes]' name=Kubernetes "baseurl=$repositories/rpm/" gpgcheck=1 \
+    "gpgkey=$repositories/rpm/repodata/repomd.xml.key" 'exclude=kubelet kubeadm kubectl cri-tools kubernetes-cni'
+}
+
+# dnf_with REPOSITORIES ARGUMENT...: past `exclude=` and versionlock, which hold the packages.
+dnf_with() {
+  directory=$1
+  shift
+  if dnf --version 2>/dev/null | grep -q '^dnf5'; then
+    set -- '--setopt=disable_excludes=*' "--setopt=system_cachedir=$store/cache" "$@"
+  else
+    set -- --disableexcludes=all --disableplugin=versionlock "$@"
+  fi
+  dnf -y "--setopt=reposdir=$store/$directory" "--setopt=cachedir=$store/cache" "--setopt=logdir=$store/log" --setopt=keepcache=1 "$@"
+}
+
+dnf_refresh() {
+  command -v dnf >/dev/null || fail "this machine has no dnf"
+  rm -rf "$store/all" "$store/own"
+  mkdir -p "$store/all" "$store/own" "$store/log"
+  for file in /etc/yum.repos.d/*.repo; do [ ! -f "$file" ] || cp "$file" "$store/all/"; done
+  for file in $(dnf_sources); do
+    switch_source "$store/all/${file##*/}"
+    cp "$store/all/${file##*/}" "$store/own/"
+  done
+  ! dnf_lacks_repository || dnf_repository | tee "$store/all/kupgrade.repo" >"$store/own/kupgrade.repo"
+  [ -n "$switch" ] || find "$store/all" -type f -exec cp -t "$store/own" {} +
+
+  # shellcheck disable=SC2046 # one word a package
+  dnf_with own -q "--setopt=persistdir=$store/state" repoquery --available --arch "$(uname -m)" $(programs rpm -q) >"$store/listed" ||
+    fail "dnf cannot read the repository for Kubernetes $series"
+  for name in $(programs rpm -q); do
+    grep -E "^$name-([0-9]+:)?$version-" "$store/listed" | sort -V | tail -n 1 | grep . || fail "dnf's repositories have no $name $version"
+  done >"$store/wanted.new"
+  mv "$store/wanted.new" "$store/wanted"
+}
+
+dnf_download() {
+  # shellcheck disable=SC2046 # one word a package
+  dnf_with all install --downloadonly $(cat "$store/wanted") || fail "cannot download the packages of Kubernetes $version"
+}
+
+dnf_kubeadm() {
+  file=$(find "$store" -name "kubeadm-$version-*.rpm" | head -n 1)
+  if [ -z "$file" ]; then
+    file=$store/kubeadm.rpm
+    url=$(dnf_with own -q "--setopt=persistdir=$store/state" repoquery --available --location "$(grep ^kubeadm- "$store/wanted")" | tail -n 1)
+    curl -gnfsSL -o "$file" "$url" || fail "cannot download kubeadm $version"
+  fi
+  rpm2archive - <"$file" | tar -xzO ./usr/bin/kubeadm >"$1"
+}
+
+dnf_install() {
+  if [ ! -f "$store/held" ]; then
+    dnf -q --disablerepo='*' versionlock list 2>/dev/null | grep -oE '(^|name: )kube(adm|let|ctl)\b' | sed 's/name: //' | sort -u >"$store/held.new"
+    mv "$store/held.new" "$store/held"
+  fi
+  # dnf waits for a busy lock by itself.
+  # shellcheck disable=SC2046 # one word a package
+  dnf_with all install $(cat "$store/wanted")
+  for file in $(dnf_sources); do switch_source "$file"; done
+  if dnf_lacks_repository; then
+    mkdir -p /etc/yum.repos.d
+    dnf_repository >>/etc/yum.repos.d/kubernetes.repo
+  fi
+  while read -r name; do
+    dnf -q --disablerepo='*' versionlock delete "$name" || true
+    dnf -q --disablerepo='*' versionlock add "$name"
+  done <"$store/held"
+}

@@ -1,0 +1,4 @@
+# shellcheck shell=sh
+# has FILE
+. ./lib.sh
+[ ! -f "$1" ] || echo yes | emit has

@@ -1,0 +1,51 @@
+//! The operator's own commands, and when each runs.
+
+use std::fmt;
+use std::time::Duration;
+
+use serde::Deserialize;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Moment {
+    Before,
+    After,
+    Gate,
+    BeforeDrain,
+    AfterNode,
+    Detach,
+    Attach,
+    Maintain,
+    Provision,
+    Destroy,
+}
+
+impl Moment {
+    /// Whether a hook that fails is asked again until it passes.
+    pub fn repeats(self) -> bool {
+        matches!(self, Self::Gate | Self::AfterNode)
+    }
+
+    /// Whether it undoes another, so that a pool's hook runs before the plan's.
+    pub fn closes(self) -> bool {
+        matches!(self, Self::After | Self::AfterNode | Self::Attach | Self::Destroy)
+    }
+}
+
+impl fmt::Display for Moment {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let name = format!("{self:?}");
+        write!(f, "{}{}", name[..1].to_lowercase(), &name[1..])
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Hook {
+    pub moment: Moment,
+    pub command: String,
+    /// Whether it runs as root on the node, and not here.
+    pub remote: bool,
+    pub timeout: Duration,
+    /// The pool whose hook it is.
+    pub pool: Option<String>,
+}

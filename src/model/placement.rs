@@ -1,0 +1,49 @@
+//! Which nodes a pod may run on, going by the node alone.
+
+use super::node::{Identity, Taint};
+use super::selector::{Labels, Selector};
+
+/// Stands for the Node's name in a selector. No label can have this key.
+pub const NAME_FIELD: &str = "field metadata.name";
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Placement {
+    pub node_selector: Selector,
+    /// Required node affinity: if there are any terms, one of them must match.
+    pub affinity: Vec<Selector>,
+    pub tolerations: Vec<Toleration>,
+}
+
+/// What is absent matches anything.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Toleration {
+    pub key: Option<String>,
+    pub value: Option<String>,
+    pub effect: Option<String>,
+}
+
+impl Toleration {
+    fn covers(&self, taint: &Taint) -> bool {
+        let fits = |own: &Option<String>, other: &str| own.as_deref().is_none_or(|own| own == other);
+        fits(&self.key, &taint.key)
+            && fits(&self.value, taint.value.as_deref().unwrap_or_default())
+            && fits(&self.effect, &taint.effect)
+    }
+}
+
+impl Placement {
+    pub fn selects(&self, name: &str, labels: &Labels) -> bool {
+        let value_of = |key: &str| if key == NAME_FIELD { Some(name) } else { labels.get(key).map(String::as_str) };
+        self.node_selector.matches(labels)
+            && (self.affinity.is_empty() || self.affinity.iter().any(|term| term.matches_by(value_of)))
+    }
+
+    pub fn tolerates(&self, taint: &Taint) -> bool {
+        taint.effect == "PreferNoSchedule" || self.tolerations.iter().any(|toleration| toleration.covers(taint))
+    }
+
+    /// Whether a new pod may go there. One that is there already may have come before a taint did.
+    pub fn admits(&self, name: &str, identity: &Identity) -> bool {
+        self.selects(name, &identity.labels) && identity.taints.iter().all(|taint| self.tolerates(taint))
+    }
+}

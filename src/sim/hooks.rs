@@ -1,0 +1,60 @@
+//! Simulated hooks. A hook's command names what it does.
+
+use async_trait::async_trait;
+
+use super::Sim;
+use super::universe::Universe;
+use crate::model::progress::Hop;
+use crate::model::version::Version;
+use crate::world::{Answer, Fault, HookCall, Hooks};
+
+#[async_trait(?Send)]
+impl Hooks for Sim {
+    async fn call(&self, hop: &Hop, call: HookCall<'_>) -> Answer<String> {
+        let variable = |name: &str| call.variables.iter().find(|(own, _)| *own == name).map(|(_, value)| value.clone());
+        let node = variable("KUPGRADE_NODE").unwrap_or_default();
+        self.act(|universe| {
+            let pool = call.hook.pool.as_ref().map(|pool| format!("{pool}.")).unwrap_or_default();
+            let successor = variable("KUPGRADE_NEW_NODE").map(|new| format!(">{new}")).unwrap_or_default();
+            let entry = format!("{pool}{}:{node}{successor}", call.hook.moment);
+            universe.hook_calls.push(entry.clone());
+            let tries = universe.hook_calls.iter().filter(|own| **own == entry).count();
+            match call.hook.command.split_once(' ').unwrap_or((&call.hook.command, "")) {
+                ("ok", _) => {}
+                ("make", _) => return Ok(universe.make_successor(&node, hop.to)),
+                ("destroy", _) => drop(universe.machines.remove(&node)),
+                ("reimage", _) => universe.reimage(&node),
+                ("pass-on-try", first) if first.parse().is_ok_and(|first: usize| tries >= first) => {}
+                ("fail-on", own) if own != node => {}
+                _ => {
+                    (call.output)("not healthy");
+                    return Err(Fault::Refused("exit status 1".to_owned()));
+                }
+            }
+            Ok(String::new())
+        })
+        .await
+    }
+}
+
+impl Universe {
+    fn make_successor(&mut self, old: &str, version: Version) -> String {
+        let new = format!("{old}n");
+        if let Some(role) =
+            self.machines.get(old).map(|machine| machine.role).filter(|_| !self.machines.contains_key(&new))
+        {
+            self.add_machine(&new, role, version);
+            self.edit(&new, |machine| machine.host_key = 1);
+            self.successors.insert(old.to_owned(), new.clone());
+        }
+        serde_json::json!({ "name": new, "host": new }).to_string()
+    }
+
+    fn reimage(&mut self, host: &str) {
+        self.edit(host, |machine| {
+            (machine.staged, machine.kept, machine.jobs, machine.installed) = Default::default();
+            machine.host_key += 1;
+        });
+        self.reboot(host);
+    }
+}
