@@ -62,6 +62,9 @@ impl Bars {
             (Event::Vanished { node }, _) => {
                 format!("{} {:width$} {:8}{VANISHED}\n", style("•").yellow(), clean(node), "")
             }
+            (Event::Notice { node: None, message }, _) => {
+                Page::for_terminal().hang(&format!("{} ", style("•").yellow()), 2, message)
+            }
             (Event::Notice { node, message }, _) => Page::for_terminal().hang(
                 &format!("{} {:width$} {:8}", style("•").yellow(), name(node), ""),
                 width + 11,

@@ -34,7 +34,7 @@ CONF
     cp "$store/all/${file##*/}" "$store/own/"
   done
   if apt_lacks_repository; then
-    curl -gnfsSL -m 30 -o "$store/key.asc" "$repositories/deb/Release.key" || fail "cannot fetch $repositories/deb/Release.key"
+    curl -g --netrc-optional -fsSL -m 30 -o "$store/key.asc" "$repositories/deb/Release.key" || fail "cannot fetch $repositories/deb/Release.key"
     echo "deb [signed-by=$store/key.asc] $repositories/deb/ /" | tee "$store/all/kupgrade.list" >"$store/own/kupgrade.list"
   fi
   if [ -n "$switch" ]; then

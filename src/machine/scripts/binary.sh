@@ -9,8 +9,8 @@ binary_url() {
 binary_refresh() {
   mkdir -p "$store"
   for name in $(programs command -v); do
-    curl -gnfsSL -m 30 -o "$store/$name.sha256" "$(binary_url "$name").sha256" || fail "cannot fetch $(binary_url "$name").sha256"
-    curl -gnfsSIL -m 30 -o /dev/null "$(binary_url "$name")" || fail "cannot fetch $(binary_url "$name")"
+    curl -g --netrc-optional -fsSL -m 30 -o "$store/$name.sha256" "$(binary_url "$name").sha256" || fail "cannot fetch $(binary_url "$name").sha256"
+    curl -g --netrc-optional -fsSIL -m 30 -o /dev/null "$(binary_url "$name")" || fail "cannot fetch $(binary_url "$name")"
   done
   programs command -v >"$store/wanted"
 }
@@ -19,7 +19,7 @@ binary_matches() { [ -f "$store/$1" ] && [ "$(sha256sum <"$store/$1" | cut -c1-6
 
 binary_fetch() {
   binary_matches "$1" && return
-  curl -gnfsSL --retry 2 -o "$store/$1" "$(binary_url "$1")" || fail "cannot download $(binary_url "$1")"
+  curl -g --netrc-optional -fsSL --retry 2 -o "$store/$1" "$(binary_url "$1")" || fail "cannot download $(binary_url "$1")"
   binary_matches "$1" || fail "$(binary_url "$1") does not match its checksum"
 }
 

@@ -53,7 +53,7 @@ dnf_kubeadm() {
   if [ -z "$file" ]; then
     file=$store/kubeadm.rpm
     url=$(dnf_with own -q "--setopt=persistdir=$store/state" repoquery --available --location "$(grep ^kubeadm- "$store/wanted")" | tail -n 1)
-    curl -gnfsSL -o "$file" "$url" || fail "cannot download kubeadm $version"
+    curl -g --netrc-optional -fsSL -o "$file" "$url" || fail "cannot download kubeadm $version"
   fi
   rpm2archive - <"$file" | tar -xzO ./usr/bin/kubeadm >"$1"
 }

@@ -87,7 +87,8 @@ encrypt_secrets() {
   local node key file=/etc/kubernetes/pki/secrets/encryption.yaml
   key=$(head -c 32 /dev/urandom | base64)
   for node; do
-    on "$node" "install -D -m 600 /dev/stdin $file <<<'{apiVersion: apiserver.config.k8s.io/v1, kind: EncryptionConfiguration,
+    on "$node" "install -D -m 600 /dev/stdin $file <<<'---
+      {apiVersion: apiserver.config.k8s.io/v1, kind: EncryptionConfiguration,
       resources: [{resources: [secrets], providers: [{aescbc: {keys: [{name: one, secret: \"$key\"}]}}, {identity: {}}]}]}'"
   done
   reconfigure "s#^apiServer: .*#apiServer: {extraArgs: [{name: encryption-provider-config, value: $file}]}#" "$@"
@@ -98,6 +99,7 @@ encrypt_secrets() {
 # hold_back_node NAME: an admission policy denies the creation of that Node, and of no other.
 hold_back_node() {
   kubectl apply -f - <<YAML
+---
 {apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicy, metadata: {name: hold}, spec: {
   matchConstraints: {resourceRules: [{apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [nodes]}]},
   validations: [{expression: "object.metadata.name != '$1'"}]}}

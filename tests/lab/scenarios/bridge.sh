@@ -51,7 +51,7 @@ story() {
   start_apply
   reaches 'w2 +register +waiting'
   step "another Node takes w2's range"
-  kubectl create -f - <<<"{apiVersion: v1, kind: Node, metadata: {name: squatter}, spec: {podCIDR: $1, unschedulable: true}}"
+  kubectl create -f - <<<"$(printf '%s\n' 'apiVersion: v1' 'kind: Node' 'metadata: {name: squatter}' "spec: {podCIDR: $1, unschedulable: true}")"
   hold_back_node none
   reaches 'w2 +ready'
   kubectl delete node squatter

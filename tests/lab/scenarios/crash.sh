@@ -19,6 +19,7 @@ kubectl cordon cp3
 step "an extra static pod, and Secrets encrypted with a key in pki/"
 for node in cp1 w1; do
   on "$node" 'cat >/etc/kubernetes/manifests/extra.yaml <<YAML
+---
 {apiVersion: v1, kind: Pod, metadata: {name: extra, namespace: kube-system}, spec: {hostNetwork: true,
  terminationGracePeriodSeconds: 1, containers: [{name: extra, image: registry.k8s.io/busybox, command: [sleep, infinity]}]}}
 YAML'
