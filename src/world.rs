@@ -291,9 +291,11 @@ pub trait Etcd: EtcdView {
 
 #[async_trait(?Send)]
 pub trait Hooks {
-    /// Runs a hook once, and gives the last line of its standard output. When its time is up, or
-    /// the call is dropped, its whole process group ends.
+    /// Runs a hook once, and gives the last line of its standard output. When its time is up, its
+    /// whole process group ends.
     async fn call(&self, hop: &Hop, call: HookCall<'_>) -> Answer<String>;
+    /// Ends any hook that is still running on the machine, where a dropped call cannot reach it.
+    async fn stop(&self, login: &Login) -> Answer;
 }
 
 pub struct HookCall<'a> {

@@ -63,7 +63,7 @@ impl Caller<'_> {
         }
         let variables = self.variables(successor.as_ref());
         let deadline = Instant::now() + hook.timeout;
-        let (mut told, mut losses) = (None, 0);
+        let mut told = None;
         loop {
             let tail = RefCell::new(VecDeque::new());
             let output = |line: &str| {
@@ -91,9 +91,7 @@ impl Caller<'_> {
                 Err(fault) => fault,
             };
             let tail = tail.take();
-            // A hook that itself cuts the connection, by a reboot say, must not be run over and over.
-            losses += usize::from(matches!(fault, Fault::Unknown(_)));
-            let again = hook.moment.repeats() || (matches!(fault, Fault::Unknown(_)) && losses < 2);
+            let again = hook.moment.repeats() || matches!(fault, Fault::Unknown(_));
             if !again || Instant::now() + 2 * REPEAT_PAUSE >= deadline {
                 let verdict = if hook.moment.repeats() {
                     format!("did not pass within {}", words::span(hook.timeout))

@@ -32,6 +32,25 @@ impl From<Problem> for Detour {
 /// Gives the number of nodes that it has upgraded.
 pub async fn travel(run: &Run<'_>, pace: &Pace, mut survey: Survey) -> Result<usize, Summary> {
     let before = pace.done();
+    let mut abandoned = false;
+    for node in survey
+        .route
+        .due()
+        .filter(|node| run.progress().half_done(&node.name).is_some_and(|turn| turn.successor.is_some()))
+    {
+        if let Some(successor) =
+            run.successor(node).filter(|successor| run.plan.selection.dead.contains(&successor.name))
+        {
+            steps::provision::abandon(run, node, successor).await?;
+            visit::put_back(run, node).await?;
+            abandoned = true;
+        }
+    }
+    if abandoned {
+        survey = look_again(run).await?;
+        survey.refuse(run.world.events, "the successor has been given up")?;
+        survey.report_route(run.world.events);
+    }
     if !survey.route.urgent().any(|visit| visit.resumed) {
         run.record(Record::Baseline(Baseline::of(&survey.inventory.state)))?;
     }

@@ -22,6 +22,11 @@ const PUT_BACK_LIMIT: Duration = Duration::from_secs(120);
 pub async fn make(run: &Run<'_>, visit: &Visit) -> Result<(), Problem> {
     let node = &visit.target;
     if run.progress().half_done(&node.name).is_none_or(|turn| turn.course.dead != node.course.dead) {
+        if node.course.dead {
+            steps::remember::is_really_dead(run, node)
+                .await
+                .map_err(|problem| problem.during(&format!("{} is not dead", node.name)))?;
+        }
         run.record(Record::Began { node: node.name.clone(), course: node.course.clone() })?;
     }
     let problem = match unless_vanished(run, node, take_steps(run, visit)).await {
@@ -131,6 +136,10 @@ pub async fn put_back(run: &Run<'_>, node: &Target) -> Result<bool, Problem> {
     let wait = run.wait_for(node, PUT_BACK_LIMIT);
     if turn.has_begun(Step::Leave) && !leave::undo(run, node, &wait).await? {
         return Ok(false);
+    }
+    run.record(Record::Retreating { node: node.name.clone() })?;
+    if run.plan.hooks.iter().any(|hook| hook.remote) {
+        wait.until(async || Ok(run.world.hooks.stop(&node.login).await?)).await?;
     }
     if turn.has_begun(Step::Drain) {
         let memory = run.memory(node)?;

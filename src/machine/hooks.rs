@@ -29,6 +29,10 @@ pub struct HookRunner<'a> {
 
 #[async_trait(?Send)]
 impl Hooks for HookRunner<'_> {
+    async fn stop(&self, login: &Login) -> Answer {
+        self.fleet.act(login, script!("stop-hook")).await
+    }
+
     async fn call(&self, hop: &Hop, call: HookCall<'_>) -> Answer<String> {
         match call.on {
             Some(login) => self.remote(login, hop, &call).await,
@@ -46,17 +50,20 @@ impl HookRunner<'_> {
         let variables = call.variables.iter().map(|(name, value)| format!("{name}={value}"));
         let body = script!("hook", call.limit.as_secs_f64().ceil().max(1.0), &call.hook.command).args(variables);
         let name = format!("{}-{}", call.hook.moment, if call.hook.pool.is_some() { "pool" } else { "plan" });
-        let report = self
-            .fleet
-            .ssh
-            .run(login, script!("job", &hop.run, name, "", body.text()).within(Some(call.limit + 4 * GRACE)))
-            .await?;
+        let (id, deadline) = (jiff::Timestamp::now().as_nanosecond(), Instant::now() + call.limit);
+        let report = loop {
+            let job = script!("job", &hop.run, &name, id, body.text()).within(Some(call.limit + 4 * GRACE));
+            match self.fleet.ssh.run(login, job).await {
+                Err(Fault::Unknown(_)) if Instant::now() < deadline => tokio::time::sleep(5 * GLANCE).await,
+                report => break report?,
+            }
+        };
         report.text("log").lines().for_each(call.output);
         match report.text("state") {
             "0" => Ok(String::new()),
             "124" | "137" => Err(too_slow(call)),
             status if status.parse::<u8>().is_ok() => Err(Fault::Refused(format!("exit status {status}"))),
-            _ => Err(Fault::Unknown("it was cut off".to_owned())),
+            _ => Err(Fault::Refused("it was cut off, as by a reboot".to_owned())),
         }
     }
 

@@ -83,6 +83,8 @@ pub struct Memory {
     pub internal_ips: Vec<String>,
     pub external_ips: Vec<String>,
     pub machine: MachineId,
+    /// Whether its files are in `backupDir`.
+    pub has_kept_files: bool,
     pub cri_socket: Option<String>,
     pub kubelet_flags: Vec<Flag>,
     pub control_plane: Option<ControlPlane>,
@@ -124,6 +126,7 @@ impl Memory {
             internal_ips: node.internal_ips.clone(),
             external_ips: node.external_ips.clone(),
             machine: facts.machine.clone(),
+            has_kept_files: false,
             cri_socket: facts
                 .cri_socket
                 .clone()
@@ -189,6 +192,7 @@ impl Memory {
             kubelet_flags,
             machine: facts.machine.clone(),
             control_plane: self.control_plane.as_ref().map(listens),
+            has_kept_files: self.has_kept_files || self.control_plane.is_some(),
             daemon_sets: self.daemon_sets.clone(),
             csi_drivers: self.csi_drivers.clone(),
             ..Self::default()

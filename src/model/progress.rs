@@ -68,6 +68,14 @@ pub enum Record {
         node: String,
         key: String,
     },
+    /// The successor is off for good, and has been taken out of the cluster.
+    Abandoned {
+        node: String,
+    },
+    /// The node is about to be put back.
+    Retreating {
+        node: String,
+    },
     /// The node is in service again, as it was before its turn.
     PutBack {
         node: String,
@@ -86,8 +94,8 @@ pub struct Progress {
     pub baseline: Baseline,
     pub cluster: Steps,
     pub turns: BTreeMap<String, Turn>,
-    /// The node whose turn began last, unless the gate after its pool has passed since.
-    pub ungated: Option<String>,
+    /// The nodes whose turns have begun since the last gate after a pool, in order.
+    pub ungated: Vec<String>,
     pub lineage: Lineage,
 }
 
@@ -133,7 +141,16 @@ impl Progress {
             }
             Record::HostKey { node, key } => drop(self.lineage.host_keys.insert(node, key)),
             Record::PutBack { node } => self.turn_mut(&node)?.put_back(),
-            Record::Vanished { node } => drop(self.turns.remove(&node)),
+            Record::Retreating { node } => self.turn_mut(&node)?.retreat(),
+            Record::Abandoned { node } => {
+                let name = self.turn_mut(&node)?.successor.as_ref().map(|successor| successor.spare.name.clone());
+                name.map(|name| self.lineage.host_keys.remove(&name));
+                self.turn_mut(&node)?.abandon_successor();
+            }
+            Record::Vanished { node } => {
+                self.turns.remove(&node);
+                self.ungated.retain(|own| *own != node);
+            }
             // Staging precedes a node's turn, and the machine's disk says whether it is done.
             Record::Intent { step: Step::Stage, .. }
             | Record::Done { step: Step::Stage, .. }
@@ -151,19 +168,12 @@ impl Progress {
     /// A half-done turn takes a new course only when its machine has died.
     fn begin(&mut self, node: String, course: Course) -> Result<(), OutOfOrder> {
         if !course.dead {
-            self.ungated = Some(node.clone());
+            self.ungated.push(node.clone());
         }
         let mut turn = Turn { course: course.clone(), steps: Steps::default(), memory: None, successor: None };
         match self.turns.get(&node) {
             Some(earlier) if earlier.is_half_done() && !course.dead => return Err(OutOfOrder::Remembered(node)),
-            Some(earlier) if earlier.is_half_done() => {
-                turn = Turn { course, ..earlier.clone() };
-                let has_successor = turn.successor.is_some();
-                turn.steps.retain(|step| {
-                    matches!(step, Step::Remember | Step::Detach)
-                        || (has_successor && (step.is_successors() || *step == Step::Provision))
-                });
-            }
+            Some(earlier) if earlier.is_half_done() => turn = earlier.after_death(course),
             Some(earlier) if !earlier.is_over() => {
                 turn.steps = earlier.steps.clone();
                 turn.steps.retain(|step| *step == Step::Upgrade && !course.dead);
@@ -184,7 +194,7 @@ impl Progress {
                 self.lineage.departed.insert(node.clone(), turn.heir().cloned());
                 turn.heir().map(|heir| self.lineage.departed.remove(&heir.name));
             }
-            None if step == Step::Gate => self.ungated = None,
+            None if step == Step::Gate => self.ungated.clear(),
             _ => {}
         }
         Ok(())

@@ -9,6 +9,9 @@ use super::memory::Memory;
 use super::node::Role;
 use super::step::{Step, Way};
 
+/// The steps that take a node out of service, and can be undone.
+const WAY_OUT: &[Step] = &[Step::BeforeDrain, Step::Drain, Step::Detach, Step::Leave];
+
 /// It holds until the turn ends, whatever the plan says by then.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Course {
@@ -121,13 +124,33 @@ impl Turn {
         self.successor.as_ref().filter(|_| self.steps.done.contains(&Step::Ready)).map(|successor| &successor.spare)
     }
 
+    /// The turn as it goes on once its machine has died. What a successor has done still stands.
+    pub fn after_death(&self, course: Course) -> Self {
+        let mut turn = Self { course, ..self.clone() };
+        let is_successors = |step: &Step| {
+            self.successor.is_some() && (step.is_successors() || matches!(step, Step::Provision | Step::Attach))
+        };
+        turn.steps.retain(|step| matches!(step, Step::Remember | Step::Detach) || is_successors(step));
+        turn
+    }
+
+    /// From here on the way out must be taken again in full, while its closing hooks are still owed.
+    pub fn retreat(&mut self) {
+        self.steps.done.retain(|step| !WAY_OUT.contains(step));
+    }
+
     /// A successor stays; only the old node's way out is undone.
     pub fn put_back(&mut self) {
         if self.successor.is_some() {
-            self.steps.retain(|step| !matches!(step, Step::BeforeDrain | Step::Drain | Step::Detach | Step::Leave));
+            self.steps.retain(|step| !WAY_OUT.contains(step) && *step != Step::Gate);
         } else {
             self.steps.retain(|step| *step == Step::Upgrade);
             self.memory = None;
         }
+    }
+
+    pub fn abandon_successor(&mut self) {
+        self.successor = None;
+        self.steps.retain(|step| !step.is_successors() && !matches!(step, Step::Provision | Step::Attach));
     }
 }

@@ -85,8 +85,11 @@ pub fn permission(denied: &[String]) -> Option<Finding> {
 /// A name on the command line that matches nothing would silently mean something else.
 pub fn check_selection(plan: &Plan, route: &Route, progress: &Progress) -> Result<(), Problem> {
     let targets = route.targets.iter().filter(|target| target.standing != Standing::Omitted).map(|target| &target.name);
-    let nodes: BTreeSet<&String> =
-        targets.chain(plan.named().map(|node| &node.name)).chain(progress.lineage.departed.keys()).collect();
+    let nodes: BTreeSet<&String> = targets
+        .chain(plan.named().map(|node| &node.name))
+        .chain(progress.lineage.departed.keys())
+        .chain(progress.turns.values().filter_map(|turn| Some(&turn.successor.as_ref()?.spare.name)))
+        .collect();
     let selection = &plan.selection;
     for (flag, names, takes_pools) in
         [("--limit", &selection.limit, true), ("--skip", &selection.skip, true), ("--dead", &selection.dead, false)]

@@ -136,14 +136,14 @@ impl Legs<'_> {
 }
 
 pub fn ungated(plan: &Plan, progress: &Progress) -> Option<Target> {
-    let (name, turn) = progress.turns.get_key_value(progress.ungated.as_ref()?)?;
+    let (name, turn) = progress.turns.get_key_value(progress.ungated.last()?)?;
     Some(Target::of(name, turn.course.clone(), plan, progress))
 }
 
 /// Within each role: what is under way, then in-place control planes' static pods, the turns
 /// that bring a new API server, and last the kubelets that must wait for all of those.
 fn visits(targets: &[Target], progress: &Progress) -> Vec<Visit> {
-    let pool_under_way = progress.ungated.as_ref().and_then(|node| progress.turns.get(node)?.course.pool.as_deref());
+    let pool_under_way = progress.ungated.last().and_then(|node| progress.turns.get(node)?.course.pool.as_deref());
     let mut visits = Vec::new();
     for target in targets.iter().filter(|target| target.is_due()) {
         let turn = progress.turns.get(&target.name).filter(|turn| !turn.is_over());
@@ -156,11 +156,12 @@ fn visits(targets: &[Target], progress: &Progress) -> Vec<Visit> {
             && !turn.is_some_and(|turn| turn.steps.done.contains(&Step::Upgrade))
         {
             let open = turn.is_some_and(|turn| turn.steps.is_open(Step::Upgrade));
-            add(vec![Step::Upgrade], open, open);
+            add(if open { vec![Step::Upgrade] } else { vec![Step::Gate, Step::Upgrade] }, open, open);
         }
         let mut steps = match half_done {
             Some(turn) if turn.course.dead == target.course.dead => turn.steps_left(),
-            _ => target.course.steps.clone(),
+            Some(turn) => turn.after_death(target.course.clone()).steps_left(),
+            None => target.course.steps.clone(),
         };
         // A successor that has not begun to join must wait its turn, and can: nothing is out of service.
         let can_wait = target.way() == Way::Successor && !half_done.is_some_and(|turn| turn.has_begun(Step::Install));
@@ -172,7 +173,7 @@ fn visits(targets: &[Target], progress: &Progress) -> Vec<Visit> {
     visits.sort_by_key(|Visit { target, steps, resumed, .. }| {
         let rank = match target.way() {
             _ if !target.is_control_plane() => 3,
-            Way::InPlace if steps[..] == [Step::Upgrade] => 0,
+            Way::InPlace if steps.last() == Some(&Step::Upgrade) => 0,
             Way::InPlace => 2,
             _ => 1,
         };
@@ -204,7 +205,9 @@ fn to_stage(plan: &Plan, targets: &[Target], progress: &Progress, advances: bool
                 .course
                 .spare
                 .as_ref()
-                .filter(|_| !progress.has_begun(&target.name, Step::Install))
+                .filter(|spare| {
+                    !progress.has_begun(&target.name, Step::Install) && !plan.selection.dead.contains(&spare.name)
+                })
                 .map(|spare| target.successor(spare, progress)),
         );
     }

@@ -203,6 +203,9 @@ impl Resolver<'_> {
             None => self.course(entry, node, dead),
         };
         course.host = entry.host.clone().unwrap_or(course.host);
+        if course.way == Way::Successor && turn.is_some_and(|turn| turn.successor.is_none()) {
+            course.spare = entry.replacement.clone().or(course.spare);
+        }
         let is_behind = |node: &Node| {
             let revised = plan
                 .revision

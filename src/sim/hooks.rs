@@ -1,5 +1,6 @@
 //! Simulated hooks. A hook's command names what it does.
 
+use crate::route::Login;
 use async_trait::async_trait;
 
 use super::Sim;
@@ -10,6 +11,10 @@ use crate::world::{Answer, Fault, HookCall, Hooks};
 
 #[async_trait(?Send)]
 impl Hooks for Sim {
+    async fn stop(&self, login: &Login) -> Answer {
+        self.act(|universe| universe.on(login, |_| ())).await
+    }
+
     async fn call(&self, hop: &Hop, call: HookCall<'_>) -> Answer<String> {
         let variable = |name: &str| call.variables.iter().find(|(own, _)| *own == name).map(|(_, value)| value.clone());
         let node = variable("KUPGRADE_NODE").unwrap_or_default();

@@ -7,23 +7,21 @@ use crate::engine::wait::{Halt, not_yet};
 use crate::model::hook::Moment;
 use crate::model::host::Facts;
 use crate::model::problem::Problem;
-use crate::model::step::Way;
+use crate::model::step::{Step, Way};
 use crate::route::{self, Target};
 
 pub async fn run(run: &Run<'_>, node: &Target) -> Result<(), Problem> {
     let facts = run.confirm_host(node).await?;
-    if node.way() == Way::InPlace || !node.is_control_plane() {
+    let moves_kubelet =
+        run.progress().turns.get(&node.name).is_some_and(|turn| turn.steps.done.contains(&Step::Upgrade));
+    if moves_kubelet || !node.is_control_plane() {
         run.wait(node).until(async || every_api_server_has_moved(run).await).await?;
     }
-    open(run, node, &facts).await
-}
-
-/// kupgrade's own checks come both before the operator's, which may take hours, and after them.
-pub async fn open(run: &Run<'_>, node: &Target, facts: &Facts) -> Result<(), Problem> {
-    run.wait(node).until(async || no_worse(run, node, facts).await).await?;
+    // kupgrade's own checks come both before the operator's, which may take hours, and after them.
+    run.wait(node).until(async || no_worse(run, node, &facts).await).await?;
     if run.plan.has_hook(Moment::Gate, node.pool()) {
         hooks::call(run, Moment::Gate, Some(node)).await?;
-        run.wait(node).until(async || no_worse(run, node, facts).await).await?;
+        run.wait(node).until(async || no_worse(run, node, &facts).await).await?;
     }
     Ok(())
 }

@@ -1,5 +1,7 @@
 //! Gets a successor's machine: the spare that the plan names, or one that the hook makes.
 
+use super::{delete, leave, remember};
+use crate::model::step::Step;
 use std::net::IpAddr;
 
 use serde::Deserialize;
@@ -29,6 +31,7 @@ struct Made {
 pub async fn run(run: &Run<'_>, node: &Target) -> Result<(), Problem> {
     let recorded = run.progress().half_done(&node.name).and_then(|turn| turn.successor.clone());
     let mut successor = match (recorded, &node.course.spare) {
+        (Some(Successor { memory: Some(_), .. }), _) => return Ok(()),
         (Some(successor), _) => successor,
         (None, Some(spare)) => Successor { spare: spare.clone(), node_ip: None, memory: None },
         (None, None) => make(run, node).await?,
@@ -42,7 +45,13 @@ pub async fn run(run: &Run<'_>, node: &Target) -> Result<(), Problem> {
         require(run.world.cluster.node(name).await?.is_none(), || format!("a Node called {name} exists already"))
     };
     run.wait(node).until(is_free).await?;
-    successor.memory = Some(run.memory(node)?.handed_to(&facts, successor.node_ip.as_deref()));
+    let memory = run.memory(node)?;
+    if node.is_control_plane() && !memory.has_kept_files {
+        // It died with its files, and every control plane has the same.
+        let peer = run.first_control_plane()?;
+        run.wait(node).until(async || remember::keep_files(run, node, &peer).await).await?;
+    }
+    successor.memory = Some(memory.handed_to(&facts, successor.node_ip.as_deref()));
     run.record(Record::Successor { node: node.name.clone(), successor: Box::new(successor) })
 }
 
@@ -69,4 +78,21 @@ async fn make(run: &Run<'_>, node: &Target) -> Result<Successor, Problem> {
     let successor = Successor { spare: Spare { name, host: made.host }, node_ip, memory: None };
     run.record(Record::Successor { node: node.name.clone(), successor: Box::new(successor.clone()) })?;
     Ok(successor)
+}
+
+/// Takes a successor that is off for good out of the cluster, so that another can be made.
+pub async fn abandon(run: &Run<'_>, node: &Target, mut successor: Target) -> Result<(), Problem> {
+    if run.progress().has_begun(&node.name, Step::Leave) || run.progress().has_begun(&node.name, Step::Reset) {
+        let problem = Problem::new(format!("{} has already taken {}'s place", successor.name, node.name));
+        return Err(problem.hint("Let the run finish that turn, and pass --dead after it."));
+    }
+    successor.course.dead = true;
+    remember::is_really_dead(run, &successor).await?;
+    if run.progress().has_begun(&node.name, Step::Join) {
+        leave::run(run, &successor).await?;
+        delete::run(run, &successor).await?;
+    }
+    run.record(Record::Abandoned { node: node.name.clone() })?;
+    run.notice(Some(node), format!("its successor {} is given up; that machine is yours to remove", successor.name));
+    Ok(())
 }

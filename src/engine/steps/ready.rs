@@ -53,8 +53,8 @@ async fn node_is_ready(run: &Run<'_>, node: &Target, memory: &Memory) -> Result<
     };
     let live = state.nodes.get(&node.name).filter(|live| live.kubelet == Some(run.hop.to)).filter(is_new);
     let live = live.ok_or_else(|| not_yet(format!("the kubelet has not reported {} yet", run.hop.to)))?;
-    require(live.ready, || format!("not Ready: {}", live.not_ready_reason))?;
     require(!live.identity.has_taint(UNINITIALIZED_TAINT), || "its cloud has not initialised it".to_owned())?;
+    // Before it is Ready: the pod network's own DaemonSet may need its labels, or mind the taint.
     if live.identity.has_taint(HOLDING_TAINT) {
         drop(state);
         let inherit = |identity: &mut Identity| {
@@ -64,6 +64,7 @@ async fn node_is_ready(run: &Run<'_>, node: &Target, memory: &Memory) -> Result<
         run.edit_node(node, inherit).await?;
         return Err(not_yet("its DaemonSets are starting"));
     }
+    require(live.ready, || format!("not Ready: {}", live.not_ready_reason))?;
     let running = state.pods.on(&node.name).find(|pod| pod.phase == Phase::Running).cloned();
     let (missing, stale) = daemons(&state, live, memory, rebooted, run.plan.restart_daemon_sets);
     drop(state);

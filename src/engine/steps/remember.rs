@@ -16,9 +16,6 @@ use crate::world::Parcel;
 const DEATH_NOTICE: Duration = Duration::from_secs(90);
 
 pub async fn run(run: &Run<'_>, node: &Target) -> Result<(), Problem> {
-    if node.course.dead {
-        is_really_dead(run, node).await?;
-    }
     if run.progress().is_half_done(&node.name) {
         return Ok(());
     }
@@ -29,7 +26,8 @@ pub async fn run(run: &Run<'_>, node: &Target) -> Result<(), Problem> {
         let csi_drivers = cluster.csi_drivers(&node.name).await?;
         Ok(Memory::of(&live, &facts, &*run.state().await?, csi_drivers))
     };
-    let memory = run.wait(node).until(remember).await?;
+    let mut memory = run.wait(node).until(remember).await?;
+    memory.has_kept_files = !node.course.dead && node.way() != Way::InPlace;
     run.record(Record::Remembered { node: node.name.clone(), memory: Box::new(memory) })
 }
 
@@ -45,14 +43,14 @@ async fn facts_of_living(run: &Run<'_>, node: &Target) -> Result<Facts, Problem>
 }
 
 /// Saves the files of `source` in `backupDir`, as `node`'s.
-async fn keep_files(run: &Run<'_>, node: &Target, source: &Target) -> Result<(), Halt> {
+pub async fn keep_files(run: &Run<'_>, node: &Target, source: &Target) -> Result<(), Halt> {
     let machines = run.world.machines;
     machines.keep_files(&source.login, &run.hop, source.role(), &run.config).await?;
     Ok(machines.download(&source.login, &run.hop, Parcel::KeptFiles { node: &node.name }, &run.backup_dir()).await?)
 }
 
 /// A slip of the finger must not remove a living node.
-async fn is_really_dead(run: &Run<'_>, node: &Target) -> Result<(), Problem> {
+pub async fn is_really_dead(run: &Run<'_>, node: &Target) -> Result<(), Problem> {
     let is_silent = async || {
         require(run.world.cluster.node(&node.name).await?.is_none_or(|live| !live.ready), || {
             "its kubelet still reports it Ready".to_owned()
@@ -84,9 +82,6 @@ async fn facts_of_dead(run: &Run<'_>, node: &Target) -> Result<Facts, Problem> {
     let mut facts = Facts::default();
     if let Some(peer) = peer.filter(|_| node.way() == Way::Successor) {
         facts = run.confirm_host(&peer).await?;
-        if node.is_control_plane() {
-            run.wait(node).until(async || keep_files(run, node, &peer).await).await?;
-        }
     }
     if node.is_control_plane() {
         let mut peer_url = None;

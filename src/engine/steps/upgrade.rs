@@ -1,6 +1,6 @@
 //! In place: kubeadm rewrites the node's manifests and its kubelet's configuration.
 
-use super::{gate, ready};
+use super::ready;
 use crate::engine::hooks;
 use crate::engine::run::Run;
 use crate::model::hook::Moment;
@@ -16,11 +16,15 @@ pub async fn run(run: &Run<'_>, node: &Target) -> Result<(), Problem> {
         .await?;
     // A balancer can do without one control plane of several while its API server restarts.
     let detaches = node.is_control_plane() && run.control_planes().len() > 1;
-    if node.is_control_plane() && earlier == JobState::NotStarted {
-        gate::open(run, node, &facts).await?;
-        if detaches {
-            hooks::call(run, Moment::Detach, Some(node)).await?;
-        }
+    if detaches
+        && earlier == JobState::NotStarted
+        && let Err(problem) = hooks::call(run, Moment::Detach, Some(node)).await
+    {
+        return Err(hooks::call(run, Moment::Attach, Some(node))
+            .await
+            .err()
+            .into_iter()
+            .fold(problem, |problem, second| problem.detail(second.message)));
     }
     if earlier != JobState::Succeeded {
         run.job(Some(node), node, Job::Upgrade).await?;

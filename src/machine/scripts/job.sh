@@ -1,6 +1,6 @@
 # shellcheck shell=sh
 # job RUN NAME ONCE SCRIPT: starts SCRIPT detached unless it is running, and waits for its end.
-# With ONCE, a job that has succeeded is not started again.
+# ONCE is empty; `once`, for a job that must not succeed twice; or an ID, for a call that may be repeated.
 . ./lib.sh
 work_in "$1"
 job=$private/jobs/$2 once=$3 script=$4
@@ -8,12 +8,21 @@ job=$private/jobs/$2 once=$3 script=$4
 make_work
 mkdir -p "$job"
 
+is_answered() {
+  case $once in
+    '') false ;;
+    once) [ "$(cat "$job/status" 2>/dev/null)" = 0 ] ;;
+    *) [ "$(cat "$job/id" 2>/dev/null)" = "$once" ] ;;
+  esac
+}
+
 exec 9>>"$job/lock"
-if flock -n 9 && { [ -z "$once" ] || [ "$(cat "$job/status" 2>/dev/null)" != 0 ]; }; then
+if flock -n 9 && ! is_answered; then
+  echo "$once" >"$job/id"
   printf '%s\n' "$script" >"$job/script"
   rm -f "$job/status"
   : >"$job/log"
-  sync "$job/log" "$job"
+  sync "$job/id" "$job/log" "$job"
   # A scope of its own, since logind may end all that a session started.
   cd "$job"
   set --

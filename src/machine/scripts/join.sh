@@ -25,7 +25,10 @@ wake_kubelet() {
 
 shift 5
 forget_network "$@"
-[ ! -f "$private/kept.tar" ] || tar -xpf "$private/kept.tar" --skip-old-files
+# On a new disk the kept files win over the image's and the packages'. On the old one, a file that
+# is still there is as the operator last left it.
+if [ -e "$private/kept.tar.uploaded" ]; then clash=--keep-directory-symlink; else clash=--skip-old-files; fi
+[ ! -f "$private/kept.tar" ] || tar -xpf "$private/kept.tar" "$clash"
 wake_kubelet &
 "$kubeadm" join --config "$scratch/config.json"
 rm -rf "$scratch"

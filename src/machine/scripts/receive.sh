@@ -7,4 +7,5 @@ incoming=/var/lib/kupgrade-incoming
 make_work
 chmod "$4" "$incoming"
 sync "$incoming"
+: >"$2.uploaded"
 mv "$incoming" "$2"

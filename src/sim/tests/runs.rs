@@ -22,7 +22,7 @@ async fn a_sole_control_plane_goes_in_place() {
     bench.assert_finishes().await;
     let steps: Vec<String> =
         bench.log.steps().iter().filter_map(|step| step.strip_prefix("cp1:")).map(str::to_owned).collect();
-    assert_eq!(steps.join(" "), "stage upgrade gate remember drain install restart ready");
+    assert_eq!(steps.join(" "), "stage gate upgrade gate remember drain install restart ready");
     assert!(bench.log.mentions("cp1 is the only control plane"));
 }
 

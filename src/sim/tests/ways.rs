@@ -92,7 +92,8 @@ async fn a_host_key_that_changes_at_another_time_stops_the_run() {
 async fn a_living_node_is_not_taken_for_dead() {
     let mut bench = Bench::new(3, 2);
     bench.plan.selection.dead = vec!["cp2".into()];
-    assert_eq!(bench.apply().await.account.message, "cp2: remember failed: its kubelet still reports it Ready");
+    assert_eq!(bench.apply().await.account.message, "cp2 is not dead: its kubelet still reports it Ready");
+    assert!(bench.progress().turns.is_empty());
     assert_eq!(bench.sim.now().members.0.len(), 3);
 }
 
@@ -209,4 +210,59 @@ async fn a_canary_and_a_deadline_stop_between_nodes() {
     assert_eq!((bench.apply().await.outcome, bench.order()), (Outcome::Stopped, "cp1 cp2".into()));
     (bench.stop_after, bench.deadline) = (Some(3), None);
     bench.assert_finishes().await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_node_that_dies_after_its_successor_has_joined_is_finished() {
+    let bench = Bench::of(&Site::demo(), "hooks: {provision: make, destroy: destroy}");
+    bench.kill_at("w1:drain").await;
+    let bench = bench.kill("w1");
+    bench.assert_finishes().await;
+    assert_eq!(bench.hook_calls().matches("provision:w1").count(), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_control_plane_that_dies_in_place_gets_a_peers_files_for_its_successor() {
+    let plan = "version: 1.33.4\nstrategy: in-place\ncontrolPlane: [cp1, cp2, cp3]\nworkers: [w1, w2]";
+    let bench = Bench::new(3, 2).with_plan(plan);
+    bench.kill_at("cp3:install").await;
+    let bench = bench.spare("cp3", "cp4").with_plan(&plan.replace("cp3", "{name: cp3, replacement: cp4}")).kill("cp3");
+    bench.assert_finishes().await;
+    assert!(bench.sim.now().state.nodes.contains_key("cp4"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_successor_that_dies_is_given_up_for_another() {
+    let plan = |spare: &str| {
+        format!("version: 1.33.4\ncontrolPlane: [{{name: cp1, replacement: {spare}}}, cp2, cp3]\nworkers: [w1, w2]")
+    };
+    let bench = Bench::new(3, 2).spare("cp1", "cp4").with_plan(&plan("cp4"));
+    bench.kill_at("cp1:ready").await;
+    let bench = bench.spare("cp1", "cp5").with_plan(&plan("cp5")).kill("cp4");
+    bench.assert_finishes().await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_put_back_that_is_cut_short_takes_the_way_out_again_in_full() {
+    let bench =
+        Bench::of(&Site::demo(), "timeouts: {hook: 10s}\nhooks: {beforeDrain: ok, detach: fail, afterNode: fail}");
+    assert_eq!(bench.apply().await.outcome, Outcome::Failed);
+    let bench = bench.with_plan(&format!("{CONTROL_PLANES}workers: [w1, w2, w3]\nhooks: {{beforeDrain: ok}}"));
+    bench.assert_finishes().await;
+    assert_eq!(bench.hook_calls().matches("beforeDrain:cp1").count(), 2);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_pool_whose_last_node_vanishes_still_gets_its_closing_gate() {
+    let site = Site { apps: Vec::new(), ..Site::demo() };
+    let bench = Bench::of(&site, "").with_plan(&format!(
+        "{CONTROL_PLANES}workers: [{{pool: db, selector: example.com/rack, hooks: {{gate: ok}}}}, w3]"
+    ));
+    let autoscaler = async {
+        bench.reaches("w1:join").await;
+        let mut universe = bench.sim.now();
+        (universe.identities.remove("w2"), universe.machines.remove("w2"), universe.state().nodes.remove("w2"))
+    };
+    tokio::join!(bench.assert_finishes(), autoscaler);
+    assert_eq!(bench.hook_calls(), "db.gate:w1 db.gate:w1");
 }
