@@ -28,6 +28,9 @@ _kupgrade() {
             kupgrade,help)
                 cmd="kupgrade__subcmd__help"
                 ;;
+            kupgrade,init)
+                cmd="kupgrade__subcmd__init"
+                ;;
             kupgrade,validate)
                 cmd="kupgrade__subcmd__validate"
                 ;;
@@ -43,6 +46,9 @@ _kupgrade() {
             kupgrade__subcmd__help,help)
                 cmd="kupgrade__subcmd__help__subcmd__help"
                 ;;
+            kupgrade__subcmd__help,init)
+                cmd="kupgrade__subcmd__help__subcmd__init"
+                ;;
             kupgrade__subcmd__help,validate)
                 cmd="kupgrade__subcmd__help__subcmd__validate"
                 ;;
@@ -53,7 +59,7 @@ _kupgrade() {
 
     case "${cmd}" in
         kupgrade)
-            opts="-h -V --help --version apply validate demo completions help"
+            opts="-h -V --help --version apply validate init demo completions help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 1 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -67,13 +73,33 @@ _kupgrade() {
             return 0
             ;;
         kupgrade__subcmd__apply)
-            opts="-y -o -h --dry-run --yes --allow --checkpoint --kubeconfig --context --output --help"
+            opts="-y -K -o -v -h --dry-run --yes --allow --limit --skip --dead --stop-after --deadline --checkpoint --kubeconfig --context --ask-sudo-password --output --verbose --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
             fi
             case "${prev}" in
                 --allow)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --limit)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --skip)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --dead)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --stop-after)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --deadline)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
@@ -141,7 +167,7 @@ _kupgrade() {
             return 0
             ;;
         kupgrade__subcmd__demo)
-            opts="-o -h --output --help"
+            opts="-o -v -h --output --verbose --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -163,7 +189,7 @@ _kupgrade() {
             return 0
             ;;
         kupgrade__subcmd__help)
-            opts="apply validate demo completions help"
+            opts="apply validate init demo completions help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -232,6 +258,20 @@ _kupgrade() {
             COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
             return 0
             ;;
+        kupgrade__subcmd__help__subcmd__init)
+            opts=""
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 3 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
         kupgrade__subcmd__help__subcmd__validate)
             opts=""
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 3 ]] ; then
@@ -246,8 +286,49 @@ _kupgrade() {
             COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
             return 0
             ;;
+        kupgrade__subcmd__init)
+            opts="-K -h --to --ssh --kubeconfig --context --ask-sudo-password --help"
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
+                --to)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --ssh)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --kubeconfig)
+                    local oldifs
+                    if [ -n "${IFS+x}" ]; then
+                        oldifs="$IFS"
+                    fi
+                    IFS=$'\n'
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    if [ -n "${oldifs+x}" ]; then
+                        IFS="$oldifs"
+                    fi
+                    if [[ "${BASH_VERSINFO[0]}" -ge 4 ]]; then
+                        compopt -o filenames
+                    fi
+                    return 0
+                    ;;
+                --context)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
         kupgrade__subcmd__validate)
-            opts="-o -h --from --output --help"
+            opts="-o -v -h --from --output --verbose --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0

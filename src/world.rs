@@ -3,7 +3,7 @@
 //!
 //! Looking is kept apart from acting. A dry run holds only a [`View`], so it cannot write.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::rc::Rc;
 use std::time::Duration;
@@ -14,7 +14,8 @@ use crate::model::cluster::ClusterState;
 use crate::model::config::ClusterConfig;
 use crate::model::event::Event;
 use crate::model::hook::Hook;
-use crate::model::host::{ControlPlane, Facts, Flag, Generated, NoAccess, Supply};
+use crate::model::host::{ControlPlane, DeprecatedApi, Facts, Flag, Generated, NoAccess, Supply};
+use crate::model::inventory::{Volume, Webhook};
 use crate::model::node::{Identity, Node, Role};
 use crate::model::pod::Pod;
 use crate::model::problem::Problem;
@@ -86,6 +87,8 @@ pub trait ClusterView {
     async fn node(&self, name: &str) -> Answer<Option<Node>>;
     /// The pods bound to a node now.
     async fn pods_on(&self, node: &str) -> Answer<Vec<Pod>>;
+    async fn volumes(&self) -> Answer<BTreeMap<String, Volume>>;
+    async fn webhooks(&self) -> Answer<Vec<Webhook>>;
     async fn csi_drivers(&self, node: &str) -> Answer<BTreeSet<String>>;
     async fn leadership(&self, component: &str) -> Answer<Option<Leadership>>;
     /// Whether the cluster's address leads to a ready API server, on a new connection.
@@ -144,6 +147,7 @@ pub trait MachineView {
         facts: &Facts,
         config: &ClusterConfig,
     ) -> Answer<Supply>;
+    async fn deprecated_apis(&self, login: &Login) -> Answer<Vec<DeprecatedApi>>;
     /// The version of this machine's own API server, if it is ready.
     async fn api_server(&self, login: &Login) -> Answer<Version>;
     /// Whether `server` leads to a ready API server, as seen from this control plane.

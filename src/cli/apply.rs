@@ -65,7 +65,7 @@ pub async fn run(args: &Args, display: &Display, signals: &Signals) -> Ending {
     if args.dry_run {
         let saved = Saved::read(&args.site.checkpoint()).map_err(invalid)?;
         let preview = async {
-            let connected = connect(&args.site, &plan, &saved).await?;
+            let connected = connect(args.site.ask_sudo_password, &plan, saved.unverified()).await?;
             Ok(look(connected.view(display), &plan, &saved).await?.0.preview())
         };
         return signals.unless_received(preview).await;
@@ -76,7 +76,8 @@ pub async fn run(args: &Args, display: &Display, signals: &Signals) -> Ending {
         }
         CheckpointError::Unusable(problem) => invalid(problem),
     })?;
-    let connected = signals.unless_received(connect(&args.site, &plan, &checkpoint.saved)).await?;
+    let connected =
+        signals.unless_received(connect(args.site.ask_sudo_password, &plan, checkpoint.saved.unverified())).await?;
     let view = connected.view(display);
     let cleared = async {
         let (survey, progress) = look(view, &plan, &checkpoint.saved).await?;
@@ -84,7 +85,7 @@ pub async fn run(args: &Args, display: &Display, signals: &Signals) -> Ending {
         if args.yes { Ok((survey, progress)) } else { Ok((confirm(view, &plan, &survey, &progress).await?, progress)) }
     };
     let (survey, progress) = signals.unless_received(cleared).await?;
-    let Connected { cluster, fleet, kubeconfig } = &connected;
+    let Connected { cluster, fleet, kubeconfig, .. } = &connected;
     let hooks = HookRunner { fleet, kubeconfig: kubeconfig.clone() };
     let world = World { cluster, machines: fleet, etcd: fleet, hooks: &hooks, journal: &checkpoint, events: display };
     Ok(engine::apply(world, &plan, &pace, survey, progress, signals.received()).await)

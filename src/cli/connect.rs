@@ -2,12 +2,12 @@
 
 use console::Term;
 
-use super::options::{Site, invalid};
-use crate::checkpoint::Saved;
+use super::options::invalid;
 use crate::cluster::{Credentials, Kubernetes};
 use crate::machine::{Fleet, Opening, SUDO_PASSWORD};
 use crate::model::event::Summary;
 use crate::model::problem::Problem;
+use crate::model::progress::Progress;
 use crate::plan::Plan;
 use crate::route;
 use crate::world::{Events, View};
@@ -17,6 +17,7 @@ pub struct Connected<'a> {
     pub fleet: Fleet<'a>,
     /// For hooks.
     pub kubeconfig: Option<String>,
+    pub context: Option<String>,
 }
 
 impl Connected<'_> {
@@ -25,11 +26,10 @@ impl Connected<'_> {
     }
 }
 
-pub async fn connect<'a>(site: &Site, plan: &'a Plan, saved: &Saved) -> Result<Connected<'a>, Summary> {
-    let mut fleet = Fleet::new(plan, sudo_password(site.ask_sudo_password).map_err(invalid)?);
+pub async fn connect<'a>(ask_password: bool, plan: &'a Plan, progress: &Progress) -> Result<Connected<'a>, Summary> {
+    let mut fleet = Fleet::new(plan, sudo_password(ask_password).map_err(invalid)?);
     let credentials = if plan.settings.ssh.tunnel == Some(true) {
-        let Opening { admin_conf, entrance } =
-            fleet.open_tunnel(route::control_plane_logins(plan, saved.unverified())).await?;
+        let Opening { admin_conf, entrance } = fleet.open_tunnel(route::control_plane_logins(plan, progress)).await?;
         Credentials::through_tunnel(&admin_conf, entrance)?
     } else {
         Credentials::find(plan.kubeconfig.as_deref(), plan.context.as_deref()).map_err(invalid)?
@@ -37,6 +37,7 @@ pub async fn connect<'a>(site: &Site, plan: &'a Plan, saved: &Saved) -> Result<C
     Ok(Connected {
         cluster: Kubernetes::open(&credentials).await.map_err(invalid)?,
         fleet,
+        context: credentials.context(),
         kubeconfig: credentials.kubeconfig(),
     })
 }

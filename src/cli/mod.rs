@@ -4,6 +4,7 @@ mod apply;
 mod completions;
 mod connect;
 mod demo;
+mod init;
 mod options;
 mod signals;
 mod validate;
@@ -15,7 +16,6 @@ use std::time::Duration;
 use anyhow::Context;
 use clap::{Parser, Subcommand};
 
-use self::options::Output;
 use self::signals::Signals;
 use crate::model::event::{Event, Outcome, Summary};
 use crate::ui::Display;
@@ -43,6 +43,7 @@ struct Cli {
 enum Command {
     Apply(Box<apply::Args>),
     Validate(validate::Args),
+    Init(init::Args),
     Demo(demo::Args),
     Completions(completions::Args),
 }
@@ -53,10 +54,13 @@ type Ending = Result<Summary, Summary>;
 pub fn main() -> ExitCode {
     let ended = match Cli::parse().command {
         Command::Apply(args) => {
-            converse(&args.output, async |display, signals| apply::run(&args, display, signals).await)
+            converse(args.output.display(), async |display, signals| apply::run(&args, display, signals).await)
         }
-        Command::Validate(args) => converse(&args.output, async |display, _| validate::run(&args, display)),
-        Command::Demo(args) => converse(&args.output, demo::run),
+        Command::Validate(args) => converse(args.output.display(), async |display, _| validate::run(&args, display)),
+        Command::Init(args) => {
+            converse(Display::aside(), async |display, signals| init::run(&args, display, signals).await)
+        }
+        Command::Demo(args) => converse(args.output.display(), demo::run),
         Command::Completions(args) => {
             completions::run(&args);
             Ok(0)
@@ -69,9 +73,8 @@ pub fn main() -> ExitCode {
 }
 
 /// Runs a command that speaks in events, ends them with its summary, and gives its exit code.
-fn converse(output: &Output, command: impl AsyncFnOnce(&Display, &Signals) -> Ending) -> anyhow::Result<u8> {
+fn converse(display: Display, command: impl AsyncFnOnce(&Display, &Signals) -> Ending) -> anyhow::Result<u8> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().context("cannot start")?;
-    let display = Display::new(output.format, output.verbose);
     let code = tokio::task::LocalSet::new().block_on(&runtime, async {
         let signals = Signals::listen().context("cannot listen for signals")?;
         let ticks = async {

@@ -9,7 +9,7 @@ use clap::ValueHint;
 use crate::model::event::{Outcome, Summary};
 use crate::model::problem::Problem;
 use crate::plan::{self, Plan};
-use crate::ui::Format;
+use crate::ui::{Display, Format};
 
 #[derive(clap::Args)]
 pub struct Output {
@@ -19,6 +19,12 @@ pub struct Output {
     /// Show what hooks print
     #[arg(short, long)]
     pub verbose: bool,
+}
+
+impl Output {
+    pub fn display(&self) -> Display {
+        Display::new(self.format, self.verbose)
+    }
 }
 
 #[derive(clap::Args)]

@@ -1,6 +1,5 @@
 //! The connection to the API, and what its failures mean.
 
-use super::credentials::{Credentials, unusable};
 use std::cell::Cell;
 use std::error::Error;
 use std::time::Duration;
@@ -9,6 +8,7 @@ use kube::config::KubeConfigOptions;
 use kube::{Client, Config};
 use tokio::time::timeout;
 
+use super::credentials::{Credentials, unusable};
 use crate::model::problem::Problem;
 use crate::world::{Answer, Fault};
 

@@ -1,6 +1,5 @@
 //! From the API's types to the model's trimmed ones, and back.
 
-use crate::model::placement::{NAME_FIELD, Placement, Toleration};
 use std::collections::BTreeMap;
 
 use k8s_openapi::api::apps::v1 as apps;
@@ -8,9 +7,11 @@ use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::api::policy::v1 as policy;
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta, OwnerReference};
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 
+use super::demand::{demand, placement};
 use crate::model::node::{Identity, Node, Taint};
-use crate::model::pod::{Budget, Phase, Pod, Workload, WorkloadId};
+use crate::model::pod::{Amount, Budget, Phase, Pod, Workload, WorkloadId};
 use crate::model::selector::{Requirement, Selector, Test};
 use crate::model::version::Version;
 
@@ -53,6 +54,7 @@ pub fn node(node: core::Node) -> Node {
             .and_then(|condition| condition.message.clone())
             .unwrap_or_else(|| "its kubelet has not reported".to_owned()),
         kubelet: status.node_info.as_ref().and_then(|info| Version::reported(&info.kubelet_version)),
+        runtime: status.node_info.as_ref().map(|info| info.container_runtime_version.clone()).unwrap_or_default(),
         boot_id: status.node_info.as_ref().map(|info| info.boot_id.clone()).unwrap_or_default(),
         attached_volumes: status.volumes_attached.iter().flatten().map(|volume| volume.name.clone()).collect(),
         volumes_in_use: status.volumes_in_use.iter().flatten().cloned().collect(),
@@ -116,6 +118,16 @@ pub fn pod(pod: core::Pod) -> Pod {
             .flatten()
             .filter_map(|volume| Some(volume.persistent_volume_claim.as_ref()?.claim_name.clone()))
             .collect(),
+        empty_dirs: spec
+            .volumes
+            .iter()
+            .flatten()
+            .filter(|volume| {
+                volume.empty_dir.as_ref().is_some_and(|dir| dir.medium.as_deref().is_none_or(str::is_empty))
+            })
+            .map(|volume| volume.name.clone())
+            .collect(),
+        demand: demand(&spec, meta.namespace.as_deref().unwrap_or_default()),
         container: first.map(|container| container.name.clone()).unwrap_or_default(),
         container_id: status
             .container_statuses
@@ -196,14 +208,23 @@ pub fn replica_set(object: apps::ReplicaSet) -> Option<Workload> {
 }
 
 pub fn budget(object: policy::PodDisruptionBudget) -> Budget {
+    let spec = object.spec.unwrap_or_default();
+    let amount = |amount: IntOrString| match amount {
+        IntOrString::Int(count) => usize::try_from(count).ok().map(Amount::Count),
+        IntOrString::String(percent) => percent.trim_end_matches('%').parse().ok().map(Amount::Percent),
+    };
     Budget {
         namespace: object.metadata.namespace.unwrap_or_default(),
         name: object.metadata.name.unwrap_or_default(),
-        selector: object.spec.and_then(|spec| spec.selector).map(selector),
+        selector: spec.selector.map(selector),
+        min_available: spec.min_available.and_then(amount),
+        max_unavailable: spec.max_unavailable.and_then(amount),
+        always_evicts_unready: spec.unhealthy_pod_eviction_policy.as_deref() == Some("AlwaysAllow"),
+        allowed_now: object.status.and_then(|status| usize::try_from(status.disruptions_allowed).ok()).unwrap_or(0),
     }
 }
 
-fn selector(selector: LabelSelector) -> Selector {
+pub fn selector(selector: LabelSelector) -> Selector {
     let mut converted = Selector::equal_to(&selector.match_labels.unwrap_or_default());
     converted.0.extend(
         selector
@@ -215,7 +236,7 @@ fn selector(selector: LabelSelector) -> Selector {
     converted
 }
 
-fn requirement(key: String, operator: &str, values: Option<Vec<String>>) -> Requirement {
+pub fn requirement(key: String, operator: &str, values: Option<Vec<String>>) -> Requirement {
     let values = values.unwrap_or_default();
     let test = match (operator, values.first().and_then(|value| value.parse().ok())) {
         ("NotIn", _) => Test::NotIn(values),
@@ -226,34 +247,4 @@ fn requirement(key: String, operator: &str, values: Option<Vec<String>>) -> Requ
         _ => Test::In(values),
     };
     Requirement { key, test }
-}
-
-fn node_terms(selector: &core::NodeSelector) -> Vec<Selector> {
-    let term = |term: &core::NodeSelectorTerm| {
-        let labels = term.match_expressions.iter().flatten().map(|expression| (expression.key.clone(), expression));
-        let fields = term.match_fields.iter().flatten().map(|expression| (NAME_FIELD.to_owned(), expression));
-        Selector(
-            labels
-                .chain(fields)
-                .map(|(key, expression)| requirement(key, &expression.operator, expression.values.clone()))
-                .collect(),
-        )
-    };
-    selector.node_selector_terms.iter().map(term).collect()
-}
-
-fn placement(spec: &core::PodSpec) -> Placement {
-    let required = spec.affinity.as_ref().and_then(|affinity| {
-        affinity.node_affinity.as_ref()?.required_during_scheduling_ignored_during_execution.as_ref()
-    });
-    let toleration = |toleration: &core::Toleration| Toleration {
-        key: toleration.key.clone().filter(|key| !key.is_empty()),
-        value: (toleration.operator.as_deref() != Some("Exists")).then(|| toleration.value.clone().unwrap_or_default()),
-        effect: toleration.effect.clone().filter(|effect| !effect.is_empty()),
-    };
-    Placement {
-        node_selector: spec.node_selector.as_ref().map(Selector::equal_to).unwrap_or_default(),
-        affinity: required.map(node_terms).unwrap_or_default(),
-        tolerations: spec.tolerations.iter().flatten().map(toleration).collect(),
-    }
 }

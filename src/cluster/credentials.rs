@@ -39,6 +39,11 @@ impl Credentials {
         Ok(Self { file: Some(file), tunnelled_to })
     }
 
+    /// The context, unless it is one that only the tunnel's admin.conf has.
+    pub fn context(&self) -> Option<String> {
+        self.file.as_ref().filter(|_| self.tunnelled_to.is_none())?.current_context.clone()
+    }
+
     /// A kubeconfig for hooks, which knows no other cluster.
     pub fn kubeconfig(&self) -> Option<String> {
         serde_json::to_string(self.file.as_ref()?).ok()

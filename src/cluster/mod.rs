@@ -5,11 +5,13 @@ mod client;
 mod config;
 mod convert;
 mod credentials;
+mod demand;
+mod surroundings;
 mod tokens;
 mod watch;
 
 use std::cell::OnceCell;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use async_trait::async_trait;
@@ -25,6 +27,7 @@ pub use self::credentials::Credentials;
 use self::watch::Watches;
 use crate::model::cluster::ClusterState;
 use crate::model::config::ClusterConfig;
+use crate::model::inventory::{Volume, Webhook};
 use crate::model::node::{Identity, Node};
 use crate::model::pod::Pod;
 use crate::model::problem::Problem;
@@ -77,6 +80,14 @@ impl ClusterView for Kubernetes {
     async fn pods_on(&self, node: &str) -> Answer<Vec<Pod>> {
         let bound = ListParams::default().fields(&format!("spec.nodeName={node}"));
         Ok(self.api.call(Api::all(self.api.client.clone()).list(&bound)).await?.into_iter().map(convert::pod).collect())
+    }
+
+    async fn volumes(&self) -> Answer<BTreeMap<String, Volume>> {
+        surroundings::volumes(&self.api).await
+    }
+
+    async fn webhooks(&self) -> Answer<Vec<Webhook>> {
+        surroundings::webhooks(&self.api).await
     }
 
     async fn csi_drivers(&self, node: &str) -> Answer<BTreeSet<String>> {

@@ -15,7 +15,7 @@ use std::time::Duration;
 
 use tokio::time::{Instant, timeout};
 
-pub use self::observe::identify;
+pub use self::observe::{cluster as observe_cluster, identify};
 pub use self::pace::Pace;
 use self::run::Run;
 pub use self::survey::Survey;

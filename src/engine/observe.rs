@@ -52,7 +52,9 @@ pub async fn cluster(view: View<'_>, plan: &Plan) -> Result<Inventory, Summary> 
     let (config, denied) =
         read(view, API_PATIENCE, async || tokio::try_join!(cluster.config(), cluster.denied())).await?;
     let state = read(view, plan.timeouts.ready, async || cluster.state().await).await?;
-    Ok(Inventory { state, config, denied, ..Inventory::default() })
+    let (volumes, webhooks) =
+        read(view, plan.timeouts.ready, async || tokio::try_join!(cluster.volumes(), cluster.webhooks())).await?;
+    Ok(Inventory { state, config, denied, volumes, webhooks, now: jiff::Timestamp::now(), ..Inventory::default() })
 }
 
 pub async fn machines(
@@ -82,13 +84,18 @@ pub async fn machines(
                 Ok(Supply::default())
             }
         };
-        let (generated, supply) = tokio::join!(generated, supply);
+        // The metric is each API server's own, and its absence proves nothing anyway.
+        let asks =
+            upcoming && facts.control_plane.is_some() && plan.version.minors_above(inventory.starting_version()) > 0;
+        let deprecated =
+            async { if asks { view.machines.deprecated_apis(login).await.unwrap_or_default() } else { Vec::new() } };
+        let (generated, supply, deprecated_apis) = tokio::join!(generated, supply, deprecated);
         let generated = generated.or_else(|fault| {
             refusal(fault).map(|reason| Generated { failure: Some(reason), ..Generated::default() })
         })?;
         let supply = supply
             .or_else(|fault| refusal(fault).map(|reason| Supply { missing: vec![reason], ..Supply::default() }))?;
-        Ok(Machine { facts, generated, supply })
+        Ok(Machine { facts, generated, supply, deprecated_apis })
     };
     let is_away = |target: &Target| {
         target.course.dead || progress.half_done(&target.name).is_some_and(|turn| turn.machine_may_be_away())

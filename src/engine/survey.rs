@@ -1,7 +1,7 @@
 //! What follows from an observation: the findings, the route, and whether a run may begin.
 
 use super::observe;
-use crate::model::event::{Event, Outcome, Summary};
+use crate::model::event::{Event, Itinerary, Outcome, Summary};
 use crate::model::finding::{Finding, Id};
 use crate::model::inventory::Inventory;
 use crate::model::problem::Problem;
@@ -9,7 +9,8 @@ use crate::model::progress::{Progress, Subject};
 use crate::model::version::Version;
 use crate::model::words;
 use crate::plan::Plan;
-use crate::preflight::{Case, forecast, nodes};
+use crate::preflight::rehearsal::Rehearsal;
+use crate::preflight::{Case, forecast, nodes, preview};
 use crate::route::{self, Route};
 use crate::world::{Events, View};
 
@@ -18,6 +19,7 @@ pub struct Survey {
     pub inventory: Inventory,
     pub route: Route,
     pub findings: Vec<Finding>,
+    rehearsal: Rehearsal,
 }
 
 impl Survey {
@@ -92,8 +94,9 @@ impl Survey {
                 inventory.etcd = observe::etcd(view, &route.targets, &inventory, progress).await;
             }
         }
-        let findings = Case { plan, inventory: &inventory, route: &route, progress }.findings();
-        Self { subject: observe::subject(&inventory.config, plan), inventory, route, findings }
+        let rehearsal = Rehearsal::of(&route, &inventory);
+        let findings = Case { plan, inventory: &inventory, route: &route, progress, rehearsal: &rehearsal }.findings();
+        Self { subject: observe::subject(&inventory.config, plan), inventory, route, findings, rehearsal }
     }
 
     /// In the middle of a run, nodes come and go, and the gates judge their health.
@@ -112,7 +115,8 @@ impl Survey {
 
     pub(super) fn report_route(&self, events: &dyn Events) {
         if !self.route.legs.is_empty() && !self.is_refused_jump() {
-            events.emit(Event::Route(self.route.itinerary()));
+            let (versions, outages) = (preview::versions(&self.route, &self.inventory), self.rehearsal.outages.clone());
+            events.emit(Event::Route(Itinerary { versions, outages, ..self.route.itinerary(&self.rehearsal.moves) }));
         }
     }
 

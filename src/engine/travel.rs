@@ -1,12 +1,14 @@
 //! Follows a route, and looks again whenever the cluster is no longer the one that was surveyed.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use tokio::time::Instant;
 
 use super::pace::Pace;
 use super::run::Run;
 use super::survey::Survey;
+use super::wait::not_yet;
 use super::{steps, visit};
 use crate::model::budget::Baseline;
 use crate::model::event::{Outcome, Summary};
@@ -15,6 +17,8 @@ use crate::model::progress::Record;
 use crate::model::step::Step;
 use crate::model::words;
 use crate::route::{self, Leg, Route, Target, Visit};
+
+const RECOVERY: Duration = Duration::from_mins(2);
 
 /// Why a route is left before its end.
 enum Detour {
@@ -52,7 +56,7 @@ pub async fn travel(run: &Run<'_>, pace: &Pace, mut survey: Survey) -> Result<us
         survey.report_route(run.world.events);
     }
     if !survey.route.urgent().any(|visit| visit.resumed) {
-        run.record(Record::Baseline(Baseline::of(&survey.inventory.state)))?;
+        take_baseline(run).await?;
     }
     if survey.route.urgent().next().is_some() {
         for visit in survey.route.urgent() {
@@ -78,6 +82,20 @@ pub async fn travel(run: &Run<'_>, pace: &Pace, mut survey: Survey) -> Result<us
     }
     run.record(Record::Closed)?;
     Ok(pace.done() - before)
+}
+
+/// A resumed run takes a new baseline, so that what has broken since does not hold it up for good.
+/// But the pods that the last command evicted first get time to start, or they would count as broken.
+async fn take_baseline(run: &Run<'_>) -> Result<(), Problem> {
+    let has_recovered = async || {
+        let state = run.state().await?;
+        run.progress().baseline.check_workloads(&state).map_err(not_yet)
+    };
+    if let Err(problem) = run.wait_for(None, RECOVERY.min(run.plan.timeouts.ready)).until(has_recovered).await {
+        run.notice(None, format!("going on from the cluster as it is now: {problem}"));
+    }
+    let state = run.wait(None).until(async || run.state().await).await?;
+    run.record(Record::Baseline(Baseline::of(&state)))
 }
 
 async fn look_again(run: &Run<'_>) -> Result<Survey, Summary> {

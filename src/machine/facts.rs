@@ -1,12 +1,12 @@
 //! Reads what the scripts that only look have reported.
 
-use crate::model::memory::MachineId;
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::script::Report;
 use crate::model::certificate;
-use crate::model::host::{ControlPlane, Facts, Flag, Generated, Manifest, Supply};
+use crate::model::host::{ControlPlane, DeprecatedApi, Facts, Flag, Generated, Manifest, Supply};
+use crate::model::memory::MachineId;
 use crate::model::version::Version;
 
 pub fn facts(report: &Report) -> Facts {
@@ -26,8 +26,9 @@ pub fn facts(report: &Report) -> Facts {
     let socket = |config: &Value| {
         config["containerRuntimeEndpoint"].as_str().filter(|socket| !socket.is_empty()).map(str::to_owned)
     };
-    let common_name = certificate::read(report.text("kubelet-certificate"))
-        .into_iter()
+    let common_name = report
+        .under("kubelet-certificate:")
+        .flat_map(|(_, pem)| certificate::read(pem))
         .next()
         .and_then(|certificate| certificate.common_name);
     Facts {
@@ -58,6 +59,18 @@ pub fn facts(report: &Report) -> Facts {
             .under("resolves:")
             .map(|(host, ips)| (host.to_owned(), ips.lines().map(str::to_owned).collect()))
             .collect(),
+        expiries: report
+            .under("certificate:")
+            .chain(report.under("kubelet-certificate:"))
+            .filter_map(|(file, pem)| Some((file.to_owned(), certificate::expiry(pem)?)))
+            .collect(),
+        free_megabytes: report
+            .under("free:")
+            .filter_map(|(path, free)| Some((path.to_owned(), free.parse().ok()?)))
+            .collect(),
+        etcd_megabytes: report.text("etcd-megabytes").parse().unwrap_or(0),
+        cgroup_v1: report.text("cgroups") == "tmpfs",
+        running_flags,
         kubelet_config,
         kubelet_flags,
     }
@@ -106,11 +119,25 @@ fn patched_keys(patch: Value) -> Vec<String> {
 }
 
 pub fn supply(report: &Report) -> Supply {
-    let etcd = report.text("images").lines().find(|image| image.contains("/etcd:"));
-    Supply {
-        missing: report.text("missing").lines().map(str::to_owned).collect(),
-        etcd: etcd.and_then(Version::of_image),
-    }
+    let image =
+        |name: &str| report.text("images").lines().find(|image| image.contains(name)).and_then(Version::of_image);
+    let lines = |name: &str| report.text(name).lines().map(str::to_owned).collect();
+    Supply { missing: lines("missing"), refused: lines("refused"), etcd: image("/etcd:"), core_dns: image("/coredns:") }
+}
+
+/// From the lines of the metric `apiserver_requested_deprecated_apis`.
+pub fn deprecated_apis(metrics: &str) -> Vec<DeprecatedApi> {
+    let api = |line: &str| {
+        let label = |name: &str| {
+            line.split(['{', ',']).find_map(|pair| pair.strip_prefix(name)?.strip_prefix("=\"")?.split('"').next())
+        };
+        let name = format!("{}/{}/{}", label("group")?, label("version")?, label("resource")?);
+        Some(DeprecatedApi {
+            name: name.trim_start_matches('/').to_owned(),
+            removed_in: format!("{}.0", label("removed_release")?).parse().ok()?,
+        })
+    };
+    metrics.lines().filter_map(api).collect()
 }
 
 fn yaml(text: &str) -> Value {
@@ -120,6 +147,16 @@ fn yaml(text: &str) -> Value {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_apis_with_a_release_of_removal_count() {
+        let metrics = r#"apiserver_requested_deprecated_apis{group="",removed_release="",resource="endpoints",subresource="",version="v1"} 1
+apiserver_requested_deprecated_apis{group="a.k8s.io",removed_release="1.34",resource="things",subresource="status",version="v1beta1"} 1"#;
+        assert_eq!(
+            deprecated_apis(metrics),
+            [DeprecatedApi { name: "a.k8s.io/v1beta1/things".into(), removed_in: Version::new(1, 34, 0) }]
+        );
+    }
 
     #[test]
     fn flags_are_read_in_every_form() {

@@ -8,6 +8,7 @@ mod kubeadm;
 mod link;
 mod parcels;
 mod script;
+mod settings;
 mod ssh;
 mod tunnel;
 
@@ -24,7 +25,7 @@ use self::ssh::Connections;
 pub use self::tunnel::Opening;
 use self::tunnel::Tunnel;
 use crate::model::config::{ClusterConfig, host_and_port};
-use crate::model::host::{Facts, Generated, NoAccess, Supply};
+use crate::model::host::{DeprecatedApi, Facts, Generated, NoAccess, Supply};
 use crate::model::node::Role;
 use crate::model::pod::Pod;
 use crate::model::problem::Problem;
@@ -102,8 +103,13 @@ impl MachineView for Fleet<'_> {
             facts.cri_socket.as_deref().unwrap_or_default(),
             &proxy,
             &cluster,
+            &settings::to_judge(facts, config),
         ]);
         Ok(facts::supply(&self.ssh.run(login, script.unseen().within(SLOW)).await?))
+    }
+
+    async fn deprecated_apis(&self, login: &Login) -> Answer<Vec<DeprecatedApi>> {
+        Ok(facts::deprecated_apis(self.ssh.run(login, script!("deprecated").unseen()).await?.text("requested")))
     }
 
     async fn api_server(&self, login: &Login) -> Answer<Version> {

@@ -16,6 +16,7 @@ const LIBRARIES: &[(&str, &str)] = &[
     ("binary.sh", include_str!("scripts/binary.sh")),
     ("preinstalled.sh", include_str!("scripts/preinstalled.sh")),
     ("network.sh", include_str!("scripts/network.sh")),
+    ("settings.sh", include_str!("scripts/settings.sh")),
     ("images.sh", include_str!("scripts/images.sh")),
     ("volumes.sh", include_str!("scripts/volumes.sh")),
     ("job-lib.sh", include_str!("scripts/job-lib.sh")),

@@ -41,6 +41,10 @@ impl Baseline {
         if let Some(node) = state.nodes.values().find(|node| !node.ready && self.ready_nodes.contains(&node.name)) {
             return Err(format!("node {} is not Ready", node.name));
         }
+        self.check_workloads(state)
+    }
+
+    pub fn check_workloads(&self, state: &ClusterState) -> Result<(), String> {
         for (id, was) in &self.workloads {
             let Some(workload) = state.workloads.get(id) else { continue };
             let (ready, needed) = (state.ready_replicas(id), was.ready.min(workload.replicas));
@@ -193,7 +197,12 @@ mod tests {
         let mut state = cluster("Rs");
         state.budgets.insert(
             "shop/all".into(),
-            Budget { namespace: "shop".into(), name: "all".into(), selector: Some(Selector::default()) },
+            Budget {
+                namespace: "shop".into(),
+                name: "all".into(),
+                selector: Some(Selector::default()),
+                ..Budget::default()
+            },
         );
         assert_eq!(
             Ledger::default().judge(state.pods.get("shop/0").unwrap(), &state, &Baseline::default()),

@@ -1,5 +1,6 @@
 //! What kupgrade reads from X.509 certificates.
 
+use jiff::Timestamp;
 use sha2::{Digest, Sha256};
 use x509_parser::pem::Pem;
 
@@ -7,6 +8,7 @@ pub struct Certificate {
     pub common_name: Option<String>,
     /// Of the public key, so that a renewed CA is still the same CA.
     pub fingerprint: String,
+    pub expiry: Timestamp,
 }
 
 /// Every certificate in PEM text. Whatever else is there is passed over.
@@ -15,11 +17,26 @@ pub fn read(text: &str) -> Vec<Certificate> {
         let parsed = pem.parse_x509().ok()?;
         let common_name =
             parsed.subject().iter_common_name().next().and_then(|name| name.as_str().ok()).map(str::to_owned);
-        Some(Certificate { common_name, fingerprint: hex::encode(Sha256::digest(parsed.public_key().raw)) })
+        Some(Certificate {
+            expiry: Timestamp::from_second(parsed.validity().not_after.timestamp()).unwrap_or(Timestamp::MAX),
+            common_name,
+            fingerprint: hex::encode(Sha256::digest(parsed.public_key().raw)),
+        })
     };
     Pem::iter_from_buffer(text.as_bytes()).map_while(Result::ok).filter_map(certificate).collect()
 }
 
 pub fn fingerprints(text: &str) -> Vec<String> {
     read(text).into_iter().map(|certificate| certificate.fingerprint).collect()
+}
+
+/// A bundle is good for as long as its newest CA, and a chain for as long as its first certificate.
+pub fn expiry(text: &str) -> Option<Timestamp> {
+    let certificates = read(text);
+    let first = certificates.first()?;
+    certificates
+        .iter()
+        .filter(|other| other.common_name == first.common_name)
+        .map(|certificate| certificate.expiry)
+        .max()
 }

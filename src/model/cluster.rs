@@ -87,6 +87,10 @@ impl Pods {
         self.all.get(object)
     }
 
+    pub fn in_namespace<'a>(&'a self, namespace: &'a str) -> impl Iterator<Item = &'a Pod> {
+        self.all.range(format!("{namespace}/")..).map(|(_, pod)| pod).take_while(move |pod| pod.namespace == namespace)
+    }
+
     pub fn on<'a>(&'a self, node: &str) -> impl Iterator<Item = &'a Pod> + use<'a> {
         self.listed(self.by_node.get(node))
     }

@@ -1,5 +1,6 @@
 //! What a cluster says about itself: its identity, its addresses and kubeadm's settings.
 
+use jiff::Timestamp;
 use serde_json::Value;
 
 use super::version::Version;
@@ -22,6 +23,8 @@ pub struct ClusterConfig {
     /// The URL that kupgrade itself uses, and the addresses that it resolves to here.
     pub own_server: String,
     pub own_server_ips: Vec<String>,
+    /// When the client certificate in kupgrade's kubeconfig lapses, if it has one.
+    pub own_expiry: Option<Timestamp>,
     /// What that server says it runs.
     pub server_version: Version,
 }

@@ -1,10 +1,13 @@
 //! What a run tells whoever watches it. With `-o json`, these are the lines of the output.
 
+use std::collections::BTreeSet;
+
 use serde::Serialize;
 
 use super::address::Address;
 use super::finding::Finding;
 use super::node::Role;
+use super::pod::WorkloadId;
 use super::problem::Problem;
 use super::step::{Step, Way};
 use super::version::Version;
@@ -59,6 +62,31 @@ pub struct Itinerary {
     pub to: Version,
     pub legs: Vec<Stop>,
     pub notes: Vec<String>,
+    pub versions: Vec<Change>,
+    pub outages: Vec<Outage>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Change {
+    pub component: String,
+    pub from: BTreeSet<Version>,
+    /// Absent where no machine could be asked.
+    pub to: Option<Version>,
+}
+
+/// A workload that has no ready pod for some of a node's turn.
+#[derive(Clone, Debug, Serialize)]
+pub struct Outage {
+    pub workload: WorkloadId,
+    pub node: String,
+    pub reason: String,
+}
+
+/// The pods of one workload that a drain evicts.
+#[derive(Clone, Debug, Serialize)]
+pub struct Move {
+    pub workload: WorkloadId,
+    pub pods: usize,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -81,6 +109,7 @@ pub struct NodeStop {
     pub dead: bool,
     pub steps: Vec<Step>,
     pub resumed: bool,
+    pub moves: Vec<Move>,
 }
 
 #[derive(Clone, Debug, Serialize)]

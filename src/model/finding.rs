@@ -49,13 +49,24 @@ ids! {
     EtcdQuorum "etcd-quorum" Fixed,
     ColocatedEtcd "colocated-etcd" Fixed,
     PackageUnavailable "package-unavailable" Fixed,
+    PdbBlocksDrain "pdb-blocks-drain" Liftable,
     UnmanagedPod "unmanaged-pod" Liftable,
+    PinnedReplicas "pinned-replicas" Liftable,
+    NoRoom "no-room" Liftable,
+    LocalVolume "local-volume" Liftable,
+    RemovedApi "removed-api" Liftable,
+    RemovedFlag "removed-flag" Liftable,
     ManifestDrift "manifest-drift" Liftable,
     EtcdVersion "etcd-version" Liftable,
     NodeNotReady "node-not-ready" Liftable,
+    CertificateExpired "certificate-expired" Liftable,
+    LowDisk "low-disk" Liftable,
     NodePrerequisite "node-prerequisite" Liftable,
+    SingleReplica "single-replica" Warning,
     NodeOmitted "node-omitted" Warning,
     TwoVoters "two-voters" Warning,
+    Webhook "webhook" Warning,
+    Emptydir "emptydir" Warning,
 }
 
 impl Serialize for Id {
@@ -91,10 +102,7 @@ pub const CLUSTER: &str = "cluster";
 impl Finding {
     pub fn new(id: Id, object: &str, message: impl Into<String>, hint: impl Into<String>) -> Self {
         let severity = if id.weight() == Weight::Warning { Severity::Warning } else { Severity::Blocker };
-        let mut hint = hint.into();
-        if id.weight() == Weight::Liftable {
-            hint += &format!(" To accept it, add `allow: [{}:{object}]` to the plan.", id.name());
-        }
+        let hint = hint.into();
         Self {
             id,
             severity,
@@ -108,6 +116,15 @@ impl Finding {
 
     pub fn with_details(self, details: Vec<String>) -> Self {
         Self { details, ..self }
+    }
+
+    /// What cannot be judged, or can be borne, is a warning.
+    pub fn uncertain_if(self, uncertain: bool) -> Self {
+        Self { severity: if uncertain { Severity::Warning } else { self.severity }, ..self }
+    }
+
+    pub fn uncertain(self) -> Self {
+        self.uncertain_if(true)
     }
 
     pub fn blocks(&self) -> bool {
@@ -164,5 +181,18 @@ impl TryFrom<String> for Allowance {
 impl fmt::Display for Id {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.name())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_manual_has_a_row_for_each_id() {
+        let manual = std::fs::read_to_string("docs/findings.md").unwrap();
+        for id in Id::ALL {
+            assert!(manual.contains(&format!("\n| `{id}` |")), "{id}");
+        }
     }
 }

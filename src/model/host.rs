@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -21,6 +22,14 @@ pub struct Facts {
     pub kubelet_server: Option<String>,
     /// The flags in `kubeadm-flags.env`, which a reset erases.
     pub kubelet_flags: Vec<Flag>,
+    /// All the flags of the running kubelet, wherever they come from.
+    pub running_flags: Vec<Flag>,
+    /// When each of the certificates that Kubernetes uses here lapses, by file.
+    pub expiries: BTreeMap<String, Timestamp>,
+    /// By path, wherever the upgrade writes much.
+    pub free_megabytes: BTreeMap<String, u64>,
+    pub etcd_megabytes: u64,
+    pub cgroup_v1: bool,
     /// Whether the kubelet, by any of its flags, leaves its Node to a cloud controller.
     pub external_cloud: bool,
     pub kubelet_config: Value,
@@ -113,8 +122,19 @@ pub struct Manifest {
 pub struct Supply {
     /// Each package or image that it cannot get, with the reason.
     pub missing: Vec<String>,
-    /// The etcd that the target kubeadm runs.
+    /// Each flag or feature gate in use that the target refuses, in its own words.
+    pub refused: Vec<String>,
+    /// The etcd and the CoreDNS that the target kubeadm runs.
     pub etcd: Option<Version>,
+    pub core_dns: Option<Version>,
+}
+
+/// An API that someone has asked for, and that a later release drops.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct DeprecatedApi {
+    /// `group/version/resource`.
+    pub name: String,
+    pub removed_in: Version,
 }
 
 /// Why a machine could not be looked at.

@@ -3,10 +3,13 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
+use jiff::Timestamp;
+
 use super::cluster::ClusterState;
 use super::config::ClusterConfig;
-use super::host::{Facts, Generated, NoAccess, Supply};
+use super::host::{DeprecatedApi, Facts, Generated, NoAccess, Supply};
 use super::quorum::Members;
+use super::selector::Selector;
 use super::version::Version;
 
 #[derive(Clone, Debug, Default)]
@@ -19,6 +22,28 @@ pub struct Inventory {
     pub etcd: Option<Result<Members, String>>,
     /// What the run needs of the API and may not do, such as `delete nodes`.
     pub denied: Vec<String>,
+    /// Bound volumes, by their claims' `namespace/name`.
+    pub volumes: BTreeMap<String, Volume>,
+    pub webhooks: Vec<Webhook>,
+    pub now: Timestamp,
+}
+
+#[derive(Clone, Debug)]
+pub struct Volume {
+    pub name: String,
+    /// The nodes that can mount it: any, if this is empty.
+    pub affinity: Vec<Selector>,
+    /// Whether its data is on one machine's disk.
+    pub local: bool,
+}
+
+/// An admission webhook that fails closed, and the Service behind it.
+#[derive(Clone, Debug)]
+pub struct Webhook {
+    pub name: String,
+    pub namespace: String,
+    pub service: String,
+    pub selector: Selector,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -26,6 +51,7 @@ pub struct Machine {
     pub facts: Facts,
     pub generated: Generated,
     pub supply: Supply,
+    pub deprecated_apis: Vec<DeprecatedApi>,
 }
 
 impl Inventory {

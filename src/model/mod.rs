@@ -5,6 +5,7 @@ pub mod budget;
 pub mod certificate;
 pub mod cluster;
 pub mod config;
+pub mod demand;
 pub mod event;
 pub mod finding;
 pub mod hook;

@@ -84,6 +84,8 @@ pub struct Node {
     pub not_ready_reason: String,
     /// Absent until a kubelet has reported.
     pub kubelet: Option<Version>,
+    /// Such as `containerd://1.7.24`.
+    pub runtime: String,
     pub boot_id: String,
     pub attached_volumes: BTreeSet<String>,
     pub volumes_in_use: BTreeSet<String>,

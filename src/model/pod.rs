@@ -4,6 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use super::demand::Demand;
 use super::placement::Placement;
 use super::selector::{Labels, Selector};
 
@@ -26,6 +27,11 @@ impl WorkloadId {
 
     pub fn kind(&self) -> &str {
         self.0.split(' ').next().unwrap_or_default()
+    }
+
+    /// `namespace/name`.
+    pub fn object(&self) -> &str {
+        self.0.rsplit(' ').next().unwrap_or_default()
     }
 
     pub fn adds_nodes(&self) -> bool {
@@ -84,6 +90,9 @@ pub struct Pod {
     pub terminating: bool,
     /// The PersistentVolumeClaims that it mounts.
     pub claims: Vec<String>,
+    /// The names of its emptyDir volumes on disk.
+    pub empty_dirs: Vec<String>,
+    pub demand: Demand,
     /// The name, the runtime's ID and the image of the first container.
     pub container: String,
     pub container_id: String,
@@ -116,12 +125,33 @@ impl Pod {
 }
 
 /// A PodDisruptionBudget.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Budget {
     pub namespace: String,
     pub name: String,
     /// An absent selector matches no pod.
     pub selector: Option<Selector>,
+    pub min_available: Option<Amount>,
+    pub max_unavailable: Option<Amount>,
+    pub always_evicts_unready: bool,
+    /// From its status, for when nothing better can be worked out.
+    pub allowed_now: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Amount {
+    Count(usize),
+    Percent(usize),
+}
+
+impl Amount {
+    /// Kubernetes rounds a budget's percentage up, whichever way it is put.
+    pub fn of(self, total: usize) -> usize {
+        match self {
+            Self::Count(count) => count,
+            Self::Percent(percent) => (total * percent).div_ceil(100),
+        }
+    }
 }
 
 impl Budget {

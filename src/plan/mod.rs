@@ -1,5 +1,6 @@
 //! The plan: from the bytes of its file to settings with every default filled in.
 
+mod draft;
 mod error;
 mod file;
 mod reader;
@@ -15,6 +16,7 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
+pub use self::draft::Draft;
 use self::error::PlanError;
 pub use self::file::{AddressKind, HostKeys, Kubeadm, Packages, Source, Ssh, Strategy};
 use self::reader::{Environment, Reader};
@@ -130,6 +132,18 @@ impl Plan {
             resolve::resolve(file, path.parent().unwrap_or(Path::new("")), environment)
         };
         read().map_err(|error| error.explain(path, &source))
+    }
+
+    /// A plan that says only how to reach a cluster: by a kubeconfig, or through a control plane.
+    pub fn to_look_at(
+        kubeconfig: Option<PathBuf>,
+        context: Option<String>,
+        through: Option<&Address>,
+    ) -> Result<Self, Problem> {
+        let control_planes: Vec<_> =
+            through.iter().map(|host| serde_json::json!({ "name": "entrance", "host": host })).collect();
+        let text = serde_json::json!({ "version": values::OLDEST, "backupDir": ".", "ssh": { "tunnel": through.is_some() }, "controlPlane": control_planes });
+        Ok(Self { kubeconfig, context, ..Self::read(Path::new("--ssh"), text.to_string().as_bytes(), &|_| None)? })
     }
 
     /// The plan for one of its stops.

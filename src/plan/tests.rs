@@ -140,3 +140,51 @@ workers:
     let gpu = plan.settings_of(Some("gpu"));
     assert_eq!((gpu.reboot, gpu.ssh.port, gpu.ssh.user.is_some()), (true, Some(22), true));
 }
+
+/// Pieces of plans and of YAML, thrown together; and any bytes at all, spliced into a good plan.
+#[test]
+fn no_input_makes_the_reader_panic() {
+    use proptest::prelude::*;
+    use proptest::test_runner::{Config, RngSeed, TestRunner};
+
+    let pieces: Vec<&str> = "version|via|workers|controlPlane|hooks|gate|ssh|port|pool|nodes|selector|name|host|replacement|allow|timeouts|drain|1.33.4|1.18446744073709551615.0|\
+        99999999999y|w1|a in (|: |: |\n|\n|\n  |- |, |[|]|{|}|&a |*a|<<|? |!!x |'|\"|#|>|\t|\r|---|...|%|${|~|é|\u{2028}|\u{feff}|@|[::1]"
+        .split('|')
+        .collect();
+    let good = std::fs::read("plans/opensearch/plan.yaml").unwrap();
+    let soup =
+        prop::collection::vec(prop::sample::select(pieces), 0..40).prop_map(|pieces| pieces.concat().into_bytes());
+    let splice = prop_oneof![soup.clone(), prop::collection::vec(any::<u8>(), 0..8)];
+    let spliced = (0..good.len(), 0..12_usize, splice)
+        .prop_map(move |(at, cut, splice)| [&good[..at], &splice, &good[good.len().min(at + cut)..]].concat());
+    let mut runner = TestRunner::new(Config {
+        cases: 5000,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Config::default()
+    });
+    let explains = |bytes: Vec<u8>| {
+        prop_assert!(
+            read(bytes)
+                .err()
+                .is_none_or(|problem| problem.message.starts_with("site/plan.yaml") && problem.hint.is_some())
+        );
+        Ok(())
+    };
+    runner.run(&prop_oneof![soup, spliced], explains).unwrap();
+}
+
+#[test]
+fn a_plan_of_five_thousand_nodes_is_well_within_the_limits() {
+    let nodes: String = (0..5000)
+        .map(|n| {
+            format!(
+                "  - {{<<: *node, name: worker-{n}.rack-{}.example.com, host: 'ops@[fd00::{n}]:22'}} # {n}\n",
+                n / 40
+            )
+        })
+        .collect();
+    let text = format!("version: 1.33.4\nworkers:\n  - &node {{name: first, strategy: in-place}}\n{nodes}");
+    assert!(text.len() < MAX_BYTES / 8);
+    assert_eq!(Plan::of(&text).members.len(), 5001);
+}

@@ -22,6 +22,9 @@ macro_rules! from_text {
 
 from_text!(Release, NodeName, Span, NodePath, SshUser, Word, Mirror, LabelQuery);
 
+/// The first kubeadm whose `upgrade apply` can leave the control plane alone.
+pub const OLDEST: Version = Version::new(1, 32, 0);
+
 /// A version that kupgrade can upgrade to.
 #[derive(Clone, Copy, Debug)]
 pub struct Release(pub Version);
@@ -30,8 +33,6 @@ impl FromStr for Release {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        // The first kubeadm whose `upgrade apply` can leave the control plane alone.
-        const OLDEST: Version = Version::new(1, 32, 0);
         match text.parse::<Version>().map_err(|error| error.to_string())? {
             version if version < OLDEST => Err(format!("kupgrade cannot upgrade to {version}; name {OLDEST} or later")),
             version => Ok(Self(version)),

@@ -1,6 +1,5 @@
 //! Whether the cluster outlives the reset of a control plane.
 
-use crate::route::Target;
 use std::net::IpAddr;
 
 use super::Case;
@@ -9,6 +8,7 @@ use crate::model::finding::{Finding, Id};
 use crate::model::host::Facts;
 use crate::model::node::Node;
 use crate::model::step::Way;
+use crate::route::Target;
 
 pub fn check(case: &Case<'_>) -> Vec<Finding> {
     let replaced = case.upcoming().filter(|(target, node)| {

@@ -34,6 +34,13 @@ pub fn after(route: &Route, inventory: &Inventory) -> Inventory {
 pub fn depends_on_version(finding: &Finding) -> bool {
     matches!(
         finding.id,
-        Id::VersionDowngrade | Id::VersionSkip | Id::VersionSkew | Id::PackageUnavailable | Id::EtcdVersion
+        Id::VersionDowngrade
+            | Id::VersionSkip
+            | Id::VersionSkew
+            | Id::PackageUnavailable
+            | Id::EtcdVersion
+            | Id::RemovedApi
+            | Id::RemovedFlag
+            | Id::NodePrerequisite
     )
 }

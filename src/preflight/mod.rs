@@ -3,13 +3,18 @@
 mod drift;
 mod endpoint;
 mod etcd;
+mod fitness;
 pub mod forecast;
 pub mod hosts;
 pub mod nodes;
 mod pods;
+pub mod preview;
+pub mod rehearsal;
+mod removed;
 pub mod versions;
 
-use crate::model::finding::{Finding, Severity};
+use self::rehearsal::Rehearsal;
+use crate::model::finding::{Finding, Severity, Weight};
 use crate::model::inventory::{Inventory, Machine};
 use crate::model::node::Node;
 use crate::model::progress::Progress;
@@ -18,22 +23,38 @@ use crate::route::{Route, Target};
 
 type Check = fn(&Case<'_>) -> Vec<Finding>;
 
-const CHECKS: &[Check] =
-    &[versions::check, nodes::check, hosts::check, endpoint::check, etcd::check, drift::check, pods::check];
+const CHECKS: &[Check] = &[
+    versions::check,
+    nodes::check,
+    hosts::check,
+    endpoint::check,
+    etcd::check,
+    drift::check,
+    fitness::check,
+    removed::check,
+    pods::check,
+    |case| case.rehearsal.findings().collect(),
+];
 
 pub struct Case<'a> {
     pub plan: &'a Plan,
     pub inventory: &'a Inventory,
     pub route: &'a Route,
     pub progress: &'a Progress,
+    pub rehearsal: &'a Rehearsal,
 }
 
 impl Case<'_> {
     /// Blockers first. One that the plan allows is a warning.
     pub fn findings(&self) -> Vec<Finding> {
         let mut findings: Vec<Finding> = CHECKS.iter().flat_map(|check| check(self)).collect();
-        for finding in findings.iter_mut().filter(|finding| self.plan.allows(finding.id, &finding.object)) {
-            (finding.severity, finding.allowed) = (Severity::Warning, true);
+        for finding in &mut findings {
+            let (id, object) = (finding.id, &finding.object);
+            if self.plan.allows(id, object) {
+                (finding.severity, finding.allowed) = (Severity::Warning, true);
+            } else if finding.blocks() && id.weight() == Weight::Liftable {
+                finding.hint += &format!(" To accept it, add `allow: [{id}:{object}]` to the plan.");
+            }
         }
         findings.sort_by_key(|finding| finding.severity);
         findings

@@ -1,15 +1,15 @@
 //! Whether the plan's nodes are the cluster's nodes, and kupgrade may act on them.
 
-use crate::model::problem::Problem;
-use crate::model::progress::Progress;
-use crate::plan::Plan;
-use crate::route::{Route, Standing};
 use std::collections::BTreeSet;
 
 use super::Case;
 use crate::model::finding::{CLUSTER, Finding, Id};
 use crate::model::node::Role;
+use crate::model::problem::Problem;
+use crate::model::progress::Progress;
 use crate::model::words;
+use crate::plan::Plan;
+use crate::route::{Route, Standing};
 
 pub(super) fn check(case: &Case<'_>) -> Vec<Finding> {
     let nodes = &case.inventory.state.nodes;

@@ -1,11 +1,14 @@
-//! What a drain would do to the pods on each node.
+//! What the pods, volumes and webhooks on each node stand to lose, apart from what a rehearsal shows.
 
 use super::Case;
 use crate::model::finding::{Finding, Id};
+use crate::model::node::Node;
+use crate::model::placement::Placement;
+use crate::model::step::Way;
 
 pub fn check(case: &Case<'_>) -> Vec<Finding> {
     let mut findings = Vec::new();
-    for (target, _) in case.upcoming() {
+    for (target, node) in case.upcoming() {
         for pod in case.inventory.state.pods.on(&target.name).filter(|pod| pod.is_unmanaged()) {
             let message =
                 format!("pod {} on {} has no controller, so nothing would bring it back", pod.object(), target.name);
@@ -16,6 +19,55 @@ pub fn check(case: &Case<'_>) -> Vec<Finding> {
                 "Delete it, or put it under a Deployment.",
             ));
         }
+        if target.way() == Way::Successor {
+            findings.extend(local_volumes(case, node));
+        }
     }
+    findings.extend(webhooks(case));
     findings
+}
+
+fn local_volumes<'a>(case: &'a Case<'_>, node: &'a Node) -> impl Iterator<Item = Finding> + 'a {
+    let state = &case.inventory.state;
+    case.inventory.volumes.iter().filter(|(_, volume)| volume.local).filter_map(move |(claim, volume)| {
+        let placement = Placement { affinity: volume.affinity.clone(), ..Placement::default() };
+        let is_mounted = || {
+            state
+                .pods
+                .on(&node.name)
+                .any(|pod| pod.claims.iter().any(|own| *claim == format!("{}/{own}", pod.namespace)))
+        };
+        let is_here = if volume.affinity.is_empty() {
+            is_mounted()
+        } else {
+            placement.selects(&node.name, &node.identity.labels)
+        };
+        let message = format!(
+            "the volume {} of claim {claim} lives on {}, whose machine is to be given up",
+            volume.name, node.name
+        );
+        is_here
+            .then(|| Finding::new(Id::LocalVolume, claim, message, "Move its data first, or keep that node's machine."))
+    })
+}
+
+fn webhooks<'a>(case: &'a Case<'_>) -> impl Iterator<Item = Finding> + 'a {
+    case.inventory.webhooks.iter().filter_map(|webhook| {
+        let pods = case.inventory.state.pods.in_namespace(&webhook.namespace);
+        let [pod] = pods.filter(|pod| pod.serves() && webhook.selector.matches(&pod.labels)).collect::<Vec<_>>()[..]
+        else {
+            return None;
+        };
+        let (target, _) = case.upcoming().find(|(target, _)| pod.node.as_ref() == Some(&target.name))?;
+        let message = format!(
+            "the webhook {} fails closed and has one pod, on {}: what it checks is refused while that moves",
+            webhook.name, target.name
+        );
+        Some(Finding::new(
+            Id::Webhook,
+            &format!("{}/{}", webhook.namespace, webhook.service),
+            message,
+            "Add a replica. If it checks pods, it may keep its own from being made again.",
+        ))
+    })
 }

@@ -1,31 +1,36 @@
 //! The route as it is shown, with what the operator may not expect of it.
 
+use std::collections::BTreeMap;
+
 use super::target::must_go_in_place;
 use super::{Leg, Route, Standing, Target, Visit, left_behind};
-use crate::model::event::{Itinerary, NodeStop, Stop};
+use crate::model::event::{Itinerary, Move, NodeStop, Stop};
 use crate::model::inventory::Inventory;
-use crate::model::step::Way;
+use crate::model::step::{Step, Way};
 use crate::model::version::Version;
 use crate::model::words;
 use crate::plan::Plan;
 
 impl Route {
-    pub fn itinerary(&self) -> Itinerary {
+    /// `moves` is what each node's drain evicts.
+    pub fn itinerary(&self, moves: &BTreeMap<String, Vec<Move>>) -> Itinerary {
         let stop = |leg: &Leg| match leg {
             Leg::Stage(targets) => Stop::Stage { nodes: targets.iter().map(|target| target.name.clone()).collect() },
             Leg::Cluster(step) => Stop::Cluster { step: *step },
-            Leg::Node(visit) => Stop::Node(node_stop(visit)),
+            Leg::Node(visit) => Stop::Node(node_stop(visit, moves)),
         };
         Itinerary {
             from: self.from,
             to: self.to,
             legs: self.legs.iter().map(stop).collect(),
             notes: self.notes.clone(),
+            versions: Vec::new(),
+            outages: Vec::new(),
         }
     }
 }
 
-fn node_stop(Visit { target, steps, resumed, .. }: &Visit) -> NodeStop {
+fn node_stop(Visit { target, steps, resumed, .. }: &Visit, moves: &BTreeMap<String, Vec<Move>>) -> NodeStop {
     let course = target.course.clone();
     NodeStop {
         node: target.name.clone(),
@@ -37,6 +42,7 @@ fn node_stop(Visit { target, steps, resumed, .. }: &Visit) -> NodeStop {
         dead: course.dead,
         steps: steps.clone(),
         resumed: *resumed,
+        moves: moves.get(&target.name).filter(|_| steps.contains(&Step::Drain)).cloned().unwrap_or_default(),
     }
 }
 

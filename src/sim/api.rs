@@ -1,6 +1,6 @@
 //! The simulated API server.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use async_trait::async_trait;
@@ -9,6 +9,7 @@ use tokio::time::Instant;
 use super::Sim;
 use crate::model::cluster::ClusterState;
 use crate::model::config::ClusterConfig;
+use crate::model::inventory::{Volume, Webhook};
 use crate::model::node::{Identity, Node};
 use crate::model::pod::Pod;
 use crate::model::progress::Hop;
@@ -30,6 +31,14 @@ impl ClusterView for Sim {
 
     async fn pods_on(&self, node: &str) -> Answer<Vec<Pod>> {
         self.look(|universe| Ok(universe.api()?.state.pods.on(node).cloned().collect())).await
+    }
+
+    async fn volumes(&self) -> Answer<BTreeMap<String, Volume>> {
+        self.look(|universe| universe.api().map(|_| BTreeMap::new())).await
+    }
+
+    async fn webhooks(&self) -> Answer<Vec<Webhook>> {
+        self.look(|universe| universe.api().map(|_| Vec::new())).await
     }
 
     async fn csi_drivers(&self, _: &str) -> Answer<BTreeSet<String>> {

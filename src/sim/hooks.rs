@@ -1,12 +1,12 @@
 //! Simulated hooks. A hook's command names what it does.
 
-use crate::route::Login;
 use async_trait::async_trait;
 
 use super::Sim;
 use super::universe::Universe;
 use crate::model::progress::Hop;
 use crate::model::version::Version;
+use crate::route::Login;
 use crate::world::{Answer, Fault, HookCall, Hooks};
 
 #[async_trait(?Send)]

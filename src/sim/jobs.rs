@@ -1,9 +1,9 @@
 //! What each job does to a simulated machine, as kubeadm would: no more carefully than it does.
 
-use crate::model::memory::HOLDING_TAINT;
 use serde_json::json;
 
 use super::universe::{Machine, Universe};
+use crate::model::memory::HOLDING_TAINT;
 use crate::model::node::{CONTROL_PLANE_LABEL, Node, Role, Taint};
 use crate::model::pod::WorkloadId;
 use crate::model::quorum::Member;

@@ -1,12 +1,13 @@
 //! The promises that a run must keep, checked after every action and at the end.
 
+use std::collections::BTreeMap;
+
 use super::universe::{Machine, Universe};
 use crate::model::memory::{HOLDING_TAINT, REVISION_ANNOTATION};
 use crate::model::node::{Identity, Role};
 use crate::model::pod::{Phase, Pod, WorkloadId};
 use crate::model::version::Version;
 use crate::world::JobName;
-use std::collections::BTreeMap;
 
 impl Universe {
     pub fn check(&mut self) {

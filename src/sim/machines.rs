@@ -1,6 +1,5 @@
 //! The simulated machines, and the etcd on them.
 
-use crate::model::memory::MachineId;
 use std::path::Path;
 use std::time::Duration;
 
@@ -9,7 +8,8 @@ use tokio::time::sleep;
 
 use super::Sim;
 use crate::model::config::ClusterConfig;
-use crate::model::host::{Facts, Generated, NoAccess, Supply};
+use crate::model::host::{DeprecatedApi, Facts, Generated, NoAccess, Supply};
+use crate::model::memory::MachineId;
 use crate::model::node::Role;
 use crate::model::pod::Pod;
 use crate::model::progress::Hop;
@@ -43,6 +43,10 @@ impl MachineView for Sim {
 
     async fn supply(&self, login: &Login, _: Role, _: Version, _: &Facts, _: &ClusterConfig) -> Answer<Supply> {
         self.look(|universe| universe.on(login, |_| Supply::default())).await
+    }
+
+    async fn deprecated_apis(&self, login: &Login) -> Answer<Vec<DeprecatedApi>> {
+        self.look(|universe| universe.on(login, |_| Vec::new())).await
     }
 
     async fn api_server(&self, login: &Login) -> Answer<Version> {

@@ -1,6 +1,5 @@
 //! The cluster that a simulation starts from.
 
-use crate::model::placement::{Placement, Toleration};
 use std::collections::BTreeMap;
 
 use serde_json::json;
@@ -8,7 +7,8 @@ use serde_json::json;
 use super::universe::{Machine, Universe};
 use crate::model::config::ClusterConfig;
 use crate::model::node::{CONTROL_PLANE_LABEL, Identity, Node, Role, Taint};
-use crate::model::pod::{Budget, Workload, WorkloadId};
+use crate::model::placement::{Placement, Toleration};
+use crate::model::pod::{Amount, Budget, Workload, WorkloadId};
 use crate::model::quorum::Member;
 use crate::model::selector::{Labels, Selector};
 use crate::model::version::Version;
@@ -81,10 +81,12 @@ impl Site {
                 placement: Placement { tolerations: vec![Toleration::default()], ..Placement::default() },
             };
             universe.state().workloads.insert(app.id(), workload);
-            let budget = app.budget.map(|_| Budget {
+            let budget = app.budget.map(|most| Budget {
+                max_unavailable: Some(Amount::Count(most)),
                 namespace: app.namespace.to_owned(),
                 name: app.name.clone(),
                 selector: Some(Selector::equal_to(&app.labels())),
+                ..Budget::default()
             });
             universe.state().budgets.extend(budget.map(|budget| (budget.object(), budget)));
             universe.apps.insert(app.id(), app.clone());

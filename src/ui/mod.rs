@@ -34,6 +34,8 @@ enum Mode {
     Bars(Bars),
     Lines(Lines),
     Json,
+    /// Standard output holds the command's product, so findings and the summary go to standard error.
+    Aside,
 }
 
 impl Display {
@@ -45,6 +47,10 @@ impl Display {
             Format::Text => Mode::Lines(Lines::default()),
         });
         Self { mode, verbose }
+    }
+
+    pub fn aside() -> Self {
+        Self { mode: RefCell::new(Mode::Aside), verbose: false }
     }
 
     /// To be called every few seconds, so that a log never falls silent.
@@ -64,7 +70,7 @@ impl Events for Display {
         let page = match &*mode {
             Mode::Json => return print(&json::line(&event)),
             Mode::Bars(_) => Page::for_terminal(),
-            Mode::Lines(_) => Page::PLAIN,
+            Mode::Lines(_) | Mode::Aside => Page::PLAIN,
         };
         let text = match &event {
             Event::Finding(finding) => page.finding(finding),
@@ -72,7 +78,8 @@ impl Events for Display {
             Event::Summary(summary) => page.summary(summary),
             _ => String::new(),
         };
-        let to_stderr = matches!(&event, Event::Summary(summary) if !matches!(summary.outcome, Outcome::Upgraded | Outcome::NothingToDo | Outcome::Clear));
+        let to_stderr = matches!(*mode, Mode::Aside)
+            || matches!(&event, Event::Summary(summary) if !matches!(summary.outcome, Outcome::Upgraded | Outcome::NothingToDo | Outcome::Clear));
         let write = || if to_stderr { drop(io::stderr().write_all(text.as_bytes())) } else { print(&text) };
         match &mut *mode {
             Mode::Bars(bars) => bars.show(&event, write),
@@ -80,6 +87,7 @@ impl Events for Display {
                 print(&lines.show(&event));
                 write();
             }
+            Mode::Aside => write(),
             Mode::Json => {}
         }
     }

@@ -3,7 +3,7 @@
 use console::{Term, style};
 use textwrap::{Options, WordSeparator, WordSplitter};
 
-use crate::model::event::{Itinerary, NodeStop, Outcome, Stop, Summary};
+use crate::model::event::{Change, Itinerary, NodeStop, Outage, Outcome, Stop, Summary};
 use crate::model::finding::{Finding, Severity};
 use crate::model::step::{Step, Way};
 use crate::model::words;
@@ -70,6 +70,15 @@ impl Page {
         let width = names.max().unwrap_or(0).clamp(8, 32);
         let digits = route.legs.len().to_string().len() + 1;
         let mut text = format!("{}\n", style(format!("Route from {} to {}", route.from, route.to)).bold());
+        let component_width = route.versions.iter().map(|change| change.component.len()).max().unwrap_or(0);
+        let mut versions = String::new();
+        for Change { component, from, to } in &route.versions {
+            let to = to.map_or("kubeadm's choice".to_owned(), |to| to.to_string());
+            versions += &format!("  {component:component_width$}  {} → {to}\n", words::some(from));
+        }
+        if route.from != route.to {
+            text = format!("{}\n{versions}\n{text}", style("Versions").bold());
+        }
         for (number, leg) in (1..).zip(&route.legs) {
             let (name, what) = match leg {
                 Stop::Stage { nodes } => (
@@ -81,6 +90,24 @@ impl Page {
             };
             text +=
                 &self.hang(&format!("{:>digits$}  {name:width$}  ", style(number).dim()), digits + width + 4, &what);
+            if let Stop::Node(NodeStop { moves, .. }) = leg
+                && !moves.is_empty()
+            {
+                let moves =
+                    words::some(moves.iter().map(|moved| format!("{} ×{}", moved.workload.object(), moved.pods)));
+                text += &self.hang(
+                    &format!("{:1$}{2} ", "", digits + width + 4, style("evicts").dim()),
+                    digits + width + 4,
+                    &moves,
+                );
+            }
+        }
+        for Outage { workload, node, reason } in &route.outages {
+            text += &self.hang(
+                &format!("{} ", style("down:").yellow()),
+                6,
+                &format!("{workload}, in {node}'s turn: {reason}"),
+            );
         }
         text.extend(route.notes.iter().map(|note| self.hang(&format!("{} ", style("note:").cyan()), 6, note)));
         text + "\n"

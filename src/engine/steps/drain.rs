@@ -1,6 +1,5 @@
 //! Empties a node through the eviction API, within its pods' budgets, real and implied.
 
-use crate::model::memory::Memory;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
@@ -10,6 +9,7 @@ use crate::engine::run::Run;
 use crate::engine::wait::{Halt, not_yet, require};
 use crate::model::budget::Verdict;
 use crate::model::finding::Id;
+use crate::model::memory::Memory;
 use crate::model::pod::{Pod, WorkloadId};
 use crate::model::problem::Problem;
 use crate::model::step::Way;

@@ -1,7 +1,6 @@
 //! Takes a control plane out of the API and out of etcd. `kubeadm reset` would try, but exits 0
 //! when it fails.
 
-use crate::world::Fault;
 use std::time::Duration;
 
 use crate::engine::run::Run;
@@ -11,6 +10,7 @@ use crate::model::host::ControlPlane;
 use crate::model::problem::Problem;
 use crate::model::quorum::{Member, Members};
 use crate::route::Target;
+use crate::world::Fault;
 
 /// Long enough for a balancer's health check, or a virtual IP, to move on.
 const ENDPOINT_LIMIT: Duration = Duration::from_secs(45);

@@ -1,11 +1,10 @@
 //! Gets a successor's machine: the spare that the plan names, or one that the hook makes.
 
-use super::{delete, leave, remember};
-use crate::model::step::Step;
 use std::net::IpAddr;
 
 use serde::Deserialize;
 
+use super::{delete, leave, remember};
 use crate::engine::hooks;
 use crate::engine::run::Run;
 use crate::engine::wait::require;
@@ -13,6 +12,7 @@ use crate::model::address::Address;
 use crate::model::hook::Moment;
 use crate::model::problem::Problem;
 use crate::model::progress::Record;
+use crate::model::step::Step;
 use crate::model::turn::{Spare, Successor};
 use crate::plan::NodeName;
 use crate::route::Target;

@@ -54,13 +54,14 @@ CONF
   echo "$wanted" >"$store/wanted"
 }
 
-apt_kubeadm() {
-  set -- "$1" "$store"/archives/kubeadm_"$version"-*.deb
-  if [ ! -f "$2" ]; then
-    (cd "$store/archives" && apt_with own apt-get download "$(grep -o 'kubeadm=[^ ]*' "$store/wanted")" >&2) || fail "cannot download kubeadm $version"
-    set -- "$1" "$store"/archives/kubeadm_"$version"-*.deb
+apt_extract() {
+  name=$1 destination=$2
+  set -- "$store/archives/${name}_$version"-*.deb
+  if [ ! -f "$1" ]; then
+    (cd "$store/archives" && apt_with own apt-get download "$(grep -o "$name=[^ ]*" "$store/wanted")" >&2) || fail "cannot download $name $version"
+    set -- "$store/archives/${name}_$version"-*.deb
   fi
-  dpkg-deb --fsys-tarfile "$2" | tar -xO ./usr/bin/kubeadm >"$1"
+  dpkg-deb --fsys-tarfile "$1" | tar -xO "./usr/bin/$name" >"$destination"
 }
 
 apt_get_wanted() {

@@ -24,7 +24,7 @@ binary_fetch() {
 }
 
 binary_download() { for name in $(programs command -v); do binary_fetch "$name"; done; }
-binary_kubeadm() { binary_fetch kubeadm && cp "$store/kubeadm" "$1"; }
+binary_extract() { binary_fetch "$1" && cp "$store/$1" "$2"; }
 
 binary_install() {
   for name in $(programs command -v); do

@@ -48,14 +48,14 @@ dnf_download() {
   dnf_with all install --downloadonly $(cat "$store/wanted") || fail "cannot download the packages of Kubernetes $version"
 }
 
-dnf_kubeadm() {
-  file=$(find "$store" -name "kubeadm-$version-*.rpm" | head -n 1)
+dnf_extract() {
+  file=$(find "$store" -name "$1-$version-*.rpm" | head -n 1)
   if [ -z "$file" ]; then
-    file=$store/kubeadm.rpm
-    url=$(dnf_with own -q "--setopt=persistdir=$store/state" repoquery --available --location "$(grep ^kubeadm- "$store/wanted")" | tail -n 1)
-    curl -g --netrc-optional -fsSL -o "$file" "$url" || fail "cannot download kubeadm $version"
+    file=$store/$1.rpm
+    url=$(dnf_with own -q "--setopt=persistdir=$store/state" repoquery --available --location "$(grep "^$1-" "$store/wanted")" | tail -n 1)
+    curl -g --netrc-optional -fsSL -o "$file" "$url" || fail "cannot download $1 $version"
   fi
-  rpm2archive - <"$file" | tar -xzO ./usr/bin/kubeadm >"$1"
+  rpm2archive - <"$file" | tar -xzO "./usr/bin/$1" >"$2"
 }
 
 dnf_install() {

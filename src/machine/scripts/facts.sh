@@ -21,7 +21,7 @@ if [ -f "$conf" ]; then
   set -- "$@" "$(setting server | sed 's#^[a-z]*://##; s#/.*##; s#:[0-9]*$##')"
   file=$(setting client-certificate)
   if [ -f "$file" ]; then cat "$file"; else setting client-certificate-data | base64 -d; fi |
-    sed -n '/BEGIN CERTIFICATE/,/END CERTIFICATE/p' | emit kubelet-certificate
+    sed -n '/BEGIN CERTIFICATE/,/END CERTIFICATE/p' | emit "kubelet-certificate:${file:-$conf}"
   file=$certificates/ca.crt
   if [ -f "$file" ]; then cat "$file"; else setting certificate-authority-data | base64 -d; fi | emit ca
 fi
@@ -29,14 +29,27 @@ fi
 if [ -f "$manifests/kube-apiserver.yaml" ]; then
   flag_of kube-apiserver advertise-address | emit advertise-address
   [ -f "$certificates/ca.key" ] || echo yes | emit external-ca
+  for name in ca apiserver apiserver-kubelet-client apiserver-etcd-client front-proxy-ca front-proxy-client etcd/ca etcd/server etcd/peer etcd/healthcheck-client; do
+    file=$certificates/$name.crt
+    [ ! -f "$file" ] || sed -n '/BEGIN CERTIFICATE/,/END CERTIFICATE/p' "$file" | emit "certificate:$file"
+  done
+  for file in /etc/kubernetes/admin.conf /etc/kubernetes/controller-manager.conf /etc/kubernetes/scheduler.conf; do
+    conf=$file setting client-certificate-data 2>/dev/null | base64 -d | emit "certificate:$file"
+  done
   flag_of kube-apiserver secure-port | emit secure-port
   sed -n 's/^ *image: *//p' "$manifests/kube-apiserver.yaml" | head -n 1 | emit api-server-image
 fi
 if [ -f "$manifests/etcd.yaml" ]; then
   echo yes | emit etcd-manifest
   flag_of etcd initial-advertise-peer-urls | emit etcd-peer-url
+  du -m "$(flag_of etcd data-dir)/member/snap/db" 2>/dev/null | cut -f1 | emit etcd-megabytes
 fi
 find -H /var/lib/etcd -maxdepth 3 -name member 2>/dev/null | emit etcd-data
+
+stat -fc %T /sys/fs/cgroup | emit cgroups
+for path in /var/lib /var/lib/kupgrade /var/lib/containerd /var/lib/containers; do
+  [ ! -d "$path" ] || df -Pm "$path" | awk 'NR == 2 { print $4 }' | emit "free:$path"
+done
 
 for host; do
   timeout 3 getent ahosts "$host" | cut -d' ' -f1 | sort -u | emit "resolves:$host"

@@ -2,7 +2,7 @@
 # Where a machine's Kubernetes comes from. Each source defines four functions:
 #   SOURCE_refresh        finds the target's packages, changing nothing outside $store
 #   SOURCE_download       fetches them all into $store
-#   SOURCE_kubeadm FILE   writes the target's kubeadm there
+#   SOURCE_extract NAME FILE   writes one of the target's programs there
 #   SOURCE_install
 . ./apt.sh
 . ./dnf.sh

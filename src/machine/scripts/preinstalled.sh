@@ -9,5 +9,5 @@ preinstalled_refresh() {
 }
 
 preinstalled_download() { :; }
-preinstalled_kubeadm() { cp "$(command -v kubeadm)" "$1"; }
+preinstalled_extract() { cp "$(command -v "$1")" "$2"; }
 preinstalled_install() { preinstalled_refresh; }

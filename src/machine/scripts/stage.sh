@@ -13,7 +13,7 @@ timeout 120 systemctl is-system-running --wait >/dev/null || true
 
 "${source}_refresh"
 "${source}_download"
-"${source}_kubeadm" "$work/kubeadm.new"
+"${source}_extract" kubeadm "$work/kubeadm.new"
 chmod 755 "$work/kubeadm.new"
 mv "$work/kubeadm.new" "$work/kubeadm"
 printf '%s\n' "$config" >"$scratch/config.yaml"

@@ -1,21 +1,27 @@
 # shellcheck shell=sh
-# supply VERSION SOURCE MIRROR SWITCH CRI_SOCKET PROXY_IMAGE CONFIG: whether this machine can get the
-# target release. With a CONFIG, the target's kubeadm names the images. Runs in a mount namespace of its own.
+# supply VERSION SOURCE MIRROR SWITCH CRI_SOCKET PROXY_IMAGE CONFIG SETTINGS: whether this machine can
+# get the target release, and whether that takes SETTINGS. With a CONFIG, the target's kubeadm names
+# the images. Runs in a mount namespace of its own.
 . ./lib.sh
-version=$1 source=$2 mirror=$3 switch=$4 socket=$5 images=$6 config=$7
+version=$1 source=$2 mirror=$3 switch=$4 socket=$5 images=$6 config=$7 settings=$8
 make_unseen_scratch
 store=$scratch/packages
 . ./packages.sh
 . ./images.sh
+. ./settings.sh
 
 curl --version | grep -qw HTTP2 || fail "kupgrade needs curl, with HTTP/2, on each machine"
 "${source}_refresh"
 if [ -n "$config" ]; then
-  "${source}_kubeadm" "$scratch/kubeadm"
+  "${source}_extract" kubeadm "$scratch/kubeadm"
   chmod 755 "$scratch/kubeadm"
   printf '%s\n' "$config" >"$scratch/config.yaml"
-  images=$("$scratch/kubeadm" config images list --config "$scratch/config.yaml")
+  if ! images=$("$scratch/kubeadm" config images list --config "$scratch/config.yaml" 2>"$scratch/said"); then
+    grep -i 'feature gate\|featureGates' "$scratch/said" | sed 's/^/kubeadm: /' | grep -m 1 . >"$scratch/refused" || fail "kubeadm $version: $(head -n 1 "$scratch/said")"
+  fi
 fi
+refused_settings "$settings" >>"$scratch/refused"
+emit refused <"$scratch/refused"
 echo "$images" | emit images
 if pulls_directly; then
   for image in $images; do

@@ -5,11 +5,14 @@ use std::rc::Rc;
 use serde_json::json;
 
 use super::*;
+use crate::model::host::DeprecatedApi;
 use crate::model::host::Manifest;
 use crate::model::inventory::{Inventory, Machine};
+use crate::model::inventory::{Volume, Webhook};
 use crate::model::pod::{Phase, Pod};
 use crate::model::quorum::Member;
 use crate::preflight::Case;
+use crate::preflight::rehearsal::Rehearsal;
 use crate::route::{self, Route};
 
 const ALL: &str = "version: 1.33.4\ncontrolPlane: [cp1, cp2, cp3]\nworkers: [w1, w2]\n";
@@ -19,7 +22,8 @@ async fn found(bench: Bench, change: impl FnOnce(&mut Inventory)) -> String {
     let (mut inventory, progress, plan) = (bench.survey().await.inventory, Progress::default(), &bench.plan);
     change(&mut inventory);
     let route = Route::new(plan, route::targets(plan, &inventory.state, &progress), &inventory, &progress);
-    let findings = Case { plan, inventory: &inventory, route: &route, progress: &progress }.findings();
+    let rehearsal = &Rehearsal::of(&route, &inventory);
+    let findings = Case { plan, inventory: &inventory, route: &route, progress: &progress, rehearsal }.findings();
     findings
         .iter()
         .map(|finding| format!("{}:{}{}", finding.id, finding.object, if finding.blocks() { "" } else { "?" }))
@@ -152,7 +156,7 @@ async fn etcds_members() {
         with(|seen| members(seen).push(Member { name: "gone".into(), ..Member::default() })).await,
         "etcd-quorum:gone"
     );
-    assert_eq!(found(Bench::new(2, 1), |_| {}).await, "two-voters:cluster?");
+    assert_eq!(found(Bench::new(2, 2), |_| {}).await, "two-voters:cluster?");
     assert_eq!(with(|seen| machine(seen, "w1").facts.has_etcd_data = true).await, "colocated-etcd:w1");
     let static_pod = |seen: &mut Inventory| machine(seen, "cp1").facts.has_etcd_manifest = true;
     let external = |seen: &mut Inventory| {
@@ -203,7 +207,7 @@ async fn a_pod_with_no_controller_blocks_unless_it_is_allowed_or_has_ended() {
 
 #[tokio::test(start_paused = true)]
 async fn a_node_that_is_not_ready() {
-    assert_eq!(with(|seen| node(seen, "w2").ready = false).await, "node-not-ready:w2");
+    assert_eq!(found(Bench::new(3, 3), |seen| node(seen, "w2").ready = false).await, "node-not-ready:w2");
 }
 
 #[tokio::test(start_paused = true)]
@@ -253,4 +257,107 @@ async fn a_spare_must_be_in_no_cluster() {
     assert_eq!(replaced_by("w9").await, "node-omitted:w2?");
     assert_eq!(replaced_by("{name: w9, host: w2}").await, "host-mismatch:w9 node-omitted:w2?");
     assert_eq!(replaced_by("w8").await, "host-unreachable:w8 node-omitted:w2?");
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_api_in_use_that_the_target_drops() {
+    let asked = async |minor| {
+        with(|seen| {
+            machine(seen, "cp3").deprecated_apis =
+                vec![DeprecatedApi { name: "a/v1beta1/b".into(), removed_in: Version::new(1, minor, 0) }]
+        })
+        .await
+    };
+    assert_eq!(asked(33).await, "removed-api:a/v1beta1/b");
+    assert_eq!(asked(34).await, "");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_flag_that_the_target_drops() {
+    let has_flag = async |component: &str| {
+        let pod = json!({"spec": {"containers": [{"command": ["--cloud-provider=external"]}]}});
+        with(|seen| {
+            machine(seen, "cp1").generated.manifests =
+                vec![Manifest { component: component.into(), live: pod.clone(), generated: pod }]
+        })
+        .await
+    };
+    assert_eq!(has_flag("kube-apiserver").await, "removed-flag:cp1");
+    assert_eq!(has_flag("kube-controller-manager").await, "");
+    assert_eq!(
+        with(|seen| machine(seen, "w1").supply.refused = vec!["kubelet: unknown flag: --old".into()]).await,
+        "removed-flag:w1"
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn certificates_that_will_not_last() {
+    let soon = |seen: &Inventory, minutes| seen.now + jiff::SignedDuration::from_mins(minutes);
+    for (file, minutes, expected) in [
+        ("kubelet.conf", 10, "certificate-expired:w1"),
+        ("kubelet.conf", 90, ""),
+        ("kubelet-client-current.pem", 10, ""),
+        ("kubelet-client-current.pem", -1, "certificate-expired:w1"),
+    ] {
+        assert_eq!(
+            with(|seen| machine(seen, "w1").facts.expiries = [(file.into(), soon(seen, minutes))].into()).await,
+            expected
+        );
+    }
+    assert_eq!(with(|seen| seen.config.own_expiry = Some(soon(seen, 10))).await, "certificate-expired:cluster");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_control_plane_needs_more_disk_than_a_worker() {
+    let with_a_gigabyte =
+        async |name| with(|seen| machine(seen, name).facts.free_megabytes = [("/var/lib".into(), 1000)].into()).await;
+    assert_eq!((with_a_gigabyte("cp1").await, with_a_gigabyte("w1").await), ("low-disk:cp1".into(), String::new()));
+}
+
+#[tokio::test(start_paused = true)]
+async fn what_the_target_needs_of_a_node() {
+    let old_node = async |minor: u64, change: fn(&mut Inventory)| {
+        let bench = Bench::of(&Site { version: Version::new(1, minor - 1, 0), workers: 2, ..Site::demo() }, "");
+        found(bench.with_plan(&ALL.replace("1.33", &format!("1.{minor}"))), change).await
+    };
+    let cgroups: fn(&mut Inventory) = |seen| machine(seen, "w1").facts.cgroup_v1 = true;
+    let runtime: fn(&mut Inventory) = |seen| node(seen, "w1").runtime = "containerd://1.7.24".into();
+    assert_eq!([old_node(35, cgroups).await, old_node(34, cgroups).await], ["node-prerequisite:w1", ""]);
+    assert_eq!([old_node(38, runtime).await, old_node(37, runtime).await], ["node-prerequisite:w1", ""]);
+
+    let held = |seen: &mut Inventory| node(seen, "w1").finalizers = vec!["example.com/hold".into()];
+    assert_eq!(with(held).await, "node-prerequisite:w1");
+    assert_eq!(found(Bench::of(&Site::demo(), "strategy: in-place"), held).await, "");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_local_volume_is_lost_only_with_its_machine() {
+    let volume = |seen: &mut Inventory| {
+        seen.volumes = [(
+            "shop/data".into(),
+            Volume { name: "pv".into(), affinity: vec!["example.com/rack=w2".parse().unwrap()], local: true },
+        )]
+        .into()
+    };
+    assert_eq!(found(Bench::of(&Site::demo(), "hooks: {provision: make}"), volume).await, "local-volume:shop/data");
+    assert_eq!(with(volume).await, "");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_webhook_with_one_pod() {
+    let behind = async |replicas| {
+        let bench =
+            Bench::of(&Site { apps: vec![App::new("Deployment", "policy", "gate", replicas)], ..Site::demo() }, "");
+        found(bench, |seen| {
+            seen.webhooks = vec![Webhook {
+                name: "gate.example.com".into(),
+                namespace: "policy".into(),
+                service: "svc".into(),
+                selector: "app=gate".parse().unwrap(),
+            }]
+        })
+        .await
+    };
+    assert_eq!(behind(1).await, "webhook:policy/svc? single-replica:policy/gate?");
+    assert_eq!(behind(2).await, "");
 }

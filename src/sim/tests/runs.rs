@@ -51,7 +51,7 @@ async fn a_cordon_that_was_there_before_is_there_after() {
 #[tokio::test(start_paused = true)]
 async fn a_budget_that_blocks_a_drain_fails_at_the_deadline_with_the_node_put_back() {
     let apps = vec![App { budget: Some(0), ..App::new("StatefulSet", "shop", "db", 1) }];
-    let bench = Bench::of(&Site { apps, ..Site::demo() }, "timeouts: {drain: 1m}");
+    let bench = Bench::of(&Site { apps, ..Site::demo() }, "timeouts: {drain: 1m}\nallow: [pdb-blocks-drain]");
     let summary = bench.apply().await;
     assert_eq!(summary.outcome, Outcome::Failed);
     assert!(
@@ -67,8 +67,10 @@ async fn a_budget_that_blocks_a_drain_fails_at_the_deadline_with_the_node_put_ba
 
 #[tokio::test(start_paused = true)]
 async fn the_implied_budget_yields_when_there_is_nowhere_else_to_go() {
-    let bench =
-        Bench::of(&Site { workers: 1, apps: vec![App::new("Deployment", "shop", "web", 2)], ..Site::demo() }, "");
+    let bench = Bench::of(
+        &Site { workers: 1, apps: vec![App::new("Deployment", "shop", "web", 2)], ..Site::demo() },
+        "allow: [pinned-replicas]",
+    );
     bench.assert_finishes().await;
     assert!(bench.log.mentions("the pods of Deployment shop/web fit on no other node"));
 }
@@ -167,4 +169,15 @@ async fn a_daemon_set_that_may_not_return_is_not_waited_for() {
     bench.sim.now().state().workloads.get_mut(&agent).unwrap().placement.tolerations.clear();
     bench.assert_finishes().await;
     assert_eq!(bench.sim.now().state.pods.of(&agent).count(), 3);
+}
+
+#[tokio::test(start_paused = true)]
+async fn pods_that_an_earlier_command_evicted_do_not_lower_the_baseline() {
+    let slow = App { start_millis: 60_000, ..App::new("Deployment", "shop", "slow", 3) };
+    let mut bench = Bench { stop_after: Some(4), ..Bench::of(&Site { apps: vec![slow.clone()], ..Site::demo() }, "") };
+    assert_eq!(bench.apply().await.outcome, Outcome::Stopped);
+    assert_eq!(bench.sim.now().state.ready_replicas(&slow.id()), 2);
+    bench.stop_after = None;
+    bench.assert_finishes().await;
+    assert_eq!(bench.sim.now().state.ready_replicas(&slow.id()), 3);
 }

@@ -35,7 +35,8 @@ workers:
         remote: true
         run: systemd-run python3 -c 'import fcntl, time; lock = open("/var/lib/dpkg/lock-frontend", "w"); fcntl.lockf(lock, fcntl.LOCK_EX); time.sleep(10)'
 YAML
-judged 1.33.4 -- apply
+judged 1.33.4 -- exits 0 apply
+says 'warning\[two-voters\]'
 
 same "w1's package" kubelet-1.33.4-150500.1.1 "$(on w1 'rpm -q --qf "%{name}-%{version}-%{release}" kubelet')"
 same "w1's lock" "kubelet-0:1.33.4-150500.1.1.*" "$(on w1 'dnf -q versionlock list')"

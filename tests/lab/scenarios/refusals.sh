@@ -44,6 +44,7 @@ version: 1.33.4
 controlPlane: [cp1]
 workers: [w1, w2]
 timeouts: { drain: 40s }
+allow: [pdb-blocks-drain:shop/keep-db]
 YAML
 
 story() {

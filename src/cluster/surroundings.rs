@@ -1,0 +1,73 @@
+//! What only a survey needs of the API: bound volumes, and webhooks that fail closed.
+
+use std::collections::BTreeMap;
+use std::fmt::Debug;
+
+use k8s_openapi::api::admissionregistration::v1::{MutatingWebhookConfiguration, ValidatingWebhookConfiguration};
+use k8s_openapi::api::core::v1::{PersistentVolume, Service};
+use kube::Api;
+use kube::api::ListParams;
+use serde::de::DeserializeOwned;
+
+use super::client::Connection;
+use super::demand::node_terms;
+use crate::model::inventory::{Volume, Webhook};
+use crate::model::selector::Selector;
+use crate::world::Answer;
+
+async fn list<K: kube::Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned>(
+    api: &Connection,
+) -> Answer<Vec<K>> {
+    let (mut all, mut page) = (Vec::new(), ListParams::default().limit(500));
+    loop {
+        let listed = api.call(Api::<K>::all(api.client.clone()).list(&page)).await?;
+        all.extend(listed.items);
+        match listed.metadata.continue_.filter(|token| !token.is_empty()) {
+            Some(token) => page = page.continue_token(&token),
+            None => return Ok(all),
+        }
+    }
+}
+
+pub async fn volumes(api: &Connection) -> Answer<BTreeMap<String, Volume>> {
+    let bound = |volume: PersistentVolume| {
+        let spec = volume.spec.filter(|_| volume.status.and_then(|status| status.phase).as_deref() == Some("Bound"))?;
+        let claim = spec.claim_ref?;
+        let affinity =
+            spec.node_affinity.and_then(|affinity| affinity.required).as_ref().map(node_terms).unwrap_or_default();
+        // CSI drivers for local disks tie a volume down by a label that names one node.
+        let names_a_node = affinity
+            .iter()
+            .flat_map(|term| &term.0)
+            .any(|requirement| ["/hostname", "/node", "/nodename"].iter().any(|end| requirement.key.ends_with(end)));
+        let local = spec.local.is_some() || spec.host_path.is_some() || names_a_node;
+        Some((format!("{}/{}", claim.namespace?, claim.name?), Volume { name: volume.metadata.name?, affinity, local }))
+    };
+    Ok(list(api).await?.into_iter().filter_map(bound).collect())
+}
+
+pub async fn webhooks(api: &Connection) -> Answer<Vec<Webhook>> {
+    let (validating, mutating) =
+        tokio::try_join!(list::<ValidatingWebhookConfiguration>(api), list::<MutatingWebhookConfiguration>(api))?;
+    let validating = validating
+        .into_iter()
+        .flat_map(|all| all.webhooks)
+        .flatten()
+        .map(|hook| (hook.name, hook.failure_policy, hook.client_config));
+    let mutating = mutating
+        .into_iter()
+        .flat_map(|all| all.webhooks)
+        .flatten()
+        .map(|hook| (hook.name, hook.failure_policy, hook.client_config));
+    let closed = validating.chain(mutating).filter(|(_, policy, _)| policy.as_deref() != Some("Ignore"));
+    let services: BTreeMap<(String, String), String> = closed
+        .filter_map(|(name, _, client)| client.service.map(|service| ((service.namespace, service.name), name)))
+        .collect();
+    let mut webhooks = Vec::new();
+    for ((namespace, service), name) in services {
+        let found = api.find(Api::<Service>::namespaced(api.client.clone(), &namespace).get(&service)).await?;
+        let selector = found.and_then(|service| service.spec?.selector).map(|labels| Selector::equal_to(&labels));
+        webhooks.extend(selector.map(|selector| Webhook { name, namespace, service, selector }));
+    }
+    Ok(webhooks)
+}

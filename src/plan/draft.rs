@@ -1,0 +1,173 @@
+//! Writes a commented plan for a live cluster.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::model::address::Address;
+use crate::model::cluster::ClusterState;
+use crate::model::node::{Node, Role};
+use crate::model::version::Version;
+use crate::model::words;
+
+/// What a label's key holds when it tells kinds of nodes apart, the most telling first.
+const TELLING: &[&str] = &["pool", "group", "role", "instance-type", "zone"];
+
+pub struct Draft<'a> {
+    pub state: &'a ClusterState,
+    pub from: Version,
+    pub to: Option<Version>,
+    pub kubeconfig: Option<String>,
+    pub context: Option<String>,
+    /// Whether ssh finds the machines under their Nodes' names.
+    pub names_resolve: bool,
+    /// The control plane that the API is reached through, and its Node's name.
+    pub through: Option<(Address, Option<String>)>,
+}
+
+impl Draft<'_> {
+    pub fn write(&self) -> String {
+        let of_role = |role: Role| self.state.nodes.values().filter(|node| node.role() == role).collect::<Vec<_>>();
+        let (control_planes, workers) = (of_role(Role::ControlPlane), of_role(Role::Worker));
+        let mut lines = vec![
+            format!(
+                "# A cluster of {} and {}, at {}.",
+                words::count(control_planes.len(), "control plane"),
+                words::count(workers.len(), "worker"),
+                self.from
+            ),
+            "# See what it would do with: kupgrade apply THIS_FILE --dry-run".to_owned(),
+            "apiVersion: kupgrade/v1".to_owned(),
+            match self.to {
+                Some(to) => format!("version: {to}"),
+                None => format!("version: {} # what runs now: put the version to upgrade to here", self.from),
+            },
+        ];
+        lines.extend(self.kubeconfig.iter().map(|path| format!("kubeconfig: {}", scalar(path))));
+        lines.extend(self.context.iter().map(|context| format!("context: {}", scalar(context))));
+        lines.push("\n# Each node is drained, reset and joined again; a sole control plane goes in place.\n# strategy: in-place\n# reboot: true\n".to_owned());
+        lines.extend(self.ssh());
+        lines.push("\ncontrolPlane:".to_owned());
+        lines.extend(control_planes.iter().map(|node| match &self.through {
+            Some((host, Some(name))) if *name == node.name => {
+                format!("  - {{ name: {}, host: {} }}", scalar(name), scalar(&host.to_string()))
+            }
+            _ => format!("  - {}", scalar(&node.name)),
+        }));
+        lines.push("\nworkers: # in this order".to_owned());
+        lines.extend(
+            pools(&workers)
+                .unwrap_or_else(|| workers.iter().map(|node| format!("  - {}", scalar(&node.name))).collect()),
+        );
+        lines.push("\n# hooks:\n#   gate: ./healthy.sh # before each node, until it passes\n".to_owned());
+        lines.join("\n")
+    }
+
+    fn ssh(&self) -> Vec<String> {
+        let through = self.through.as_ref().map(|(host, _)| host);
+        let mut lines = vec!["ssh: # what is not set here is left to ~/.ssh/config and the agent".to_owned()];
+        lines.push(
+            through
+                .and_then(|host| host.user.as_deref())
+                .map_or("  # user: ops".to_owned(), |user| format!("  user: {}", scalar(user))),
+        );
+        lines.push(match self.names_resolve {
+            true => "  address: name".to_owned(),
+            false => "  address: internal-ip # the Nodes' names do not resolve here; use `name` if your ssh_config knows them".to_owned(),
+        });
+        lines.extend(through.map(|host| {
+            format!(
+                "  tunnel: true # reach the API through a control plane\n  # jumpHost: {}",
+                scalar(&host.to_string())
+            )
+        }));
+        lines
+    }
+}
+
+/// A pool for each value of the label that best tells the workers apart, if one does.
+fn pools(workers: &[&Node]) -> Option<Vec<String>> {
+    let keys: BTreeSet<&String> = workers.iter().flat_map(|node| node.identity.labels.keys()).collect();
+    let groups = |key: &str| {
+        let mut groups: BTreeMap<Option<&String>, Vec<&String>> = BTreeMap::new();
+        workers.iter().for_each(|node| groups.entry(node.identity.labels.get(key)).or_default().push(&node.name));
+        groups
+    };
+    let rank = |key: &str| TELLING.iter().position(|word| key.contains(word));
+    let telling = keys.into_iter().filter(|key| rank(key).is_some() && groups(key).len() > 1);
+    let key = telling.min_by_key(|key| (rank(key), key.starts_with("beta.") || key.contains(".beta.")))?;
+    let short = key.rsplit('/').next().unwrap_or(key);
+    let mut groups: Vec<_> = groups(key).into_iter().collect();
+    groups.sort_by_key(|(value, _)| value.is_none());
+    let mut taken = BTreeSet::new();
+    let pool = |(value, nodes): (Option<&String>, Vec<&String>)| {
+        let (mut name, selector) = match value {
+            Some(value) => (if value.is_empty() { short } else { value }.to_owned(), format!("{key}={value}")),
+            None => ("rest".to_owned(), format!("!{key}")),
+        };
+        while !taken.insert(name.clone()) {
+            name.push('+');
+        }
+        format!("  - pool: {} # {}\n    selector: {}", scalar(&name), words::some(nodes), scalar(&selector))
+    };
+    Some(groups.into_iter().map(pool).collect())
+}
+
+/// Plain where any YAML reader takes it for text, and quoted otherwise.
+fn scalar(text: &str) -> String {
+    let is_word = text.starts_with(|c: char| c.is_ascii_alphabetic() || c == '/')
+        && text.chars().all(|c| c.is_ascii_alphanumeric() || "-._/=@".contains(c));
+    let is_keyword =
+        ["null", "true", "false", "yes", "no", "on", "off", "y", "n"].contains(&text.to_lowercase().as_str());
+    if is_word && !is_keyword { text.to_owned() } else { serde_json::Value::from(text).to_string() }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::node::CONTROL_PLANE_LABEL;
+    use crate::plan::{Member, Plan};
+
+    fn draft(labels: &[(&str, &[(&str, &str)])]) -> String {
+        let mut state = ClusterState::default();
+        for (name, labels) in labels {
+            let mut node = Node { name: name.to_string(), ..Node::default() };
+            node.identity.labels = labels.iter().map(|(key, value)| (key.to_string(), value.to_string())).collect();
+            state.nodes.insert(node.name.clone(), node);
+        }
+        let through = Some(("me@[fd00::1]:22".parse().unwrap(), Some("cp1".to_owned())));
+        Draft {
+            state: &state,
+            from: Version::new(1, 32, 3),
+            to: Some(Version::new(1, 33, 4)),
+            kubeconfig: None,
+            context: Some("a: b".into()),
+            names_resolve: false,
+            through,
+        }
+        .write()
+    }
+
+    #[test]
+    fn pools_come_from_the_most_telling_label_and_cover_every_worker() {
+        let text = draft(&[
+            ("cp1", &[(CONTROL_PLANE_LABEL, "")]),
+            ("w1", &[("example.com/pool", "gpu"), ("topology.kubernetes.io/zone", "a")]),
+            ("w2", &[("example.com/pool", "rest"), ("topology.kubernetes.io/zone", "b")]),
+            ("w3", &[("topology.kubernetes.io/zone", "b")]),
+        ]);
+        assert_eq!(
+            Plan::of(&text).members.iter().filter(|member| matches!(member, Member::Selected { .. })).count(),
+            3
+        );
+        insta::assert_snapshot!(text);
+    }
+
+    #[test]
+    fn workers_that_are_alike_are_listed_whatever_their_names() {
+        let plan = Plan::of(&draft(&[
+            ("cp1", &[(CONTROL_PLANE_LABEL, "")]),
+            ("null", &[("zone", "a")]),
+            ("1.10", &[("zone", "a")]),
+        ]));
+        assert_eq!(plan.named().map(|node| &node.name).collect::<Vec<_>>(), ["cp1", "1.10", "null"]);
+    }
+}

@@ -1,0 +1,110 @@
+//! Whether each machine is fit for the target: its certificates, its disk, its kernel and its runtime.
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::Case;
+use crate::model::finding::{CLUSTER, Finding, Id};
+use crate::model::inventory::Machine;
+use crate::model::step::Way;
+use crate::model::version::Version;
+use crate::route::Target;
+
+/// A certificate that lapses within this would do so in the middle of the run.
+const MARGIN: SignedDuration = SignedDuration::from_hours(1);
+/// Packages and their unpacked copies; and on a control plane, its images and a snapshot.
+const WORKER_MEGABYTES: u64 = 700;
+const CONTROL_PLANE_MEGABYTES: u64 = 1500;
+const NO_CGROUP_V1: Version = Version::new(1, 35, 0);
+const NO_CONTAINERD_1: Version = Version::new(1, 38, 0);
+
+pub fn check(case: &Case<'_>) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    if let Some(lapse) = case
+        .inventory
+        .config
+        .own_expiry
+        .and_then(|expiry| lapse(case, expiry, MARGIN))
+        .filter(|_| !case.route.legs.is_empty())
+    {
+        findings.push(Finding::new(
+            Id::CertificateExpired,
+            CLUSTER,
+            format!("the certificate in kupgrade's own kubeconfig {lapse}"),
+            "Get a new one first.",
+        ));
+    }
+    for (target, machine) in case.upcoming_machines() {
+        findings.extend(certificates(case, target, machine));
+        findings.extend(prerequisites(case, target, machine));
+    }
+    for target in case.route.staged() {
+        findings.extend(case.inventory.machine(&target.name).and_then(|machine| disk(target, machine)));
+    }
+    findings
+}
+
+fn lapse(case: &Case<'_>, expiry: Timestamp, margin: SignedDuration) -> Option<String> {
+    let left = expiry.duration_since(case.inventory.now);
+    (left < margin).then(|| format!("{} {expiry:.0}", if left.is_negative() { "expired at" } else { "expires at" }))
+}
+
+fn certificates(case: &Case<'_>, target: &Target, machine: &Machine) -> Option<Finding> {
+    // A kubelet renews a rotating certificate by itself, however short its life.
+    let margin = |file: &str| if file.contains("kubelet-client-current") { SignedDuration::ZERO } else { MARGIN };
+    let lapsing: Vec<String> = machine
+        .facts
+        .expiries
+        .iter()
+        .filter_map(|(file, expiry)| Some(format!("{file} {}", lapse(case, *expiry, margin(file))?)))
+        .collect();
+    let hint =
+        "Renew it: `kubeadm certs renew` on a control plane. For the kubelet's, see kubeadm's troubleshooting guide.";
+    let message = format!("{} has a certificate that will not last the run", target.name);
+    (!lapsing.is_empty())
+        .then(|| Finding::new(Id::CertificateExpired, &target.name, message, hint).with_details(lapsing))
+}
+
+fn disk(target: &Target, machine: &Machine) -> Option<Finding> {
+    let needed = if target.is_control_plane() {
+        CONTROL_PLANE_MEGABYTES + machine.facts.etcd_megabytes
+    } else {
+        WORKER_MEGABYTES
+    };
+    let (path, free) =
+        machine.facts.free_megabytes.iter().min_by_key(|(_, free)| **free).filter(|(_, free)| **free < needed)?;
+    let message = format!("{} has {free} MB free in {path}, and the upgrade may take {needed} MB", target.name);
+    Some(Finding::new(
+        Id::LowDisk,
+        &target.name,
+        message,
+        "Free some space. Old kubeadm backups in /etc/kubernetes/tmp, and snapshots in /var/lib/kupgrade, are never pruned.",
+    ))
+}
+
+fn prerequisites(case: &Case<'_>, target: &Target, machine: &Machine) -> Vec<Finding> {
+    let (name, to) = (&target.name, case.plan.version);
+    let Some(node) = case.inventory.state.nodes.get(name) else { return Vec::new() };
+    let (stays, tolerates_v1) = (target.way() != Way::Successor, machine.facts.kubelet_config["failCgroupV1"] == false);
+    let needs = [
+        (
+            stays && to >= NO_CGROUP_V1 && machine.facts.cgroup_v1 && !tolerates_v1,
+            format!("{name} uses cgroup v1, on which a kubelet of {to} does not start"),
+            "Boot it with cgroup v2; allow this if the `maintain` hook sees to that.",
+        ),
+        (
+            stays && to >= NO_CONTAINERD_1 && node.runtime.starts_with("containerd://1."),
+            format!("{name} runs {}, which is too old for {to}", node.runtime),
+            "Move it to containerd 2; allow this if the `maintain` hook sees to that.",
+        ),
+        (
+            target.way() != Way::InPlace && !node.finalizers.is_empty(),
+            format!("the finalizer {} would hold the Node {name} when it is deleted", node.finalizers.join(", ")),
+            "Remove it, unless its controller is sure to.",
+        ),
+    ];
+    needs
+        .into_iter()
+        .filter(|(unmet, ..)| *unmet)
+        .map(|(_, message, hint)| Finding::new(Id::NodePrerequisite, name, message, hint))
+        .collect()
+}

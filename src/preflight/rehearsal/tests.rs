@@ -1,0 +1,255 @@
+use std::rc::Rc;
+
+use super::*;
+use crate::model::demand::{Demand, PodTerm};
+use crate::model::inventory::Volume;
+use crate::model::node::{Node, Taint};
+use crate::model::placement::{Placement, Toleration};
+use crate::model::pod::{Amount, Budget, Workload};
+use crate::model::progress::Progress;
+use crate::model::selector::Selector;
+use crate::model::version::Version;
+use crate::plan::Plan;
+use crate::route;
+
+/// Three workers of two CPUs each, w1 and w2 in one zone. The plan drains w1.
+struct Cluster(Inventory, &'static str);
+
+impl Cluster {
+    fn new() -> Self {
+        let mut state = ClusterState::default();
+        for (name, zone) in [("w1", "a"), ("w2", "a"), ("w3", "b")] {
+            let mut node = Node {
+                name: name.into(),
+                ready: true,
+                kubelet: Some(Version::new(1, 32, 3)),
+                allocatable: [("cpu".into(), "2".into())].into(),
+                ..Node::default()
+            };
+            node.identity.labels =
+                [("kubernetes.io/hostname".into(), name.into()), ("zone".into(), zone.into())].into();
+            state.nodes.insert(name.into(), node);
+        }
+        Self(Inventory { state: state.into(), ..Inventory::default() }, "")
+    }
+
+    fn state(&mut self) -> &mut ClusterState {
+        Rc::make_mut(&mut self.0.state)
+    }
+
+    /// A pod on each of `nodes`; `w1?` is one that is not ready.
+    fn app(mut self, kind: &str, name: &str, nodes: &str, demand: Demand) -> Self {
+        let id = WorkloadId::new(kind, "shop", name);
+        for (n, node) in nodes.split(' ').enumerate() {
+            self.state().pods.insert(Pod {
+                namespace: "shop".into(),
+                name: format!("{name}-{n}"),
+                node: Some(node.trim_end_matches('?').into()),
+                labels: [("app".into(), name.into())].into(),
+                workload: Some(id.clone()),
+                phase: Phase::Running,
+                ready: !node.ends_with('?'),
+                claims: vec![name.into()],
+                demand: demand.clone(),
+                ..Pod::default()
+            });
+        }
+        if kind != "Custom" {
+            self.state().workloads.insert(
+                id.clone(),
+                Workload {
+                    id,
+                    replicas: nodes.split(' ').count(),
+                    image: String::new(),
+                    rolls: true,
+                    placement: Placement::default(),
+                },
+            );
+        }
+        self
+    }
+
+    fn web(nodes: &str, demand: Demand) -> Self {
+        Self::new().app("Deployment", "web", nodes, demand)
+    }
+
+    fn budget(mut self, name: &str, budget: Budget) -> Self {
+        let selector = budget.selector.clone().or_else(|| "app=web".parse().ok());
+        self.state()
+            .budgets
+            .insert(format!("shop/{name}"), Budget { namespace: "shop".into(), name: name.into(), selector, ..budget });
+        self
+    }
+
+    fn rehearse(&self) -> Rehearsal {
+        let (plan, progress) = (Plan::of(&format!("version: 1.33.4\nworkers: [w1]\n{}", self.1)), Progress::default());
+        Rehearsal::of(&Route::new(&plan, route::targets(&plan, &self.0.state, &progress), &self.0, &progress), &self.0)
+    }
+
+    /// A `?` marks a warning.
+    fn found(&self) -> String {
+        self.rehearse()
+            .findings()
+            .map(|finding| format!("{}{}", finding.id, if finding.blocks() { "" } else { "?" }))
+            .collect::<Vec<_>>()
+            .join(" ")
+    }
+}
+
+fn least(amount: Amount) -> Budget {
+    Budget { min_available: Some(amount), ..Budget::default() }
+}
+
+fn most(amount: Amount) -> Budget {
+    Budget { max_unavailable: Some(amount), ..Budget::default() }
+}
+
+fn cpu(millis: u128) -> Demand {
+    Demand { requests: [("cpu".into(), millis)].into(), ..Demand::default() }
+}
+
+fn on(selector: &str) -> Demand {
+    Demand {
+        placement: Placement { node_selector: selector.parse().unwrap(), ..Placement::default() },
+        ..Demand::default()
+    }
+}
+
+fn term(app: &str, key: &str) -> Vec<PodTerm> {
+    vec![PodTerm {
+        selector: format!("app={app}").parse().unwrap(),
+        namespaces: vec!["shop".into()],
+        topology_key: key.into(),
+    }]
+}
+
+#[test]
+fn budgets_are_summed_as_their_controller_does() {
+    use Amount::{Count, Percent};
+    for (nodes, budget, expected) in [
+        ("w1 w2", least(Count(2)), "pdb-blocks-drain"),
+        ("w1 w2", least(Count(1)), ""),
+        ("w2 w3", least(Count(2)), ""),
+        ("w1 w2 w3", least(Percent(67)), "pdb-blocks-drain"),
+        ("w1 w2 w3", least(Percent(66)), ""),
+        ("w1 w2", most(Percent(0)), "pdb-blocks-drain"),
+        ("w1 w2", most(Percent(1)), ""),
+        ("w1 w2", Budget::default(), "pdb-blocks-drain"),
+        ("w1 w2?", least(Count(1)), "pdb-blocks-drain?"),
+        ("w1? w2", least(Count(1)), ""),
+        ("w1? w2?", least(Count(1)), "pdb-blocks-drain?"),
+        ("w1? w2?", Budget { always_evicts_unready: true, ..least(Count(2)) }, ""),
+    ] {
+        assert_eq!(
+            Cluster::web(nodes, Demand::default()).budget("a", budget.clone()).found(),
+            expected,
+            "{nodes} {budget:?}"
+        );
+    }
+}
+
+#[test]
+fn overlapping_budgets_and_those_that_cannot_count() {
+    let web = || Cluster::web("w1 w2", Demand::default());
+    let everything = Budget { selector: Some(Selector::default()), ..most(Amount::Count(1)) };
+    assert_eq!(web().budget("all", everything.clone()).found(), "");
+    assert_eq!(
+        web().budget("all", everything.clone()).budget("web", most(Amount::Count(1))).found(),
+        "pdb-blocks-drain"
+    );
+    assert_eq!(
+        web().app("DaemonSet", "agent", "w1 w2", Demand::default()).budget("all", everything.clone()).found(),
+        "pdb-blocks-drain"
+    );
+    assert_eq!(
+        Cluster::new().app("Custom", "db", "w1 w2", Demand::default()).budget("all", everything).found(),
+        "pdb-blocks-drain?"
+    );
+}
+
+#[test]
+fn a_budget_blocks_once_its_evicted_pods_have_nowhere_to_start() {
+    let blocked = Cluster::web("w1 w1", on("kubernetes.io/hostname=w1")).budget("a", most(Amount::Count(1)));
+    assert_eq!(blocked.found(), "pdb-blocks-drain pinned-replicas");
+    assert_eq!(Cluster::web("w1 w1", on("zone=a")).budget("a", most(Amount::Count(1))).found(), "");
+}
+
+#[test]
+fn room_counts_requests_taints_and_cordons() {
+    let crowded = |millis| Cluster::web("w1 w1", cpu(millis)).app("Deployment", "other", "w2 w3", cpu(1500));
+    assert_eq!(crowded(501).found(), "no-room");
+    assert_eq!(crowded(500).found(), "");
+    assert_eq!(Cluster(crowded(501).0, "hooks: {provision: make}").found(), "");
+    assert_eq!(crowded(501).app("Deployment", "cluster-autoscaler", "w2 w3", Demand::default()).found(), "no-room?");
+
+    let tainted = |tolerations| {
+        let mut cluster = Cluster::web(
+            "w1 w1",
+            Demand { placement: Placement { tolerations, ..Placement::default() }, ..Demand::default() },
+        );
+        cluster.state().nodes.get_mut("w2").unwrap().identity.add_taint(Taint::new("gpu", "NoSchedule"));
+        cluster.state().nodes.get_mut("w3").unwrap().identity.cordoned = true;
+        cluster.found()
+    };
+    assert_eq!(tainted(Vec::new()), "pinned-replicas");
+    assert_eq!(tainted(vec![Toleration { key: Some("gpu".into()), ..Toleration::default() }]), "");
+}
+
+#[test]
+fn affinities_between_pods() {
+    let apart = |key| Demand { apart: term("web", key), ..Demand::default() };
+    assert_eq!(Cluster::web("w1 w2 w3", apart("kubernetes.io/hostname")).found(), "no-room?");
+    assert_eq!(Cluster::web("w1 w2", apart("kubernetes.io/hostname")).found(), "");
+    assert_eq!(Cluster::web("w1 w3", apart("zone")).found(), "");
+    assert_eq!(
+        Cluster::web("w1 w1", Demand::default()).app("Deployment", "shy", "w2 w3", apart("zone")).found(),
+        "no-room"
+    );
+    let near = |node| {
+        Cluster::web("w1 w1", Demand { near: term("cache", "kubernetes.io/hostname"), ..Demand::default() }).app(
+            "DaemonSet",
+            "cache",
+            node,
+            Demand::default(),
+        )
+    };
+    assert_eq!((near("w1").found(), near("w1 w3").found()), ("no-room".into(), String::new()));
+}
+
+#[test]
+fn a_volume_ties_a_pod_down_and_the_preview_says_why() {
+    let db = |affinity: &str| {
+        let mut cluster = Cluster::new().app("StatefulSet", "db", "w1", Demand::default());
+        cluster.0.volumes.insert(
+            "shop/db".into(),
+            Volume { name: "pv".into(), affinity: vec![affinity.parse().unwrap()], local: true },
+        );
+        (cluster.found(), cluster.rehearse().outages.remove(0).reason)
+    };
+    assert_eq!(
+        db("kubernetes.io/hostname=w1"),
+        ("single-replica?".into(), "its volume can be mounted on no other node".into())
+    );
+    assert_eq!(db("zone=a"), ("single-replica?".into(), "its only replica moves".into()));
+}
+
+#[test]
+fn a_pod_that_is_tied_to_a_name_is_lost_with_it() {
+    let pinned = Cluster(Cluster::web("w1", on("kubernetes.io/hostname=w1")).0, "hooks: {provision: make}");
+    assert_eq!(pinned.found(), "pinned-replicas single-replica?");
+}
+
+#[test]
+fn what_cannot_be_judged_and_what_is_lost_are_warnings() {
+    assert_eq!(
+        Cluster::web("w1 w2", Demand { unjudged: Some("a scheduler of their own"), ..Demand::default() }).found(),
+        "no-room?"
+    );
+    let mut cluster = Cluster::web("w1 w2", Demand::default());
+    for (pod, expected) in [("shop/web-1", ""), ("shop/web-0", "emptydir?")] {
+        let pod = cluster.state().pods.remove(pod).unwrap();
+        cluster.state().pods.insert(Pod { empty_dirs: vec!["cache".into()], ..pod });
+        assert_eq!(cluster.found(), expected);
+    }
+    assert_eq!(cluster.rehearse().moves["w1"][0].pods, 1);
+}
