@@ -76,3 +76,44 @@ pub fn parse(bytes: &[u8]) -> Result<Contents, FormatError> {
     }
     Ok(contents)
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::Value;
+
+    use super::*;
+
+    /// Whether all that `old` says is in `new`, which may have gained fields.
+    fn holds(new: &Value, old: &Value) -> bool {
+        match old {
+            Value::Object(fields) => fields.iter().all(|(key, value)| holds(&new[key], value)),
+            _ => new == old,
+        }
+    }
+
+    /// The fixtures were written by real runs, and are never edited.
+    #[test]
+    fn every_released_format_opens_whole() {
+        let fixtures: Vec<_> =
+            std::fs::read_dir("tests/fixtures").unwrap().map(|entry| entry.unwrap().path()).collect();
+        assert!(fixtures.iter().any(|path| path.to_string_lossy().contains(&format!("format-{FORMAT}-"))));
+        for path in fixtures {
+            let text = std::fs::read_to_string(&path).unwrap();
+            assert_eq!(parse(text.as_bytes()).unwrap().length, text.len() as u64);
+            for line in text.lines().skip(1) {
+                let again = serde_json::to_value(serde_json::from_str::<Line<Record>>(line).unwrap()).unwrap();
+                assert!(holds(&again, &serde_json::from_str(line).unwrap()), "{}: {line}", path.display());
+            }
+        }
+    }
+
+    #[test]
+    fn a_journal_that_ends_after_a_reset_knows_what_is_left() {
+        let text = std::fs::read_to_string("tests/fixtures/format-1-replace.jsonl").unwrap();
+        let end = text.find(r#""step":"register""#).unwrap();
+        let progress = parse(&text.as_bytes()[..end]).unwrap().progress;
+        let turn = progress.half_done("w1").unwrap();
+        assert_eq!(turn.steps_left()[0].to_string(), "register");
+        assert_eq!(turn.memory.as_ref().unwrap().identity.annotations["example.com/owner"], "payments");
+    }
+}

@@ -34,6 +34,27 @@ impl PlanError {
         self
     }
 
+    /// What pasting from a web page leaves is the likelier cause of any error, and cannot be seen.
+    pub fn or_pasted(self, source: &str) -> Self {
+        let damage = |(index, line): (usize, &str)| {
+            let at = |column: usize| Position { line: index + 1, column: column + 1 };
+            if line.starts_with("```") {
+                return Some(Self::new("this line is a Markdown fence", "remove it, and the other one").at(at(0)));
+            }
+            let near = self.position.is_some_and(|position| position.line.abs_diff(index + 1) <= 1);
+            let column =
+                line.split('#').next()?.chars().position(|c| c.is_whitespace() && !c.is_ascii()).filter(|_| near)?;
+            Some(
+                Self::new(
+                    "this is a no-break space, or another that YAML does not count as one",
+                    "type a plain space in its place",
+                )
+                .at(at(column)),
+            )
+        };
+        source.lines().enumerate().find_map(damage).unwrap_or(self)
+    }
+
     /// The error with the file's name and the offending line.
     pub fn explain(self, path: &Path, source: &str) -> Problem {
         let place = self.position.map(|at| format!(":{}:{}", at.line, at.column)).unwrap_or_default();

@@ -131,7 +131,7 @@ impl Plan {
                 file::File::deserialize(Reader::new(&tree, environment)).map_err(|error| error.at(tree.position))?;
             resolve::resolve(file, path.parent().unwrap_or(Path::new("")), environment)
         };
-        read().map_err(|error| error.explain(path, &source))
+        read().map_err(|error| error.or_pasted(&source).explain(path, &source))
     }
 
     /// A plan that says only how to reach a cluster: by a kubeconfig, or through a control plane.

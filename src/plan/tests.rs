@@ -101,6 +101,8 @@ fn each_error_shows_its_place_its_cause_and_its_cure() {
         "version: 1.33.4\nhooks: {before: {run: x, remote: yes}}",
         "version: 1.33.4\nssh: {tunnel: true}\nworkers: [w1]",
         "version: 1.33.4\npackages: {mirror: mirror.example}",
+        "```yaml\nversion: 1.33.4\n```",
+        "version:\u{a0}1.33.4\nworkers: []",
         "version: 1.33.4\n---\nversion: 1.34.3",
     ] {
         let problem = read(text).unwrap_err();

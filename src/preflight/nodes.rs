@@ -95,7 +95,7 @@ pub fn check_selection(plan: &Plan, route: &Route, progress: &Progress) -> Resul
         [("--limit", &selection.limit, true), ("--skip", &selection.skip, true), ("--dead", &selection.dead, false)]
     {
         if let Some(name) =
-            names.iter().find(|name| !nodes.contains(name) && !(takes_pools && plan.pools.contains_key(*name)))
+            names.iter().find(|name| !(nodes.contains(name) || takes_pools && plan.pools.contains_key(*name)))
         {
             let near = words::closest(name, nodes.iter().copied().chain(plan.pools.keys()).map(String::as_str));
             let what = if takes_pools { "no node or pool of the plan" } else { "no node" };

@@ -5,6 +5,7 @@
 # needs: rpms 1.33.4
 
 step "w1 gets its Kubernetes from dnf, held by exclude= and versionlock"
+# shellcheck disable=SC2016 # for the node's shell
 on w1 'dpkg --purge --force-hold kubeadm kubelet kubectl; rm /etc/apt/sources.list.d/kubernetes.list
 mkdir -p /etc/yum.repos.d /etc/dnf/vars /etc/dnf/plugins; echo 9 >/etc/dnf/vars/releasever; touch /etc/dnf/plugins/versionlock.list
 printf "%s\n" "[main]" enabled=1 locklist=/etc/dnf/plugins/versionlock.list >/etc/dnf/plugins/versionlock.conf

@@ -10,7 +10,12 @@ dry_run() {
 }
 names() { dry_run >found && grep -qx "$1" found; }
 is_quiet() { dry_run >found && [[ ! -s found ]] && jq -se '.[-1].outcome == "clear"' events; }
-finds() { for finding; do step "$finding" && { grep -qsx "$finding" found || (within 45 names "$finding"); } || fail "found instead: $(cat found)"; done; }
+finds() {
+  for finding; do
+    step "$finding"
+    grep -qsx "$finding" found || (within 45 names "$finding") || fail "found instead: $(cat found)"
+  done
+}
 passes() { (within 45 is_quiet) || fail "still found: $(cat found events)"; }
 # app NAME REPLICAS POD_SPEC
 app() {

@@ -2,14 +2,14 @@
 # Machines made from an image take over every node; then a new revision rolls one pool again, once.
 # lab: 1 2
 
-cat >make <<'SH'
+cat >provision <<'SH'
 #!/bin/sh
 case $KUPGRADE_NODE in cp*) new=cp2 ;; *) new=w$((${KUPGRADE_NODE#w} + 2)) ;; esac
 address=$(lab create "$new" "$KUPGRADE_TO")
 key=$(cat "$LAB_DIR/$LAB_NAME/machines/$new/root/etc/ssh/ssh_host_ed25519_key.pub")
 jq -nc --arg new "$new" --arg address "$address" --arg key "$key" '{name: $new, host: $address, nodeIP: $address, hostKey: $key}'
 SH
-chmod +x make
+chmod +x provision
 cp "$LAB_DIR/$LAB_NAME/ssh/known_hosts" known_hosts
 printf '%s\n' 'User ops' "IdentityFile $LAB_DIR/$LAB_NAME/ssh/id_ed25519" "UserKnownHostsFile $PWD/known_hosts" >ssh_config
 plan <<'YAML'
@@ -23,7 +23,7 @@ workers:
   - { pool: odd, selector: topology.kubernetes.io/zone=zone-1 }
   - { pool: even, selector: topology.kubernetes.io/zone=zone-0 }
 hooks:
-  provision: ./make
+  provision: ./provision
   destroy: lab destroy "$KUPGRADE_NODE"
 YAML
 judged 1.33.4 cp1=cp2 w1=w3 w2=w4 -- apply
