@@ -35,12 +35,7 @@ pub async fn volumes(api: &Connection) -> Answer<BTreeMap<String, Volume>> {
         let claim = spec.claim_ref?;
         let affinity =
             spec.node_affinity.and_then(|affinity| affinity.required).as_ref().map(node_terms).unwrap_or_default();
-        // CSI drivers for local disks tie a volume down by a label that names one node.
-        let names_a_node = affinity
-            .iter()
-            .flat_map(|term| &term.0)
-            .any(|requirement| ["/hostname", "/node", "/nodename"].iter().any(|end| requirement.key.ends_with(end)));
-        let local = spec.local.is_some() || spec.host_path.is_some() || names_a_node;
+        let local = spec.local.is_some() || spec.host_path.is_some();
         Some((format!("{}/{}", claim.namespace?, claim.name?), Volume { name: volume.metadata.name?, affinity, local }))
     };
     Ok(list(api).await?.into_iter().filter_map(bound).collect())

@@ -76,7 +76,8 @@ pub async fn machines(
         let generated = async {
             if upcoming { view.machines.generated(login, name, &facts, config).await } else { Ok(Generated::default()) }
         };
-        let needs_supply = upcoming && staged.contains(name);
+        // A machine that gives way gets no packages, but its kubelet's flags go to its successor.
+        let needs_supply = upcoming && (staged.contains(name) || !plan.is_preinstalled());
         let supply = async {
             if needs_supply {
                 view.machines.supply(login, target.role(), plan.version, &facts, config).await
@@ -93,8 +94,11 @@ pub async fn machines(
         let generated = generated.or_else(|fault| {
             refusal(fault).map(|reason| Generated { failure: Some(reason), ..Generated::default() })
         })?;
-        let supply = supply
+        let mut supply = supply
             .or_else(|fault| refusal(fault).map(|reason| Supply { missing: vec![reason], ..Supply::default() }))?;
+        if !staged.contains(name) {
+            supply.missing.clear();
+        }
         Ok(Machine { facts, generated, supply, deprecated_apis })
     };
     let is_away = |target: &Target| {

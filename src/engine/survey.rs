@@ -94,7 +94,7 @@ impl Survey {
                 inventory.etcd = observe::etcd(view, &route.targets, &inventory, progress).await;
             }
         }
-        let rehearsal = Rehearsal::of(&route, &inventory);
+        let rehearsal = Rehearsal::of(&route, &inventory, progress);
         let findings = Case { plan, inventory: &inventory, route: &route, progress, rehearsal: &rehearsal }.findings();
         Self { subject: observe::subject(&inventory.config, plan), inventory, route, findings, rehearsal }
     }

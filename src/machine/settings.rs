@@ -42,7 +42,11 @@ pub fn to_judge(facts: &Facts, config: &ClusterConfig) -> String {
         .iter()
         .filter(|flag| flag.name == "feature-gates")
         .for_each(|flag| gates("kubelet", &flag.value));
-    for (gate, value) in config.kubelet["featureGates"].as_object().into_iter().flatten() {
+    for (gate, value) in [&config.kubelet, &facts.kubelet_config]
+        .into_iter()
+        .filter_map(|config| config["featureGates"].as_object())
+        .flatten()
+    {
         gates("kubelet", &format!("{gate}={value}"));
     }
     for (key, component) in [
@@ -58,6 +62,8 @@ pub fn to_judge(facts: &Facts, config: &ClusterConfig) -> String {
             .filter_map(Value::as_str)
             .for_each(|list| gates(component, list));
     }
+    lines.sort();
+    lines.dedup();
     lines.join("\n")
 }
 
@@ -82,11 +88,9 @@ mod tests {
         facts.running_flags.extend([pause, flag("feature-gates", "A=true")]);
         let config = ClusterConfig { kubelet: json!({"featureGates": {"B": false}}), ..ClusterConfig::default() };
         let judged = to_judge(&facts, &config);
-        assert!(
-            judged.ends_with(
-                "kubelet --pod-infra-container-image=1\nkubelet --feature-gates=A=true\nkubelet --feature-gates=B=false"
-            ),
-            "{judged}"
+        assert_eq!(
+            judged,
+            "kubelet --feature-gates=A=true\nkubelet --feature-gates=B=false\nkubelet --pod-infra-container-image=1"
         );
     }
 }

@@ -33,7 +33,7 @@ pub struct Volume {
     pub name: String,
     /// The nodes that can mount it: any, if this is empty.
     pub affinity: Vec<Selector>,
-    /// Whether its data is on one machine's disk.
+    /// Whether it is a path on a machine. A CSI driver's local disk shows only in the affinity.
     pub local: bool,
 }
 

@@ -11,6 +11,9 @@ use serde::de::{self, Deserialize, DeserializeSeed, IntoDeserializer, MapAccess,
 use super::error::{PlanError, Position};
 use super::tree::{Kind, Pair, Tree};
 
+/// For any value but a hook's.
+const MAX_VALUE: usize = 4096;
+
 /// Looks up an environment variable.
 pub type Environment<'a> = &'a dyn Fn(&str) -> Option<String>;
 
@@ -34,7 +37,12 @@ impl<'a> Reader<'a> {
             (Some(text), _) if text.contains('\0') => {
                 Err(PlanError::new("this value holds a NUL character", "remove it"))
             }
-            (Some(text), Some(environment)) => expand(text, environment),
+            (Some(text), Some(environment)) => match expand(text, environment)? {
+                text if text.len() > MAX_VALUE => {
+                    Err(PlanError::new(format!("this value is longer than {MAX_VALUE} bytes"), "shorten it"))
+                }
+                text => Ok(text),
+            },
             (Some(text), None) => Ok(text.to_owned()),
             (None, _) => Err(self.mismatch(expected)),
         }

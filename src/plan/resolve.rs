@@ -15,6 +15,8 @@ use crate::model::node::Role;
 use crate::model::turn::Spare;
 use crate::model::version::Version;
 
+const MAX_POOLS: usize = 10_000;
+
 pub fn resolve(file: File, directory: &Path, environment: Environment<'_>) -> Result<Plan, PlanError> {
     let paths = Paths { directory, home: environment("HOME") };
     let minutes = |span: Option<Span>, default: u64| span.map_or(Duration::from_mins(default), |span| span.0);
@@ -147,6 +149,12 @@ impl Builder<'_> {
             "a node",
             "move it under the pool's `nodes`",
         )?;
+        if self.plan.pools.len() >= MAX_POOLS {
+            return Err(PlanError::new(
+                format!("the plan has more than {MAX_POOLS} pools"),
+                "put nodes with the same settings in one",
+            ));
+        }
         self.seen.once(format!("the pool {pool}"), position)?;
         let (base, ssh) = (self.plan.settings.clone(), self.paths.resolve_ssh(entry.ssh.unwrap_or_default())?);
         refuse_keys(&[("ssh.tunnel", ssh.tunnel.is_some())], "the whole plan", "move it to the top")?;

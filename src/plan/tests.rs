@@ -101,6 +101,7 @@ fn each_error_shows_its_place_its_cause_and_its_cure() {
         "version: 1.33.4\nhooks: {before: {run: x, remote: yes}}",
         "version: 1.33.4\nssh: {tunnel: true}\nworkers: [w1]",
         "version: 1.33.4\npackages: {mirror: mirror.example}",
+        "version: 1.33.4\nworkers:\n  - pool: rest\n    selector: !gpu",
         "```yaml\nversion: 1.33.4\n```",
         "version:\u{a0}1.33.4\nworkers: []",
         "version: 1.33.4\n---\nversion: 1.34.3",
@@ -120,6 +121,10 @@ fn each_error_shows_its_place_its_cause_and_its_cure() {
 fn a_plan_that_would_exhaust_memory_is_refused() {
     let aliases: String = (1..12).map(|n| format!("a{n}: &a{n} [{}]\n", format!("*a{}, ", n - 1).repeat(9))).collect();
     assert!(read(format!("a0: &a0 x\n{aliases}")).unwrap_err().message.contains("aliases expanded"));
+    assert!(read(format!("[[{}]]", "a,".repeat(500_000))).unwrap_err().message.contains("more than 400000 values"));
+    assert!(
+        read(format!("version: 1.33.4\ncontext: {}", "a".repeat(5000))).unwrap_err().message.contains("longer than")
+    );
     assert!(read("- ".repeat(100_000)).unwrap_err().message.contains("nests deeper"));
     assert!(read(vec![b' '; MAX_BYTES + 1]).unwrap_err().message.contains("larger than"));
 }

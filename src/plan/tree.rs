@@ -10,8 +10,8 @@ use super::error::{PlanError, Position};
 
 const MAX_DEPTH: usize = 32;
 /// Counted with every alias expanded. A plan of 5,000 nodes has about 50,000.
-const MAX_VALUES: usize = 1_000_000;
-const MAX_TEXT: usize = 64 << 20;
+const MAX_VALUES: usize = 400_000;
+const MAX_TEXT: usize = 16 << 20;
 
 #[derive(Debug)]
 pub struct Tree {
@@ -47,6 +47,10 @@ impl Tree {
 }
 
 pub fn parse(source: &str) -> Result<Rc<Tree>, PlanError> {
+    // The scanner reads a whole bracketed list ahead, before any of its values can be counted.
+    if source.matches([',', '[', '{']).count() > MAX_VALUES {
+        return Err(PlanError::new(format!("the plan has more than {MAX_VALUES} values"), "check that it is the plan"));
+    }
     let mut reader =
         Reader { source, events: Parser::new_from_str(source), anchors: HashMap::new(), total: Size::default() };
     let mut document: Option<Rc<Tree>> = None;
@@ -91,6 +95,12 @@ impl<'a> Reader<'a> {
         }
         let before = self.total;
         let (kind, anchor) = match event {
+            Event::Scalar(.., Some(tag)) | Event::SequenceStart(_, Some(tag)) | Event::MappingStart(_, Some(tag))
+                if !tag.is_yaml_core_schema() =>
+            {
+                let cause = format!("YAML reads `{}{}` as a tag, which a plan has no use for", tag.handle, tag.suffix);
+                return Err(PlanError::new(cause, "put a value that begins with `!` in quotes").at(position));
+            }
             Event::Alias(anchor) => {
                 let unfinished = || {
                     PlanError::new("this alias refers to a value that holds it", "point it at an earlier anchor")
@@ -135,7 +145,7 @@ impl<'a> Reader<'a> {
         if self.total.values > MAX_VALUES || self.total.text > MAX_TEXT {
             let cause =
                 format!("with its aliases expanded, the plan passes {MAX_VALUES} values or {} MiB", MAX_TEXT >> 20);
-            return Err(PlanError::new(cause, "use fewer aliases").at(position));
+            return Err(PlanError::new(cause, "make it smaller, or use fewer aliases").at(position));
         }
         Ok(())
     }

@@ -18,10 +18,7 @@ const SECRET_WORDS: &[&str] = &["secret", "password", "token", "credential", "ke
 
 pub fn check(case: &Case<'_>) -> Vec<Finding> {
     let mut findings = Vec::new();
-    let spares = case.route.staged().filter(|target| target.is_successor());
-    for (target, machine) in
-        case.upcoming_machines().chain(spares.filter_map(|spare| Some((spare, case.inventory.machine(&spare.name)?))))
-    {
+    for (target, machine) in case.machines_to_come() {
         let name = &target.name;
         if let Some(failure) = &machine.generated.failure {
             let message = format!("{name}'s manifests cannot be checked for hand edits");

@@ -73,6 +73,12 @@ impl Case<'_> {
             .filter(|(target, machine)| machine.facts.mismatch(&target.name, &self.inventory.config, None).is_none())
     }
 
+    /// Those, and the spare machines.
+    fn machines_to_come(&self) -> impl Iterator<Item = (&Target, &Machine)> {
+        let spares = self.route.staged().filter(|target| target.is_successor());
+        self.upcoming_machines().chain(spares.filter_map(|spare| Some((spare, self.inventory.machine(&spare.name)?))))
+    }
+
     /// A node that is dead, or that the run has in hand, raises no finding.
     fn is_excused(&self, node: &str) -> bool {
         self.progress.is_unsettled(node) || self.plan.selection.dead.iter().any(|dead| dead == node)

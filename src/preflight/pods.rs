@@ -29,19 +29,22 @@ pub fn check(case: &Case<'_>) -> Vec<Finding> {
 
 fn local_volumes<'a>(case: &'a Case<'_>, node: &'a Node) -> impl Iterator<Item = Finding> + 'a {
     let state = &case.inventory.state;
-    case.inventory.volumes.iter().filter(|(_, volume)| volume.local).filter_map(move |(claim, volume)| {
+    case.inventory.volumes.iter().filter_map(move |(claim, volume)| {
         let placement = Placement { affinity: volume.affinity.clone(), ..Placement::default() };
+        let selects = |node: &Node| placement.selects(&node.name, &node.identity.labels);
+        let is_a_place = |key: &str| ["zone", "region", "rack"].iter().any(|place| key.contains(place));
+        let names_a_node =
+            || volume.affinity.iter().flat_map(|term| &term.0).any(|requirement| !is_a_place(&requirement.key));
+        let is_local =
+            || volume.local || (names_a_node() && state.nodes.values().filter(|node| selects(node)).nth(1).is_none());
         let is_mounted = || {
             state
                 .pods
                 .on(&node.name)
                 .any(|pod| pod.claims.iter().any(|own| *claim == format!("{}/{own}", pod.namespace)))
         };
-        let is_here = if volume.affinity.is_empty() {
-            is_mounted()
-        } else {
-            placement.selects(&node.name, &node.identity.labels)
-        };
+        let is_here =
+            if volume.affinity.is_empty() { volume.local && is_mounted() } else { selects(node) && is_local() };
         let message = format!(
             "the volume {} of claim {claim} lives on {}, whose machine is to be given up",
             volume.name, node.name

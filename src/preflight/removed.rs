@@ -15,7 +15,7 @@ const DROPPED_FLAGS: &[(Version, &str, &str)] = &[
 
 pub fn check(case: &Case<'_>) -> Vec<Finding> {
     let mut findings: Vec<Finding> = apis(case).collect();
-    for (target, machine) in case.upcoming_machines() {
+    for (target, machine) in case.machines_to_come() {
         let (name, to) = (&target.name, case.plan.version);
         let dropped = DROPPED_FLAGS.iter().filter(|(since, component, flag)| {
             let generated = machine.generated.manifests.iter().filter(|manifest| manifest.component == *component);

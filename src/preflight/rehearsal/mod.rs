@@ -6,6 +6,7 @@ mod seating;
 #[cfg(test)]
 mod tests;
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use self::budgets::{Answer, Sums};
@@ -14,7 +15,9 @@ use crate::model::cluster::ClusterState;
 use crate::model::event::{Move, Outage};
 use crate::model::finding::{Finding, Id};
 use crate::model::inventory::Inventory;
+use crate::model::node::Node;
 use crate::model::pod::{Phase, Pod, WorkloadId};
+use crate::model::progress::Progress;
 use crate::model::step::{Step, Way};
 use crate::model::words;
 use crate::route::Route;
@@ -36,12 +39,24 @@ struct Stage<'a> {
 }
 
 impl Rehearsal {
-    pub fn of(route: &Route, inventory: &Inventory) -> Self {
+    pub fn of(route: &Route, inventory: &Inventory, progress: &Progress) -> Self {
         let state = &*inventory.state;
+        let returning = route.due().filter(|target| !target.course.dead || target.way() == Way::Successor);
+        let restored = |name: &String| {
+            let live = state.nodes.get(name).cloned();
+            let node = match progress.memory(name) {
+                Some(memory) => {
+                    Node { identity: memory.identity.clone(), ..live.unwrap_or_else(|| memory.new_node(name, state)) }
+                }
+                None => live.filter(|_| route.urgent().any(|visit| visit.target.name == *name))?,
+            };
+            Some((name.clone(), Node { ready: true, ..node }))
+        };
+        let restored = returning.filter_map(|target| restored(&target.name)).collect();
         let has_autoscaler = state.workloads.keys().any(WorkloadId::adds_nodes);
         let mut stage = Stage {
             state,
-            seating: Seating::new(inventory),
+            seating: Seating::new(inventory, &restored),
             sums: BTreeMap::new(),
             has_autoscaler,
             result: Self::default(),
@@ -74,44 +89,51 @@ impl Rehearsal {
 impl<'a> Stage<'a> {
     fn drain(&mut self, node: &str, has_successor: bool) {
         let mut leaving = self.seating.empty(node);
+        if has_successor {
+            self.seating.reopen(node, true);
+        }
         // The largest go first, so that small ones do not take the room that they need.
-        leaving
-            .sort_by_key(|pod| std::cmp::Reverse((pod.demand.requests.get("memory"), pod.demand.requests.get("cpu"))));
-        let (mut moved, mut stranded) = (BTreeMap::<&WorkloadId, usize>::new(), Vec::<(&Pod, NoSeat)>::new());
-        let mut returning = Vec::new();
+        leaving.sort_by_key(|pod| Reverse((pod.demand.requests.get("memory"), pod.demand.requests.get("cpu"))));
+        let stranded = self.seating.seat_all(leaving.iter().copied().filter(|pod| pod.workload.is_some()).collect());
+        let mut moved = BTreeMap::<&WorkloadId, usize>::new();
         for pod in leaving {
             self.ask_budgets(pod, node, &stranded);
             let Some(workload) = &pod.workload else { continue };
             *moved.entry(workload).or_default() += 1;
             self.note_losses(pod, workload);
-            match self.seating.seat(pod) {
-                Ok(()) => continue,
-                // The new machine is taken to be as large as the old, and labelled like it.
-                Err(_) if has_successor && !self.is_tied_to_name(pod, node) => {}
-                Err(no_seat) => stranded.push((pod, no_seat)),
-            }
-            returning.push(pod);
         }
         for workload in moved.keys().filter(|workload| workload.is_replicated()) {
             self.judge_stranded(workload, node, has_successor, &stranded);
         }
-        self.seating.reopen(node, returning);
+        if !has_successor {
+            self.seating.reopen(node, false);
+            self.seating.seat_all(stranded.into_iter().map(|(pod, _)| pod).collect());
+        }
         self.result.moves.insert(
             node.to_owned(),
             moved.into_iter().map(|(workload, pods)| Move { workload: workload.clone(), pods }).collect(),
         );
     }
 
-    fn is_tied_to_name(&self, pod: &Pod, node: &str) -> bool {
-        let mut labels = self.state.nodes.get(node).map(|node| node.identity.labels.clone()).unwrap_or_default();
-        labels.insert("kubernetes.io/hostname".to_owned(), "its successor".to_owned());
-        !pod.demand.placement.selects("its successor", &labels)
+    /// Whether a pod that finds no seat here might find one all the same.
+    fn may_find_room(&self, pod: &Pod, no_seat: &NoSeat) -> bool {
+        let is_known = pod.workload.as_ref().is_some_and(|id| self.state.workloads.contains_key(id));
+        self.has_autoscaler
+            || pod.demand.unjudged.is_some()
+            || !is_known
+            || (matches!(no_seat, NoSeat::Full(_)) && self.seating.outranks_some(pod))
     }
 
     fn ask_budgets(&mut self, pod: &Pod, node: &str, stranded: &[(&Pod, NoSeat)]) {
         // The API evicts a pod that has not started without asking any budget.
         let budgets: Vec<_> = self.state.budgets_over(pod).filter(|_| pod.phase == Phase::Running).collect();
         let Some(budget) = budgets.first() else { return };
+        // The pod itself is taken to go last, after all its fellows that find no seat.
+        let fellows: Vec<_> = stranded
+            .iter()
+            .filter(|(other, _)| other.ready && budget.covers(other) && other.object() != pod.object())
+            .collect();
+        let surely_stranded = fellows.iter().filter(|(other, no_seat)| !self.may_find_room(other, no_seat)).count();
         let answer = if budgets.len() > 1 {
             Answer::Never(format!(
                 "{} all cover that pod, and Kubernetes evicts none that is under more than one",
@@ -119,7 +141,13 @@ impl<'a> Stage<'a> {
             ))
         } else {
             let sums = self.sums.entry(budget.object()).or_insert_with(|| Sums::of(budget, self.state));
-            sums.answer(budget, pod, stranded.iter().filter(|(other, _)| other.ready && budget.covers(other)).count())
+            // A pod that does find a seat can go first, and so is never held up by those that do not.
+            let is_stranded = stranded.iter().any(|(other, _)| other.object() == pod.object());
+            let answer = |ahead: usize| sums.answer(budget, pod, if is_stranded { ahead } else { 0 });
+            match (answer(surely_stranded), answer(fellows.len())) {
+                (Answer::Allows, Answer::Never(reason) | Answer::Doubtful(reason)) => Answer::Doubtful(reason),
+                (answer, _) => answer,
+            }
         };
         let finding = |verb: &str, reason: String| {
             let message =
@@ -135,9 +163,7 @@ impl<'a> Stage<'a> {
         match answer {
             Answer::Allows => {}
             Answer::Doubtful(reason) => self.result.raise(finding("may not", reason).uncertain()),
-            Answer::Never(reason) => {
-                self.result.raise(finding("cannot", reason).uncertain_if(self.has_autoscaler && !stranded.is_empty()))
-            }
+            Answer::Never(reason) => self.result.raise(finding("cannot", reason)),
         }
     }
 
@@ -194,8 +220,7 @@ impl<'a> Stage<'a> {
             self.result.goes_down(workload, node, reason);
         }
         let until = if for_good { "for good".to_owned() } else { format!("until {node} returns") };
-        let may_find_room =
-            self.has_autoscaler || (matches!(no_seat, NoSeat::Full(_)) && self.seating.outranks_some(pod));
+        let may_find_room = self.may_find_room(pod, no_seat);
         let finding = match no_seat {
             // `single-replica` has said all that there is to say.
             NoSeat::Pinned(_) if replicas == 1 && !for_good => return,
@@ -207,7 +232,7 @@ impl<'a> Stage<'a> {
                     message,
                     "Let its pods run on another node as well.",
                 )
-                .uncertain_if(self.has_autoscaler)
+                .uncertain_if(may_find_room)
             }
             _ => {
                 let message = format!("{} of {workload} would fit nowhere {until}", words::count(own.len(), "pod"));

@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 
 use crate::model::demand::{PodTerm, Resources, quantity};
 use crate::model::inventory::Inventory;
-use crate::model::node::Node;
+use crate::model::node::{Identity, Node};
 use crate::model::placement::Placement;
 use crate::model::pod::{Phase, Pod};
 
+const HEIR: &str = "its successor";
 const HOSTNAME: &str = "kubernetes.io/hostname";
 
 pub struct Seating<'a> {
@@ -22,6 +23,8 @@ pub struct Seating<'a> {
 
 struct Seat<'a> {
     node: &'a Node,
+    /// Set once the node has given way: its successor has another name.
+    heir: Option<Identity>,
     open: bool,
     room: Resources,
     used: Resources,
@@ -37,15 +40,19 @@ pub enum NoSeat {
 }
 
 impl<'a> Seating<'a> {
-    pub fn new(inventory: &'a Inventory) -> Self {
+    /// `restored` stand in for the nodes that the run has in hand, as they will be after their turns.
+    pub fn new(inventory: &'a Inventory, restored: &'a BTreeMap<String, Node>) -> Self {
         let state = &inventory.state;
         let mut seating =
             Self { inventory, seats: Vec::new(), by_name: BTreeMap::new(), cursor: 0, repelling_keys: Vec::new() };
-        for (index, node) in state.nodes.values().enumerate() {
+        for (index, node) in
+            state.nodes.values().filter(|node| !restored.contains_key(&node.name)).chain(restored.values()).enumerate()
+        {
             let room =
                 node.allocatable.iter().filter_map(|(name, amount)| Some((name.clone(), quantity(amount)?))).collect();
             seating.seats.push(Seat {
                 node,
+                heir: None,
                 open: node.ready && !node.identity.cordoned,
                 room,
                 used: Resources::new(),
@@ -72,14 +79,28 @@ impl<'a> Seating<'a> {
         leaving
     }
 
-    pub fn reopen(&mut self, node: &str, pods: impl IntoIterator<Item = &'a Pod>) {
-        let Some(&index) = self.by_name.get(node) else { return };
-        self.seats[index].open = !self.seats[index].node.identity.cordoned;
-        pods.into_iter().for_each(|pod| self.sit(index, pod));
+    /// A new machine is taken to be as large as the old, and labelled like it.
+    pub fn reopen(&mut self, node: &str, as_successor: bool) {
+        let Some(seat) = self.by_name.get(node).map(|&index| &mut self.seats[index]) else { return };
+        seat.open = !seat.node.identity.cordoned;
+        if as_successor {
+            seat.heir.insert(seat.node.identity.clone()).labels.insert(HOSTNAME.to_owned(), HEIR.to_owned());
+        }
+    }
+
+    /// Seats all that can be seated, in any order that works, and gives the others.
+    pub fn seat_all(&mut self, mut waiting: Vec<&'a Pod>) -> Vec<(&'a Pod, NoSeat)> {
+        loop {
+            let stranded: Vec<_> = waiting.iter().filter_map(|pod| Some((*pod, self.seat(pod).err()?))).collect();
+            if stranded.len() == waiting.len() || stranded.iter().all(|(pod, _)| pod.demand.near.is_empty()) {
+                return stranded;
+            }
+            waiting = stranded.into_iter().map(|(pod, _)| pod).collect();
+        }
     }
 
     /// Seats the pod that takes an evicted one's place.
-    pub fn seat(&mut self, pod: &'a Pod) -> Result<(), NoSeat> {
+    fn seat(&mut self, pod: &'a Pod) -> Result<(), NoSeat> {
         let mut closest = NoSeat::Pinned("no other node is open to it");
         for index in (self.cursor..self.seats.len()).chain(0..self.cursor).filter(|&index| self.seats[index].open) {
             match self.refusal(&self.seats[index], pod) {
@@ -121,15 +142,15 @@ impl<'a> Seating<'a> {
     }
 
     fn refusal(&self, seat: &Seat<'a>, pod: &Pod) -> Option<NoSeat> {
-        let (node, demand) = (seat.node, &pod.demand);
-        if !demand.placement.admits(&node.name, &node.identity) {
+        let demand = &pod.demand;
+        let (name, identity) = seat.heir.as_ref().map_or((&*seat.node.name, &seat.node.identity), |heir| (HEIR, heir));
+        if !demand.placement.admits(name, identity) {
             return Some(NoSeat::Pinned("its node selector, affinity or tolerations suit no other node"));
         }
         let mut volumes =
             pod.claims.iter().filter_map(|claim| self.inventory.volumes.get(&format!("{}/{claim}", pod.namespace)));
         if volumes.any(|volume| {
-            !Placement { affinity: volume.affinity.clone(), ..Placement::default() }
-                .selects(&node.name, &node.identity.labels)
+            !Placement { affinity: volume.affinity.clone(), ..Placement::default() }.selects(name, &identity.labels)
         }) {
             return Some(NoSeat::Pinned("its volume can be mounted on no other node"));
         }

@@ -82,8 +82,19 @@ impl Cluster {
     }
 
     fn rehearse(&self) -> Rehearsal {
-        let (plan, progress) = (Plan::of(&format!("version: 1.33.4\nworkers: [w1]\n{}", self.1)), Progress::default());
-        Rehearsal::of(&Route::new(&plan, route::targets(&plan, &self.0.state, &progress), &self.0, &progress), &self.0)
+        let (plan, progress) = (
+            Plan::of(&format!(
+                "version: 1.33.4\n{}\n{}",
+                self.1,
+                if self.1.contains("workers") { "" } else { "workers: [w1]" }
+            )),
+            Progress::default(),
+        );
+        Rehearsal::of(
+            &Route::new(&plan, route::targets(&plan, &self.0.state, &progress), &self.0, &progress),
+            &self.0,
+            &progress,
+        )
     }
 
     /// A `?` marks a warning.
@@ -252,4 +263,34 @@ fn what_cannot_be_judged_and_what_is_lost_are_warnings() {
         assert_eq!(cluster.found(), expected);
     }
     assert_eq!(cluster.rehearse().moves["w1"][0].pods, 1);
+}
+
+#[test]
+fn a_pod_waits_for_the_one_that_it_must_be_near() {
+    let app = Demand { near: term("cache", "kubernetes.io/hostname"), ..cpu(500) };
+    assert_eq!(Cluster::web("w1 w1", app).app("Deployment", "cache", "w1 w1", cpu(100)).found(), "");
+}
+
+#[test]
+fn names_that_are_given_up_one_by_one_are_all_gone_at_the_end() {
+    let found = |plan| Cluster(Cluster::web("w1 w2", on("kubernetes.io/hostname in (w1, w2)")).0, plan).found();
+    assert_eq!(found("hooks: {provision: make}\nworkers: [w1, w2]"), "pinned-replicas");
+    assert_eq!(found("workers: [w1, w2]"), "");
+}
+
+#[test]
+fn what_cannot_be_judged_does_not_block_even_where_it_seems_not_to_fit() {
+    let crowded = |kind, unjudged| {
+        Cluster::new().app(kind, "web", "w1 w1", Demand { unjudged, ..cpu(900) }).app(
+            "Deployment",
+            "other",
+            "w2 w3",
+            cpu(1500),
+        )
+    };
+    assert_eq!(
+        crowded("Deployment", Some("a scheduler of their own")).budget("a", most(Amount::Count(1))).found(),
+        "pdb-blocks-drain? no-room?"
+    );
+    assert_eq!(crowded("Custom", None).found(), "no-room?");
 }

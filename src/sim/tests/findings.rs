@@ -22,7 +22,7 @@ async fn found(bench: Bench, change: impl FnOnce(&mut Inventory)) -> String {
     let (mut inventory, progress, plan) = (bench.survey().await.inventory, Progress::default(), &bench.plan);
     change(&mut inventory);
     let route = Route::new(plan, route::targets(plan, &inventory.state, &progress), &inventory, &progress);
-    let rehearsal = &Rehearsal::of(&route, &inventory);
+    let rehearsal = &Rehearsal::of(&route, &inventory, &progress);
     let findings = Case { plan, inventory: &inventory, route: &route, progress: &progress, rehearsal }.findings();
     findings
         .iter()
@@ -360,4 +360,32 @@ async fn a_webhook_with_one_pod() {
     };
     assert_eq!(behind(1).await, "webhook:policy/svc? single-replica:policy/gate?");
     assert_eq!(behind(2).await, "");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_csi_volume_is_local_if_it_names_one_node() {
+    let tied_by = async |key: &str| {
+        let tie = |seen: &mut Inventory| {
+            node(seen, "w2").identity.labels.insert(key.into(), "x".into());
+            seen.volumes = [(
+                "shop/data".into(),
+                Volume { name: "pv".into(), affinity: vec![format!("{key}=x").parse().unwrap()], local: false },
+            )]
+            .into();
+        };
+        found(Bench::of(&Site::demo(), "hooks: {provision: make}"), tie).await
+    };
+    assert_eq!(
+        [tied_by("openebs.io/nodeid").await, tied_by("topology.kubernetes.io/zone").await],
+        ["local-volume:shop/data", ""]
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_runs_own_traces_raise_nothing() {
+    for step in ["cp1:delete", "cp2:register", "cp3:ready", "w1:reset", "w1:register", "w1:join"] {
+        let bench = Bench::new(3, 2);
+        bench.kill_at(step).await;
+        assert_eq!(bench.survey().await.findings.iter().filter(|finding| finding.blocks()).count(), 0, "{step}");
+    }
 }

@@ -181,3 +181,16 @@ async fn pods_that_an_earlier_command_evicted_do_not_lower_the_baseline() {
     bench.assert_finishes().await;
     assert_eq!(bench.sim.now().state.ready_replicas(&slow.id()), 3);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_resume_needs_no_token_from_before() {
+    let bench = Bench::new(3, 2);
+    let has_token = async {
+        while bench.sim.now().tokens.is_empty() {
+            sleep(Duration::from_millis(1)).await;
+        }
+    };
+    assert_eq!(bench.apply_until(has_token).await.outcome, Outcome::Interrupted);
+    bench.sim.now().tokens.clear();
+    bench.assert_finishes().await;
+}

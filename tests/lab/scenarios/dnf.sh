@@ -7,6 +7,7 @@
 step "w1 gets its Kubernetes from dnf, held by exclude= and versionlock"
 # shellcheck disable=SC2016 # for the node's shell
 on w1 'dpkg --purge --force-hold kubeadm kubelet kubectl; rm /etc/apt/sources.list.d/kubernetes.list
+sed -i "s/^enabled.*/enabled = false/" /etc/dnf/plugins/local.conf
 mkdir -p /etc/yum.repos.d /etc/dnf/vars /etc/dnf/plugins; echo 9 >/etc/dnf/vars/releasever; touch /etc/dnf/plugins/versionlock.list
 printf "%s\n" "[main]" enabled=1 locklist=/etc/dnf/plugins/versionlock.list >/etc/dnf/plugins/versionlock.conf
 url=https://pkgs.k8s.io/core:/stable:/v1.32/rpm
