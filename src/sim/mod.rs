@@ -15,7 +15,7 @@ mod tests;
 mod universe;
 
 use std::cell::{Cell, RefCell, RefMut};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::future::pending;
 use std::time::Duration;
 
@@ -48,6 +48,8 @@ pub struct Sim {
     /// By the number of the action that each befalls.
     mishaps: RefCell<BTreeMap<usize, Mishap>>,
     actions: Cell<usize>,
+    /// Which of the actions were writes to the journal, where no message can be lost.
+    writes: RefCell<BTreeSet<usize>>,
     crashed: Cell<bool>,
     crash: Notify,
 }
@@ -59,6 +61,7 @@ impl Sim {
             journal: RefCell::default(),
             mishaps: RefCell::default(),
             actions: Cell::new(0),
+            writes: RefCell::default(),
             crashed: Cell::new(false),
             crash: Notify::new(),
         }
@@ -129,6 +132,7 @@ impl Sim {
 
 impl Journal for Sim {
     fn append(&self, _: &Subject, record: &Record) -> Result<(), Problem> {
+        self.writes.borrow_mut().insert(self.actions.get());
         let mishap = self.next_mishap();
         if self.crashed.get() || mishap == Some(Mishap::Fail) {
             return Err(Problem::new("the journal cannot be written"));

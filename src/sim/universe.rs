@@ -12,7 +12,7 @@ use crate::model::config::ClusterConfig;
 use crate::model::host::{ControlPlane, NoAccess};
 use crate::model::node::{Identity, Role};
 use crate::model::pod::WorkloadId;
-use crate::model::quorum::Members;
+use crate::model::quorum::{Member, Members};
 use crate::model::version::Version;
 use crate::route::Login;
 use crate::world::{Answer, Fault, JobName, JobState};
@@ -135,17 +135,20 @@ impl Universe {
     pub fn etcd(&self) -> Members {
         let mut members = self.members.clone();
         for member in &mut members.0 {
-            let runs = self.machines.values().any(|machine| {
-                machine.powered && machine.control_plane.is_some() && member.peer_urls == [machine.peer_url()]
-            });
-            member.trouble = (!runs).then(|| "it does not answer".to_owned());
+            member.trouble = (!self.runs(member)).then(|| "it does not answer".to_owned());
         }
         members
     }
 
+    fn runs(&self, member: &Member) -> bool {
+        let host = member.peer_hosts().next();
+        self.machines
+            .values()
+            .any(|machine| machine.powered && machine.control_plane.is_some() && Some(&*machine.ip) == host)
+    }
+
     pub fn has_quorum(&self) -> bool {
-        let members = self.etcd();
-        members.voters().filter(|member| member.trouble.is_none()).count() * 2 > members.voters().count()
+        self.members.voters().filter(|member| self.runs(member)).count() * 2 > self.members.voters().count()
     }
 
     pub fn serves_api(&self, machine: &Machine) -> bool {

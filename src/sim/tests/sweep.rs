@@ -9,7 +9,11 @@ async fn sweep(bench: impl Fn() -> Bench) {
     let clean = bench();
     clean.assert_finishes().await;
     for action in 0..clean.sim.actions.get() {
-        for mishap in MISHAPS {
+        let is_write = clean.sim.writes.borrow().contains(&action);
+        for mishap in MISHAPS
+            .into_iter()
+            .filter(|mishap| !(is_write && matches!(mishap, Mishap::LoseRequest | Mishap::LoseReply)))
+        {
             let bench = bench();
             bench.sim.mishaps.borrow_mut().insert(action, mishap);
             let first = bench.apply_or_crash().await.map(|summary| summary.outcome);

@@ -80,7 +80,7 @@ finds 'blocker node-not-ready w2' 'blocker removed-flag w1' 'blocker colocated-e
   'blocker version-skew old' 'blocker etcd-quorum https://10.99.0.19:2380'
 kupgrade apply plan.yaml --dry-run || true
 on w1 'rm -r /etc/default/kubelet /var/lib/etcd; umount /var/lib/kupgrade; sed -i /^maxPods/d /var/lib/kubelet/config.yaml; systemctl restart kubelet'
-on w2 'sed -i "1s/127.0.0.1/10.99.0.1/" /etc/hosts; mv /root/10-lab.conflist /etc/cni/net.d/'
+on w2 'sed -i "1s/127.0.0.1/10.99.0.1/" /etc/hosts; cp /root/10-lab.conflist /etc/cni/net.d/'
 on cp1 'mv /root/front-proxy-client.crt /etc/kubernetes/pki/; mv /root/kube-scheduler.yaml /etc/kubernetes/manifests/'
 kubectl patch node w2 -p '{"metadata": {"finalizers": null}}'
 kubectl delete node old

@@ -6,6 +6,7 @@
 step "three OpenSearch nodes on loopback; os-1 and os-2 have stand-in pods on w1 and w2"
 tool=$LAB_DIR/tools/opensearch home=$(mktemp -d)
 trap 'kill $(jobs -p); wait; rm -rf "$home"' EXIT
+mkdir -p "$tool"/libexec/opensearch/{plugins,extensions}
 for n in 1 2 3; do
   mkdir -p "$home/$n" && cp -r "$tool/libexec/opensearch/config" "$home/$n/"
   sed -i '/gc/d; /logs\//d' "$home/$n/config/jvm.options"
