@@ -10,6 +10,7 @@ use crate::model::config::ClusterConfig;
 use crate::model::event::{Event, Outcome, Summary};
 use crate::model::host::{Generated, NoAccess, Supply};
 use crate::model::inventory::{Inventory, Machine};
+use crate::model::node::Role;
 use crate::model::problem::Problem;
 use crate::model::progress::{Progress, Subject};
 use crate::model::quorum::Members;
@@ -67,6 +68,9 @@ pub async fn machines(
     let config = &inventory.config;
     let may_jump = versions::jump(inventory.starting_version(), plan.version).is_none();
     let staged: BTreeSet<&String> = route.staged().map(|target| &target.name).collect();
+    // Naming a control plane's images takes the target's kubeadm, so one machine does it for all.
+    // The others are staged before anything changes anyway.
+    let first = route.staged().find(|target| target.is_control_plane()).map(|target| &target.name);
     let look = async |target: &Target| {
         let (name, login) = (&target.name, &target.login);
         let facts = view.machines.facts(login, config).await?;
@@ -80,7 +84,15 @@ pub async fn machines(
         let needs_supply = upcoming && (staged.contains(name) || !plan.is_preinstalled());
         let supply = async {
             if needs_supply {
-                view.machines.supply(login, target.role(), plan.version, &facts, config).await
+                view.machines
+                    .supply(
+                        login,
+                        if first == Some(name) { Role::ControlPlane } else { Role::Worker },
+                        plan.version,
+                        &facts,
+                        config,
+                    )
+                    .await
             } else {
                 Ok(Supply::default())
             }
