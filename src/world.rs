@@ -9,7 +9,9 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use jiff::Timestamp;
 
+use crate::model::claim::{Claim, Holder};
 use crate::model::cluster::ClusterState;
 use crate::model::config::ClusterConfig;
 use crate::model::event::Event;
@@ -19,7 +21,7 @@ use crate::model::inventory::{Volume, Webhook};
 use crate::model::node::{Identity, Node, Role};
 use crate::model::pod::Pod;
 use crate::model::problem::Problem;
-use crate::model::progress::{Hop, Record, Subject};
+use crate::model::progress::Hop;
 use crate::model::quorum::Members;
 use crate::model::version::Version;
 use crate::route::Login;
@@ -59,7 +61,8 @@ pub struct World<'a> {
     pub machines: &'a dyn Machines,
     pub etcd: &'a dyn Etcd,
     pub hooks: &'a dyn Hooks,
-    pub journal: &'a dyn Journal,
+    pub disk: &'a dyn Disk,
+    pub clock: &'a dyn Clock,
     pub events: &'a dyn Events,
 }
 
@@ -73,13 +76,49 @@ pub trait Events {
     fn emit(&self, event: Event);
 }
 
-pub trait Journal {
-    /// Returns once the record would survive a power cut.
-    fn append(&self, subject: &Subject, record: &Record) -> Result<(), Problem>;
+pub trait Clock {
+    /// The time of day. Unlike tokio's, it goes on while a laptop sleeps.
+    fn now(&self) -> Timestamp;
+}
+
+/// The checkpoint file, with its lock held.
+pub trait Disk {
+    fn name(&self) -> String;
+    /// The same for the very same file on this machine, and for no other.
+    fn fingerprint(&self) -> Option<String>;
+    fn read(&self) -> Result<Vec<u8>, Problem>;
+    /// Replaces all from `offset` on, and returns once that would survive a power cut.
+    fn write(&self, offset: usize, bytes: &[u8]) -> Result<(), Problem>;
+    /// Keeps a copy of what is about to be replaced.
+    fn set_aside(&self) -> Result<(), Problem>;
+}
+
+/// A piece of the cluster's copy of the journal.
+#[derive(Clone, Debug)]
+pub struct Page {
+    pub bytes: Vec<u8>,
+    pub stamp: String,
+}
+
+/// What a run keeps in the cluster: its claim, and a copy of its journal.
+#[async_trait(?Send)]
+pub trait StoreView {
+    async fn claim(&self) -> Answer<Option<Claim>>;
+    async fn pages(&self) -> Answer<BTreeMap<usize, Page>>;
+}
+
+/// A write holds only over the `stamp` that it names, or over nothing. It gives the new stamp.
+#[async_trait(?Send)]
+pub trait Store: StoreView {
+    async fn write_claim(&self, holder: &Holder, stamp: Option<&str>) -> Answer<String>;
+    async fn delete_claim(&self, stamp: &str) -> Answer;
+    async fn write_page(&self, number: usize, bytes: &[u8], stamp: Option<&str>) -> Answer<String>;
+    /// The first page goes first, and the others mean nothing without it.
+    async fn erase_pages(&self) -> Answer;
 }
 
 #[async_trait(?Send)]
-pub trait ClusterView {
+pub trait ClusterView: StoreView {
     /// What the watches last reported. It is free to ask for, and may lag.
     async fn state(&self) -> Answer<Rc<ClusterState>>;
     async fn config(&self) -> Answer<ClusterConfig>;
@@ -106,7 +145,7 @@ pub struct Leadership {
 }
 
 #[async_trait(?Send)]
-pub trait Cluster: ClusterView {
+pub trait Cluster: ClusterView + Store {
     async fn create_node(&self, node: &Node) -> Answer;
     /// Makes the changes from `node`'s identity to `identity`, and no others.
     async fn edit_node(&self, node: &Node, identity: &Identity) -> Answer;
@@ -139,10 +178,11 @@ pub trait MachineView {
     async fn facts(&self, login: &Login, config: &ClusterConfig) -> Result<Facts, NoAccess>;
     /// What kubeadm would write on this machine at the version that it runs now.
     async fn generated(&self, login: &Login, node: &str, facts: &Facts, config: &ClusterConfig) -> Answer<Generated>;
+    /// With `all_images`, it has the target's kubeadm name a control plane's images.
     async fn supply(
         &self,
         login: &Login,
-        role: Role,
+        all_images: bool,
         to: Version,
         facts: &Facts,
         config: &ClusterConfig,
@@ -159,6 +199,8 @@ pub trait MachineView {
     /// Reads a line of a pod's log through this machine's own API server.
     async fn read_log(&self, login: &Login, pod: &Pod) -> Answer;
     async fn job(&self, login: &Login, hop: &Hop, name: JobName) -> Answer<JobState>;
+    /// Whether `directory`, on this machine, holds the parcel.
+    fn has_backup(&self, hop: &Hop, parcel: Parcel<'_>, directory: &Path) -> bool;
 }
 
 #[async_trait(?Send)]
@@ -179,8 +221,8 @@ pub trait Machines: MachineView {
     async fn start_control_plane(&self, login: &Login, hop: &Hop) -> Answer;
     /// Asks for a reboot, unless the machine has had one since `boot_id`.
     async fn reboot(&self, login: &Login, boot_id: &str) -> Answer;
-    /// The end of the kubelet's log.
-    async fn kubelet_log(&self, login: &Login) -> Answer<Vec<String>>;
+    /// The last complaints of the kubelet, and of any control plane's program that is not running.
+    async fn complaints(&self, login: &Login) -> Answer<Vec<String>>;
     /// Removes all that the hop put on the machine, but for an etcd snapshot.
     async fn clean_up(&self, login: &Login, hop: &Hop) -> Answer;
 }

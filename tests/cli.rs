@@ -116,6 +116,26 @@ fn bad_input_exits_2_with_its_cause_and_leaves_no_file() {
 }
 
 #[test]
+fn a_checkpoint_that_cannot_be_used_is_refused_and_left_as_it_is() {
+    let directory = with_plan("version: 1.33.4\nworkers: [w1]");
+    let (path, whole) = (
+        directory.path().join("plan.yaml.checkpoint"),
+        fs::read_to_string("tests/fixtures/format-1-replace.jsonl").unwrap(),
+    );
+    for (text, says) in [
+        (whole.replace("began", "begun"), "is damaged"),
+        (whole.replace(r#"Checkpoint":1"#, r#"Checkpoint":2"#), "Use the kupgrade that wrote it"),
+    ] {
+        fs::write(&path, &text).unwrap();
+        for command in ["apply", "status", "abort"] {
+            let ran = kupgrade(&directory, &[command, "plan.yaml"]);
+            assert!(ran.code == 2 && ran.stderr.contains(says), "{command}: {}", ran.stderr);
+            assert_eq!(fs::read_to_string(&path).unwrap(), text);
+        }
+    }
+}
+
+#[test]
 fn with_json_even_a_bad_plan_ends_in_a_summary() {
     let ran = kupgrade(with_plan("version: 1.33").path(), &["apply", "plan.yaml", "-o", "json"]);
     assert_eq!((ran.code, &events(&ran.stdout)[0]["outcome"]), (2, &"invalid".into()));

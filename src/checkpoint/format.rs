@@ -28,7 +28,7 @@ pub struct Contents {
     pub subject: Option<Subject>,
     pub progress: Progress,
     /// Up to the end of the last whole line.
-    pub length: u64,
+    pub length: usize,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -45,8 +45,8 @@ pub fn header(subject: &Subject) -> serde_json::Result<Vec<u8>> {
     terminated(&Header { format: FORMAT, subject })
 }
 
-pub fn line(record: &Record) -> serde_json::Result<Vec<u8>> {
-    terminated(&Line { time: Timestamp::now(), record })
+pub fn line(time: Timestamp, record: &Record) -> serde_json::Result<Vec<u8>> {
+    terminated(&Line { time, record })
 }
 
 fn terminated(value: &impl Serialize) -> serde_json::Result<Vec<u8>> {
@@ -72,7 +72,7 @@ pub fn parse(bytes: &[u8]) -> Result<Contents, FormatError> {
             let Line { record, .. } = serde_json::from_slice(line).map_err(|error| damaged(&error))?;
             contents.progress.apply(record).map_err(|error| damaged(&error))?;
         }
-        contents.length += line.len() as u64;
+        contents.length += line.len();
     }
     Ok(contents)
 }
@@ -99,7 +99,7 @@ mod tests {
         assert!(fixtures.iter().any(|path| path.to_string_lossy().contains(&format!("format-{FORMAT}-"))));
         for path in fixtures {
             let text = std::fs::read_to_string(&path).unwrap();
-            assert_eq!(parse(text.as_bytes()).unwrap().length, text.len() as u64);
+            assert_eq!(parse(text.as_bytes()).unwrap().length, text.len());
             for line in text.lines().skip(1) {
                 let again = serde_json::to_value(serde_json::from_str::<Line<Record>>(line).unwrap()).unwrap();
                 assert!(holds(&again, &serde_json::from_str(line).unwrap()), "{}: {line}", path.display());

@@ -1,21 +1,18 @@
-use std::io::{self, IsTerminal, Write};
 use std::time::Duration;
 
 use super::Ending;
-use super::connect::{Connected, connect};
-use super::options::{Output, Site, invalid};
+use super::connect::connect;
+use super::hold::{Authority, ask, in_the_world};
+use super::options::{Output, Site};
 use super::signals::Signals;
-use crate::checkpoint::{Checkpoint, CheckpointError, Saved};
-use crate::engine::{self, Pace, Survey};
-use crate::machine::HookRunner;
-use crate::model::event::{Outcome, Summary};
+use crate::checkpoint;
+use crate::engine::{self, Caller, Consent, Pace, Survey};
+use crate::model::event::Summary;
 use crate::model::finding::Allowance;
-use crate::model::problem::Problem;
-use crate::model::progress::Progress;
 use crate::model::words;
-use crate::plan::{Plan, Selection};
+use crate::plan::Selection;
 use crate::ui::Display;
-use crate::world::{View, World};
+use crate::world::World;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -30,9 +27,8 @@ pub struct Args {
     /// Check and show the route, and change nothing
     #[arg(long)]
     dry_run: bool,
-    /// Do not ask before starting; required with no terminal
-    #[arg(short, long)]
-    yes: bool,
+    #[command(flatten)]
+    authority: Authority,
     /// Accept a finding, as the plan's `allow` does
     #[arg(long, value_name = "ID[:OBJECT]", value_delimiter = ',')]
     allow: Vec<Allowance>,
@@ -42,9 +38,7 @@ pub struct Args {
     /// Leave these nodes or pools for later
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     skip: Vec<String>,
-    /// These machines are off for good: remove their Nodes and etcd members without logging in
-    #[arg(long, value_name = "NAME", value_delimiter = ',')]
-    dead: Vec<String>,
+
     /// Stop after this many nodes, as a canary
     #[arg(long, value_name = "N")]
     stop_after: Option<usize>,
@@ -60,74 +54,26 @@ pub struct Args {
 pub async fn run(args: &Args, display: &Display, signals: &Signals) -> Ending {
     let mut plan = args.site.plan()?;
     plan.allow.extend(args.allow.iter().cloned());
-    plan.selection = Selection { limit: args.limit.clone(), skip: args.skip.clone(), dead: args.dead.clone() };
-    let pace = Pace::new(args.stop_after, args.deadline);
+    plan.selection =
+        Selection { limit: args.limit.clone(), skip: args.skip.clone(), dead: args.authority.dead.clone() };
     if args.dry_run {
-        let saved = Saved::read(&args.site.checkpoint()).map_err(invalid)?;
+        let own = checkpoint::read(&args.site.checkpoint()).map_err(Summary::invalid)?;
         let preview = async {
-            let connected = connect(args.site.ask_sudo_password, &plan, saved.unverified()).await?;
-            Ok(look(connected.view(display), &plan, &saved).await?.0.preview())
+            let connected = connect(args.site.ask_sudo_password, &plan, &own.progress).await?;
+            engine::preview(connected.view(display), &plan, own).await
         };
         return signals.unless_received(preview).await;
     }
-    let checkpoint = Checkpoint::open(&args.site.checkpoint()).map_err(|error| match error {
-        CheckpointError::InUse(_) => {
-            Outcome::Locked.because(Problem::new(error.to_string()).hint("Wait for it to end, or stop it."))
+    let pace = Pace::new(args.stop_after, args.deadline);
+    let consent = async |survey: &Survey| {
+        if args.authority.yes {
+            return Ok(Consent::Beforehand);
         }
-        CheckpointError::Unusable(problem) => invalid(problem),
-    })?;
-    let connected =
-        signals.unless_received(connect(args.site.ask_sudo_password, &plan, checkpoint.saved.unverified())).await?;
-    let view = connected.view(display);
-    let cleared = async {
-        let (survey, progress) = look(view, &plan, &checkpoint.saved).await?;
-        survey.clearance()?;
-        if args.yes { Ok((survey, progress)) } else { Ok((confirm(view, &plan, &survey, &progress).await?, progress)) }
+        let (nodes, server) = (words::count(survey.route.due().count(), "node"), &survey.inventory.config.own_server);
+        ask(&format!("Upgrade {nodes} at {server} to {}?", plan.version)).await.map(|()| Consent::Asked)
     };
-    let (survey, progress) = signals.unless_received(cleared).await?;
-    let Connected { cluster, fleet, kubeconfig, .. } = &connected;
-    let hooks = HookRunner { fleet, kubeconfig: kubeconfig.clone() };
-    let world = World { cluster, machines: fleet, etcd: fleet, hooks: &hooks, journal: &checkpoint, events: display };
-    Ok(engine::apply(world, &plan, &pace, survey, progress, signals.received()).await)
-}
-
-async fn look(view: View<'_>, plan: &Plan, saved: &Saved) -> Result<(Survey, Progress), Summary> {
-    let progress = saved.progress_of(&engine::identify(view, plan).await?).map_err(invalid)?;
-    let survey = Survey::of_plan(view, plan, &progress).await?;
-    survey.report(view.events);
-    Ok((survey, progress))
-}
-
-/// Asks, and then looks again: the answer may have been an hour in coming.
-async fn confirm(view: View<'_>, plan: &Plan, shown: &Survey, progress: &Progress) -> Result<Survey, Summary> {
-    if !io::stdin().is_terminal() {
-        return Err(invalid(
-            Problem::new("there is no terminal to ask on, and nothing has been changed")
-                .hint("Pass --yes to go ahead, or --dry-run to only look."),
-        ));
-    }
-    loop {
-        let nodes = words::count(shown.route.due().count(), "node");
-        write!(io::stderr(), "Upgrade {nodes} at {} to {}? [y/N] ", shown.inventory.config.own_server, plan.version)
-            .ok();
-        let answer = tokio::task::spawn_blocking(|| io::stdin().lines().next())
-            .await
-            .ok()
-            .flatten()
-            .and_then(Result::ok)
-            .unwrap_or_default();
-        match answer.trim().to_lowercase().as_str() {
-            "y" | "yes" => break,
-            "" | "n" | "no" => return Err(Outcome::Stopped.saying("not confirmed, and nothing has been changed")),
-            _ => {}
-        }
-    }
-    let survey = Survey::of_plan(view, plan, progress).await?;
-    survey.clearance().or_else(|ending| survey.refuse(view.events, "nothing has been changed").and(Err(ending)))?;
-    if survey.route.due().any(|target| shown.route.due().all(|agreed| agreed.name != target.name)) {
-        return Err(Outcome::Stopped.because(
-            Problem::new("the route has changed since it was shown").hint("Run the same command to see the new one."),
-        ));
-    }
-    Ok(survey)
+    let apply = async |world: World<'_>, caller: &Caller| {
+        engine::apply(world, &plan, caller, &pace, consent, signals.received()).await
+    };
+    in_the_world(&args.site, &args.authority, &plan, (display, signals), apply).await
 }

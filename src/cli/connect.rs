@@ -2,7 +2,6 @@
 
 use console::Term;
 
-use super::options::invalid;
 use crate::cluster::{Credentials, Kubernetes};
 use crate::machine::{Fleet, Opening, SUDO_PASSWORD};
 use crate::model::event::Summary;
@@ -15,8 +14,7 @@ use crate::world::{Events, View};
 pub struct Connected<'a> {
     pub cluster: Kubernetes,
     pub fleet: Fleet<'a>,
-    /// For hooks.
-    pub kubeconfig: Option<String>,
+
     pub context: Option<String>,
 }
 
@@ -27,18 +25,17 @@ impl Connected<'_> {
 }
 
 pub async fn connect<'a>(ask_password: bool, plan: &'a Plan, progress: &Progress) -> Result<Connected<'a>, Summary> {
-    let mut fleet = Fleet::new(plan, sudo_password(ask_password).map_err(invalid)?);
+    let mut fleet = Fleet::new(plan, sudo_password(ask_password).map_err(Summary::invalid)?);
     let credentials = if plan.settings.ssh.tunnel == Some(true) {
         let Opening { admin_conf, entrance } = fleet.open_tunnel(route::control_plane_logins(plan, progress)).await?;
         Credentials::through_tunnel(&admin_conf, entrance)?
     } else {
-        Credentials::find(plan.kubeconfig.as_deref(), plan.context.as_deref()).map_err(invalid)?
+        Credentials::find(plan.kubeconfig.as_deref(), plan.context.as_deref()).map_err(Summary::invalid)?
     };
     Ok(Connected {
-        cluster: Kubernetes::open(&credentials).await.map_err(invalid)?,
-        fleet,
         context: credentials.context(),
-        kubeconfig: credentials.kubeconfig(),
+        cluster: Kubernetes::open(credentials).await.map_err(Summary::invalid)?,
+        fleet,
     })
 }
 

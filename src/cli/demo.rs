@@ -1,9 +1,9 @@
 use super::Ending;
-use super::options::{Output, invalid};
+use super::options::Output;
 use super::signals::Signals;
-use crate::engine::{self, Pace, Survey};
-use crate::model::event::{Event, Outcome};
-use crate::model::progress::Progress;
+use crate::engine::{self, Caller, Consent, Pace, Survey};
+use crate::model::event::{Event, Outcome, Summary};
+
 use crate::plan::Plan;
 use crate::sim::{Sim, Site};
 use crate::ui::Display;
@@ -19,15 +19,15 @@ pub struct Args {
 }
 
 pub async fn run(display: &Display, signals: &Signals) -> Ending {
-    let plan = Plan::read("demo".as_ref(), PLAN.as_bytes(), &|_| None).map_err(invalid)?;
+    let plan = Plan::read("demo".as_ref(), PLAN.as_bytes(), &|_| None).map_err(Summary::invalid)?;
     let sim = Sim::new(&Site::demo());
     let message = "Simulation: the real engine, on a cluster that exists only in memory.".to_owned();
     display.emit(Event::Notice { node: None, message });
-    let (world, progress) = (sim.world(display), Progress::default());
-    let survey = signals.unless_received(Survey::of_plan(world.view(), &plan, &progress)).await?;
-    survey.report(display);
-    survey.clearance()?;
-    let mut summary = engine::apply(world, &plan, &Pace::default(), survey, progress, signals.received()).await;
+    let (caller, consent) =
+        (Caller { identity: "the demo".to_owned(), takes_over: false }, async |_: &Survey| Ok(Consent::Beforehand));
+    let mut summary =
+        engine::apply(sim.runner(0).world(display), &plan, &caller, &Pace::default(), consent, signals.received())
+            .await?;
     let faults = sim.faults(plan.version);
     if summary.outcome == Outcome::Upgraded && !faults.is_empty() {
         summary = Outcome::Failed.saying(format!("the simulator found faults\n{}", faults.join("\n")));

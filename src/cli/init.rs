@@ -8,11 +8,10 @@ use tokio::time::timeout;
 
 use super::Ending;
 use super::connect::connect;
-use super::options::invalid;
 use super::signals::Signals;
 use crate::engine;
 use crate::model::address::Address;
-use crate::model::event::{Event, Outcome};
+use crate::model::event::{Event, Outcome, Summary};
 use crate::model::problem::Problem;
 use crate::model::progress::Progress;
 use crate::model::version::Version;
@@ -46,7 +45,8 @@ pub struct Args {
 }
 
 pub async fn run(args: &Args, display: &Display, signals: &Signals) -> Ending {
-    let plan = Plan::to_look_at(args.kubeconfig.clone(), args.context.clone(), args.ssh.as_ref()).map_err(invalid)?;
+    let plan =
+        Plan::to_look_at(args.kubeconfig.clone(), args.context.clone(), args.ssh.as_ref()).map_err(Summary::invalid)?;
     let draft = async {
         let connected = connect(args.ask_sudo_password, &plan, &Progress::default()).await?;
         let inventory = engine::observe_cluster(connected.view(display), &plan).await?;

@@ -1,12 +1,15 @@
 //! The command line: one file a command, and the exit codes.
 
+mod abort;
 mod apply;
 mod completions;
 mod connect;
 mod demo;
+mod hold;
 mod init;
 mod options;
 mod signals;
+mod status;
 mod validate;
 
 use std::io::Write;
@@ -42,6 +45,8 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Apply(Box<apply::Args>),
+    Status(status::Args),
+    Abort(abort::Args),
     Validate(validate::Args),
     Init(init::Args),
     Demo(demo::Args),
@@ -55,6 +60,12 @@ pub fn main() -> ExitCode {
     let ended = match Cli::parse().command {
         Command::Apply(args) => {
             converse(args.output.display(), async |display, signals| apply::run(&args, display, signals).await)
+        }
+        Command::Status(args) => {
+            converse(args.output.display(), async |display, signals| status::run(&args, display, signals).await)
+        }
+        Command::Abort(args) => {
+            converse(args.output.display(), async |display, signals| abort::run(&args, display, signals).await)
         }
         Command::Validate(args) => converse(args.output.display(), async |display, _| validate::run(&args, display)),
         Command::Init(args) => {
@@ -88,7 +99,7 @@ fn converse(display: Display, command: impl AsyncFnOnce(&Display, &Signals) -> E
             never = ticks => never,
         };
         let code = match summary.outcome {
-            Outcome::Upgraded | Outcome::NothingToDo | Outcome::Clear => 0,
+            Outcome::Upgraded | Outcome::NothingToDo | Outcome::Aborted | Outcome::Clear => 0,
             Outcome::Failed => 1,
             Outcome::Invalid => 2,
             Outcome::Blocked => 3,

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use clap::ValueHint;
 
-use crate::model::event::{Outcome, Summary};
+use crate::model::event::Summary;
 use crate::model::problem::Problem;
 use crate::plan::{self, Plan};
 use crate::ui::{Display, Format};
@@ -44,7 +44,7 @@ impl PlanFile {
                 .hint("Give the path of a YAML file.")
         })
         .and_then(|_| Plan::read(&self.path, &bytes, &|name| std::env::var(name).ok()))
-        .map_err(invalid)
+        .map_err(Summary::invalid)
     }
 }
 
@@ -80,8 +80,4 @@ impl Site {
     pub fn checkpoint(&self) -> PathBuf {
         self.checkpoint.clone().unwrap_or_else(|| self.plan.path.with_added_extension("checkpoint"))
     }
-}
-
-pub fn invalid(problem: Problem) -> Summary {
-    Outcome::Invalid.because(problem)
 }

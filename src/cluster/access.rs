@@ -18,7 +18,7 @@ const NEEDS: &[(&str, &str, &str, &[&str])] = &[
     ("admissionregistration.k8s.io", "validatingwebhookconfigurations", "", &["list"]),
     ("admissionregistration.k8s.io", "mutatingwebhookconfigurations", "", &["list"]),
     ("", "namespaces", "", &["get"]),
-    ("", "configmaps", "kube-system", &["get"]),
+    ("", "configmaps", "kube-system", &["get", "list", "create", "update", "delete", "deletecollection"]),
     ("", "secrets", "kube-system", &["create", "deletecollection"]),
     ("apps", "deployments", "", &["list", "watch"]),
     ("apps", "statefulsets", "", &["list", "watch"]),
@@ -26,7 +26,7 @@ const NEEDS: &[(&str, &str, &str, &[&str])] = &[
     ("apps", "replicasets", "", &["list", "watch"]),
     ("policy", "poddisruptionbudgets", "", &["list", "watch"]),
     ("storage.k8s.io", "csinodes", "", &["get"]),
-    ("coordination.k8s.io", "leases", "kube-system", &["get", "patch"]),
+    ("coordination.k8s.io", "leases", "kube-system", &["get", "create", "update", "patch", "delete"]),
 ];
 
 pub async fn denied(api: &Connection) -> Answer<Vec<String>> {
@@ -53,6 +53,6 @@ async fn may(api: &Connection, group: &str, resource: &str, namespace: &str, ver
         spec: SelfSubjectAccessReviewSpec { resource_attributes, non_resource_attributes: None },
         ..SelfSubjectAccessReview::default()
     };
-    let reviewed = api.call(Api::all(api.client.clone()).create(&PostParams::default(), &review)).await?;
+    let reviewed = api.call(Api::all(api.client()).create(&PostParams::default(), &review)).await?;
     Ok(reviewed.status.is_some_and(|status| status.allowed))
 }

@@ -1,12 +1,12 @@
 //! The connection to the API, and what its failures mean.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::error::Error;
 use std::time::Duration;
 
 use kube::config::KubeConfigOptions;
 use kube::{Client, Config};
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 
 use super::credentials::{Credentials, unusable};
 use crate::model::problem::Problem;
@@ -17,9 +17,19 @@ const CALL_LIMIT: Duration = Duration::from_secs(10);
 /// Watches end sooner than this, so silence for this long means a dead connection.
 pub const READ_LIMIT: Duration = Duration::from_secs(30);
 
+/// An exec plugin may be slow, and an API server that has just started refuses good credentials too.
+const REFRESH_PAUSE: Duration = Duration::from_secs(3);
+
+struct Session {
+    credentials: Credentials,
+    config: Config,
+    client: Client,
+}
+
 pub struct Connection {
-    pub client: Client,
-    pub config: Config,
+    session: RefCell<Session>,
+    /// When the credentials were last read again.
+    refreshed: Cell<Option<Instant>>,
     /// The API's URL, at the far end of any tunnel.
     pub server: String,
     /// Set once the user is known to have every permission. From then on, a refusal for lack of
@@ -27,8 +37,8 @@ pub struct Connection {
     pub trusted: Cell<bool>,
 }
 
-impl Connection {
-    pub async fn open(credentials: &Credentials) -> Result<Self, Problem> {
+impl Session {
+    async fn open(credentials: Credentials) -> Result<Self, Problem> {
         let mut config = match &credentials.file {
             Some(file) => Config::from_custom_kubeconfig(file.clone(), &KubeConfigOptions::default())
                 .await
@@ -42,24 +52,57 @@ impl Connection {
         config.default_retry = false;
         config.connect_timeout = Some(Duration::from_secs(5));
         config.read_timeout = Some(READ_LIMIT);
+        Ok(Self { client: Client::try_from(config.clone()).map_err(|error| unusable(&error))?, config, credentials })
+    }
+}
+
+impl Connection {
+    pub async fn open(credentials: Credentials) -> Result<Self, Problem> {
+        let session = Session::open(credentials).await?;
+        let server = session.credentials.tunnelled_to.clone().unwrap_or_else(|| session.config.cluster_url.to_string());
         Ok(Self {
-            client: Client::try_from(config.clone()).map_err(|error| unusable(&error))?,
-            server: credentials
-                .tunnelled_to
-                .clone()
-                .unwrap_or_else(|| config.cluster_url.to_string())
-                .trim_end_matches('/')
-                .to_owned(),
-            config,
+            session: RefCell::new(session),
+            refreshed: Cell::new(None),
+            server: server.trim_end_matches('/').to_owned(),
             trusted: Cell::new(false),
         })
     }
 
+    pub fn client(&self) -> Client {
+        self.session.borrow().client.clone()
+    }
+
+    pub fn config(&self) -> Config {
+        self.session.borrow().config.clone()
+    }
+
+    pub fn kubeconfig(&self) -> Option<String> {
+        self.session.borrow().credentials.kubeconfig()
+    }
+
+    /// After a 401, reads the user's credentials again and says so: they may have lapsed, and been renewed.
+    pub async fn refresh_after(&self, error: &kube::Error) -> bool {
+        if !matches!(error, kube::Error::Api(status) if status.code == 401) {
+            return false;
+        }
+        if self.refreshed.get().is_none_or(|last| last.elapsed() >= REFRESH_PAUSE) {
+            self.refreshed.set(Some(Instant::now()));
+            let credentials = self.session.borrow().credentials.renewed();
+            if let Ok(session) = Session::open(credentials).await {
+                self.session.replace(session);
+            }
+        }
+        true
+    }
+
     /// A call with a deadline, whose reply is still the caller's to read.
     pub async fn send<T>(&self, call: impl Future<Output = kube::Result<T>>) -> Answer<kube::Result<T>> {
-        timeout(CALL_LIMIT, call)
-            .await
-            .map_err(|_| Fault::Unknown(format!("the API did not answer within {}s", CALL_LIMIT.as_secs())))
+        let silent = |_| Fault::Unknown(format!("the API did not answer within {}s", CALL_LIMIT.as_secs()));
+        let reply = timeout(CALL_LIMIT, call).await.map_err(silent)?;
+        if let Err(error) = &reply {
+            self.refresh_after(error).await;
+        }
+        Ok(reply)
     }
 
     pub async fn call<T>(&self, call: impl Future<Output = kube::Result<T>>) -> Answer<T> {

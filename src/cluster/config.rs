@@ -18,10 +18,10 @@ use crate::model::version::Version;
 use crate::world::{Answer, Fault};
 
 pub async fn read(api: &Connection) -> Answer<ClusterConfig> {
-    let namespaces = Api::<Namespace>::all(api.client.clone());
+    let (client, namespaces) = (api.client(), Api::<Namespace>::all(api.client()));
     let (system, server, kubeadm, kubelet, proxy, info) = tokio::try_join!(
         api.call(namespaces.get("kube-system")),
-        api.call(api.client.apiserver_version()),
+        api.call(client.apiserver_version()),
         document(api, "kube-system", "kubeadm-config", "ClusterConfiguration"),
         document(api, "kube-system", "kubelet-config", "kubelet"),
         document(api, "kube-system", "kube-proxy", "kubeconfig.conf"),
@@ -46,7 +46,7 @@ pub async fn read(api: &Connection) -> Answer<ClusterConfig> {
         proxy_server: field(&proxy, "server"),
         own_server_ips: resolve(host_and_port(&own_server).0).await,
         own_server,
-        own_expiry: own_certificate(&api.config.auth_info).and_then(|pem| certificate::expiry(&pem)),
+        own_expiry: own_certificate(&api.config().auth_info).and_then(|pem| certificate::expiry(&pem)),
         server_version: Version::reported(&server.git_version).ok_or_else(|| missing("version"))?,
     })
 }
@@ -60,7 +60,7 @@ fn own_certificate(user: &AuthInfo) -> Option<String> {
 
 /// Null if it is not there.
 async fn document(api: &Connection, namespace: &str, name: &str, key: &str) -> Answer<Value> {
-    let map = api.find(Api::<ConfigMap>::namespaced(api.client.clone(), namespace).get(name)).await?;
+    let map = api.find(Api::<ConfigMap>::namespaced(api.client(), namespace).get(name)).await?;
     Ok(map.and_then(|map| serde_yaml::from_str(map.data?.get(key)?).ok()).unwrap_or_default())
 }
 

@@ -2,7 +2,7 @@
 
 use std::error::Error;
 use std::net::SocketAddr;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use kube::Config;
 use kube::config::{Kubeconfig, KubeconfigError};
@@ -11,7 +11,10 @@ use super::client::chain;
 use crate::model::config::host_and_port;
 use crate::model::problem::Problem;
 
+#[derive(Clone)]
 pub struct Credentials {
+    /// The file that was named, if any.
+    path: Option<PathBuf>,
     /// With a single context. Absent in a pod, which has its service account.
     pub(super) file: Option<Kubeconfig>,
     pub(super) tunnelled_to: Option<String>,
@@ -24,7 +27,20 @@ impl Credentials {
             Err(_) if path.is_none() && context.is_none() && Config::incluster().is_ok() => None,
             file => Some(pin(file.map_err(unreadable)?, context)?),
         };
-        Ok(Self { file, tunnelled_to: None })
+        Ok(Self { path: path.map(Path::to_owned), file, tunnelled_to: None })
+    }
+
+    /// The same cluster, with whatever the kubeconfig now holds for the same context's user.
+    pub(super) fn renewed(&self) -> Self {
+        let mut renewed = self.clone();
+        let now = self.context().and_then(|context| Self::find(self.path.as_deref(), Some(&context)).ok()?.file);
+        let server = |file: &Kubeconfig| file.clusters.first().and_then(|named| named.cluster.as_ref()?.server.clone());
+        if let (Some(file), Some(now)) = (&mut renewed.file, now)
+            && server(file) == server(&now)
+        {
+            *file = now;
+        }
+        renewed
     }
 
     /// A control plane's admin.conf, whose server is to be reached at `entrance`.
@@ -36,7 +52,7 @@ impl Credentials {
             cluster.tls_server_name.get_or_insert_with(|| host_and_port(&server).0.to_owned());
             Some(server)
         });
-        Ok(Self { file: Some(file), tunnelled_to })
+        Ok(Self { path: None, file: Some(file), tunnelled_to })
     }
 
     /// The context, unless it is one that only the tunnel's admin.conf has.
@@ -45,7 +61,7 @@ impl Credentials {
     }
 
     /// A kubeconfig for hooks, which knows no other cluster.
-    pub fn kubeconfig(&self) -> Option<String> {
+    pub(super) fn kubeconfig(&self) -> Option<String> {
         serde_json::to_string(self.file.as_ref()?).ok()
     }
 }

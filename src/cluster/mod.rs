@@ -6,7 +6,10 @@ mod config;
 mod convert;
 mod credentials;
 mod demand;
+mod store;
 mod surroundings;
+#[cfg(test)]
+mod tests;
 mod tokens;
 mod watch;
 
@@ -41,16 +44,21 @@ pub struct Kubernetes {
 }
 
 impl Kubernetes {
-    pub async fn open(credentials: &Credentials) -> Result<Self, Problem> {
+    pub async fn open(credentials: Credentials) -> Result<Self, Problem> {
         Ok(Self { api: Rc::new(Connection::open(credentials).await?), watches: OnceCell::new() })
     }
 
+    /// A kubeconfig for hooks, which knows no other cluster.
+    pub fn kubeconfig(&self) -> Option<String> {
+        self.api.kubeconfig()
+    }
+
     fn nodes(&self) -> Api<core::Node> {
-        Api::all(self.api.client.clone())
+        Api::all(self.api.client())
     }
 
     fn leases(&self) -> Api<Lease> {
-        Api::namespaced(self.api.client.clone(), "kube-system")
+        Api::namespaced(self.api.client(), "kube-system")
     }
 
     /// For a deletion by UID. A conflict means that another object has the name, so this one is gone.
@@ -79,7 +87,7 @@ impl ClusterView for Kubernetes {
 
     async fn pods_on(&self, node: &str) -> Answer<Vec<Pod>> {
         let bound = ListParams::default().fields(&format!("spec.nodeName={node}"));
-        Ok(self.api.call(Api::all(self.api.client.clone()).list(&bound)).await?.into_iter().map(convert::pod).collect())
+        Ok(self.api.call(Api::all(self.api.client()).list(&bound)).await?.into_iter().map(convert::pod).collect())
     }
 
     async fn volumes(&self) -> Answer<BTreeMap<String, Volume>> {
@@ -91,7 +99,7 @@ impl ClusterView for Kubernetes {
     }
 
     async fn csi_drivers(&self, node: &str) -> Answer<BTreeSet<String>> {
-        let found = self.api.find(Api::<CSINode>::all(self.api.client.clone()).get(node)).await?;
+        let found = self.api.find(Api::<CSINode>::all(self.api.client()).get(node)).await?;
         Ok(found.into_iter().flat_map(|node| node.spec.drivers).map(|driver| driver.name).collect())
     }
 
@@ -106,7 +114,7 @@ impl ClusterView for Kubernetes {
     }
 
     async fn probe(&self) -> Answer {
-        let client = Client::try_from(self.api.config.clone()).map_err(|error| self.api.fault(&error))?;
+        let client = Client::try_from(self.api.config()).map_err(|error| self.api.fault(&error))?;
         let request =
             http::Request::get("/readyz").body(Vec::new()).map_err(|error| Fault::Refused(error.to_string()))?;
         self.api.call(client.request_text(request)).await.map(drop)
@@ -139,7 +147,7 @@ impl Cluster for Kubernetes {
             "metadata": { "name": pod.name, "namespace": pod.namespace },
             "deleteOptions": { "preconditions": { "uid": pod.uid } },
         });
-        let pods = Api::<core::Pod>::namespaced(self.api.client.clone(), &pod.namespace);
+        let pods = Api::<core::Pod>::namespaced(self.api.client(), &pod.namespace);
         match self
             .api
             .send(pods.create_subresource::<_, Value>("eviction", &pod.name, &PostParams::default(), &eviction))
@@ -160,12 +168,12 @@ impl Cluster for Kubernetes {
     }
 
     async fn delete_pod(&self, pod: &Pod) -> Answer {
-        let pods = Api::<core::Pod>::namespaced(self.api.client.clone(), &pod.namespace);
+        let pods = Api::<core::Pod>::namespaced(self.api.client(), &pod.namespace);
         self.deleted(self.api.send(pods.delete(&pod.name, &only(&pod.uid).grace_period(0))).await?)
     }
 
     async fn restart_pod(&self, pod: &Pod) -> Answer {
-        let pods = Api::<core::Pod>::namespaced(self.api.client.clone(), &pod.namespace);
+        let pods = Api::<core::Pod>::namespaced(self.api.client(), &pod.namespace);
         self.deleted(self.api.send(pods.delete(&pod.name, &only(&pod.uid))).await?)
     }
 

@@ -20,7 +20,7 @@ async fn list<K: kube::Resource<DynamicType = ()> + Clone + Debug + DeserializeO
 ) -> Answer<Vec<K>> {
     let (mut all, mut page) = (Vec::new(), ListParams::default().limit(500));
     loop {
-        let listed = api.call(Api::<K>::all(api.client.clone()).list(&page)).await?;
+        let listed = api.call(Api::<K>::all(api.client()).list(&page)).await?;
         all.extend(listed.items);
         match listed.metadata.continue_.filter(|token| !token.is_empty()) {
             Some(token) => page = page.continue_token(&token),
@@ -60,7 +60,7 @@ pub async fn webhooks(api: &Connection) -> Answer<Vec<Webhook>> {
         .collect();
     let mut webhooks = Vec::new();
     for ((namespace, service), name) in services {
-        let found = api.find(Api::<Service>::namespaced(api.client.clone(), &namespace).get(&service)).await?;
+        let found = api.find(Api::<Service>::namespaced(api.client(), &namespace).get(&service)).await?;
         let selector = found.and_then(|service| service.spec?.selector).map(|labels| Selector::equal_to(&labels));
         webhooks.extend(selector.map(|selector| Webhook { name, namespace, service, selector }));
     }

@@ -45,7 +45,7 @@ pub async fn revoke(api: &Connection, hop: &Hop, node: Option<&str>) -> Answer {
 }
 
 fn secrets(api: &Connection) -> Api<Secret> {
-    Api::namespaced(api.client.clone(), "kube-system")
+    Api::namespaced(api.client(), "kube-system")
 }
 
 /// A node's name may be too long for a label.

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::fmt::Debug;
 use std::mem;
-use std::pin::pin;
+
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -88,7 +88,8 @@ impl Watches {
 
 async fn follow<K: Kind>(api: Rc<Connection>, shared: Rc<RefCell<Shared>>) {
     let config = watcher::Config::default().timeout(READ_LIMIT.as_secs() as u32 * 2 / 3);
-    let mut events = pin!(watcher::watcher(Api::<K>::all(api.client.clone()), config));
+    let watch = || watcher::watcher(Api::<K>::all(api.client()), config.clone()).boxed();
+    let mut events = watch();
     let (mut listing, mut listed) = (Vec::new(), false);
     while let Some(event) = events.next().await {
         let failing = shared.borrow_mut().failing.remove(&*K::kind(&()));
@@ -119,6 +120,11 @@ async fn follow<K: Kind>(api: Rc<Connection>, shared: Rc<RefCell<Shared>>) {
                     .map_or_else(Instant::now, |(since, ..)| since);
                 shared.borrow_mut().failing.insert(K::kind(&()).into_owned(), (since, Instant::now(), fault));
                 sleep(RETRY_PAUSE).await;
+                if let watcher::Error::InitialListFailed(error) | watcher::Error::WatchStartFailed(error) = &error
+                    && api.refresh_after(error).await
+                {
+                    events = watch();
+                }
             }
         }
     }

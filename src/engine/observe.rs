@@ -5,14 +5,13 @@ use std::time::Duration;
 
 use futures::{StreamExt, stream};
 
-use super::wait::Wait;
-use crate::model::config::ClusterConfig;
+use super::wait::{Wait, not_yet};
+
 use crate::model::event::{Event, Outcome, Summary};
 use crate::model::host::{Generated, NoAccess, Supply};
 use crate::model::inventory::{Inventory, Machine};
-use crate::model::node::Role;
-use crate::model::problem::Problem;
-use crate::model::progress::{Progress, Subject};
+
+use crate::model::progress::Progress;
 use crate::model::quorum::Members;
 use crate::plan::Plan;
 use crate::preflight::{nodes, versions};
@@ -20,27 +19,20 @@ use crate::route::{Route, Target};
 use crate::world::{Answer, Fault, View};
 
 /// How long the API may stay silent before a command that has not begun gives up.
-const API_PATIENCE: Duration = Duration::from_secs(20);
+pub const API_PATIENCE: Duration = Duration::from_secs(30);
+/// An election is over sooner.
+const ETCD_PATIENCE: Duration = Duration::from_secs(5);
 pub const HOSTS_AT_ONCE: usize = 32;
 
-/// What a checkpoint must be about to be this plan's.
-pub async fn identify(view: View<'_>, plan: &Plan) -> Result<Subject, Summary> {
-    Ok(subject(&read(view, API_PATIENCE, async || view.cluster.config().await).await?, plan))
-}
-
-pub fn subject(config: &ClusterConfig, plan: &Plan) -> Subject {
-    Subject { cluster: config.id.clone(), targets: plan.stops.clone() }
-}
-
 /// A first read of the cluster. Where RBAC is what stops it, that is a finding.
-async fn read<T>(view: View<'_>, limit: Duration, call: impl AsyncFn() -> Answer<T>) -> Result<T, Summary> {
+pub async fn read<T>(view: View<'_>, limit: Duration, call: impl AsyncFn() -> Answer<T>) -> Result<T, Summary> {
     let problem = match Wait::new(view.events, None, limit).until(async || Ok(call().await?)).await {
         Ok(answer) => return Ok(answer),
         Err(problem) => problem,
     };
     if let Some(finding) = view.cluster.denied().await.ok().as_deref().and_then(nodes::permission) {
         view.events.emit(Event::Finding(finding));
-        return Err(Outcome::Blocked.because(Problem::new("1 blocker in the way").detail("nothing has been changed")));
+        return Err(Summary::blocked(1, "nothing has been changed"));
     }
     let hint =
         "Check the kubeconfig and its context: `kubectl -n kube-system get configmap kubeadm-config` should work.";
@@ -81,18 +73,12 @@ pub async fn machines(
             if upcoming { view.machines.generated(login, name, &facts, config).await } else { Ok(Generated::default()) }
         };
         // A machine that gives way gets no packages, but its kubelet's flags go to its successor.
-        let needs_supply = upcoming && (staged.contains(name) || !plan.is_preinstalled());
+        // One that has been staged has answered all of this already.
+        let needs_supply =
+            upcoming && (staged.contains(name) || !plan.is_preinstalled()) && !progress.has_staged(name, plan.version);
         let supply = async {
             if needs_supply {
-                view.machines
-                    .supply(
-                        login,
-                        if first == Some(name) { Role::ControlPlane } else { Role::Worker },
-                        plan.version,
-                        &facts,
-                        config,
-                    )
-                    .await
+                view.machines.supply(login, first == Some(name), plan.version, &facts, config).await
             } else {
                 Ok(Supply::default())
             }
@@ -140,16 +126,28 @@ pub async fn etcd(
     inventory: &Inventory,
     progress: &Progress,
 ) -> Option<Result<Members, String>> {
-    let mut answer = None;
     let settled = |target: &&Target| inventory.config.has_local_etcd() && !progress.is_unsettled(&target.name);
-    for target in targets.iter().filter(|target| is_trusted_control_plane(target, inventory, progress)).filter(settled)
-    {
-        match view.etcd.members(&target.login, &inventory.config).await {
-            Ok(members) => return Some(Ok(members)),
-            Err(fault) => answer = Some(Err(fault.to_string())),
+    let trusted = targets.iter().filter(|target| is_trusted_control_plane(target, inventory, progress));
+    let through: Vec<&Target> = trusted.filter(settled).collect();
+    through.first()?;
+    let mut answer = Err("it gave no answer in time".to_owned());
+    let is_healthy = async || {
+        for target in &through {
+            answer = view.etcd.members(&target.login, &inventory.config).await.map_err(|fault| fault.to_string());
+            if let Ok(members) = &answer {
+                // Only a cluster that has lost its leader for a moment has no healthy member.
+                return members
+                    .0
+                    .iter()
+                    .find(|member| member.trouble.is_none())
+                    .map(drop)
+                    .ok_or_else(|| not_yet("etcd has no leader"));
+            }
         }
-    }
-    answer
+        Err(not_yet("etcd does not answer"))
+    };
+    Wait::new(view.events, None, ETCD_PATIENCE * (through.len() as u32 + 1)).until(is_healthy).await.ok();
+    Some(answer)
 }
 
 /// Whether its machine answered, and proved to be who the plan says.

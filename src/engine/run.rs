@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use super::observe::is_trusted_control_plane;
 use super::survey::Survey;
+use super::tenure::Tenure;
 use super::wait::{Halt, Wait, not_yet};
 use crate::model::budget::Ledger;
 use crate::model::cluster::ClusterState;
@@ -16,8 +17,10 @@ use crate::model::host::{Facts, NoAccess};
 use crate::model::memory::Memory;
 use crate::model::node::Identity;
 use crate::model::problem::Problem;
-use crate::model::progress::{Hop, Progress, Record, Subject};
+use crate::model::progress::{Hop, Progress, Record};
 use crate::model::quorum::Members;
+use crate::model::step::{Step, Way};
+use crate::model::turn::Turn;
 use crate::plan::Plan;
 use crate::route::Target;
 use crate::world::{Job, World};
@@ -28,18 +31,17 @@ pub struct Run<'a> {
     pub hop: Hop,
     pub config: ClusterConfig,
     pub ledger: RefCell<Ledger>,
-    subject: Subject,
-    progress: RefCell<Progress>,
+    tenure: &'a Tenure<'a>,
     targets: RefCell<Rc<[Target]>>,
     /// Those that proved to be who the plan says, or will have to before they serve again.
     control_planes: RefCell<Rc<[Target]>>,
 }
 
 impl<'a> Run<'a> {
-    pub fn open(world: World<'a>, plan: &'a Plan, survey: &Survey, progress: Progress) -> Result<Self, Problem> {
-        let resumed = progress.hop.clone();
+    pub fn open(tenure: &'a Tenure<'a>, plan: &'a Plan, survey: &Survey) -> Result<Self, Problem> {
+        let resumed = tenure.journal.progress().hop.clone();
         let run = Self {
-            world,
+            world: tenure.world,
             plan,
             hop: resumed.clone().unwrap_or_else(|| Hop {
                 run: new_run_id(),
@@ -48,8 +50,7 @@ impl<'a> Run<'a> {
             }),
             config: survey.inventory.config.clone(),
             ledger: RefCell::default(),
-            subject: survey.subject.clone(),
-            progress: RefCell::new(progress),
+            tenure,
             targets: RefCell::default(),
             control_planes: RefCell::default(),
         };
@@ -72,17 +73,37 @@ impl<'a> Run<'a> {
         self.targets.replace(targets.iter().filter(|target| target.is_included()).cloned().collect());
     }
 
-    /// Makes a record durable, and only then lets it count.
     pub fn record(&self, record: Record) -> Result<(), Problem> {
-        self.world.journal.append(&self.subject, &record)?;
-        self.progress
-            .borrow_mut()
-            .apply(record)
-            .map_err(|error| Problem::new(format!("a record is out of order: {error}")))
+        self.tenure.journal.record(record)
+    }
+
+    /// For a record that something is about to be done on: the cluster must have it too.
+    pub async fn commit(&self, node: Option<&Target>, record: Record) -> Result<(), Problem> {
+        let share = async || Ok(self.tenure.journal.share(self.world.cluster).await?);
+        if node.is_some_and(|node| self.api_may_wait_for(node)) {
+            self.record(record)?;
+            self.wait_for(node, Duration::from_secs(2)).until(share).await.ok();
+            return Ok(());
+        }
+        self.record(record)?;
+        self.wait(node)
+            .until(share)
+            .await
+            .map_err(|problem| problem.during("cannot keep the checkpoint in the cluster"))
+    }
+
+    /// With fewer than three control planes, one that has begun to go in place takes the API down
+    /// with it, and has to be finished without. None of its steps erases anything.
+    fn api_may_wait_for(&self, node: &Target) -> bool {
+        let is_changing = |turn: &Turn| turn.is_committed() || turn.steps.is_open(Step::Upgrade);
+        node.is_control_plane()
+            && node.way() == Way::InPlace
+            && self.control_planes.borrow().len() < 3
+            && self.progress().turns.get(&node.name).is_some_and(is_changing)
     }
 
     pub fn progress(&self) -> Ref<'_, Progress> {
-        self.progress.borrow()
+        self.tenure.journal.progress()
     }
 
     pub fn memory(&self, node: &Target) -> Result<Memory, Problem> {
@@ -96,8 +117,11 @@ impl<'a> Run<'a> {
         self.world.events.emit(Event::Notice { node: node.map(|node| node.turn.clone()), message: message.into() });
     }
 
+    /// It makes no attempt while the Lease is in doubt.
     pub fn wait_for<'w>(&'w self, node: impl Into<Option<&'w Target>>, limit: Duration) -> Wait<'w> {
-        Wait::new(self.world.events, node.into().map(|node| node.turn.as_str()), limit)
+        let node = node.into();
+        let lease = (!node.is_some_and(|node| self.api_may_wait_for(node))).then_some(&self.tenure.lease);
+        Wait::new(self.world.events, node.map(|node| node.turn.as_str()), limit).under(lease)
     }
 
     /// A wait of the usual length.
@@ -210,6 +234,22 @@ impl<'a> Run<'a> {
             serving.extend(turn.and_then(|turn| turn.heir()).map(|heir| node.successor(heir, &progress)));
         }
         serving
+    }
+
+    /// A node in service, of the same role and pool, to stand in for one that cannot tell what it had.
+    pub async fn peer(&self, node: &Target) -> Result<Option<Target>, Problem> {
+        if node.is_control_plane() {
+            return Ok(self.control_planes().into_iter().find(|peer| peer.turn != node.turn));
+        }
+        let state = self.wait(node).until(async || self.state().await).await?;
+        let is_alike = |peer: &&Target| {
+            peer.pool() == node.pool()
+                && peer.role() == node.role()
+                && !peer.course.dead
+                && !self.progress().is_unsettled(&peer.name)
+                && state.nodes.get(&peer.name).is_some_and(|live| live.ready)
+        };
+        Ok(self.targets().iter().find(is_alike).map(|peer| peer.clone().with_host_key(&self.progress())))
     }
 
     /// Where cluster-wide kubeadm commands run. A resumed run picks the same one, and so finds its job.

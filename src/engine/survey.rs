@@ -4,10 +4,10 @@ use super::observe;
 use crate::model::event::{Event, Itinerary, Outcome, Summary};
 use crate::model::finding::{Finding, Id};
 use crate::model::inventory::Inventory;
-use crate::model::problem::Problem;
-use crate::model::progress::{Progress, Subject};
+
+use crate::model::progress::Progress;
 use crate::model::version::Version;
-use crate::model::words;
+
 use crate::plan::Plan;
 use crate::preflight::rehearsal::Rehearsal;
 use crate::preflight::{Case, forecast, nodes, preview};
@@ -15,7 +15,6 @@ use crate::route::{self, Route};
 use crate::world::{Events, View};
 
 pub struct Survey {
-    pub subject: Subject,
     pub inventory: Inventory,
     pub route: Route,
     pub findings: Vec<Finding>,
@@ -26,7 +25,7 @@ impl Survey {
     /// Surveys the first hop that has work in it, and checks every later one as well.
     pub async fn of_plan(view: View<'_>, plan: &Plan, progress: &Progress) -> Result<Self, Summary> {
         let mut survey = Self::of_next_hop(view, plan, progress, None).await?;
-        nodes::check_selection(plan, &survey.route, progress).map_err(|problem| Outcome::Invalid.because(problem))?;
+        nodes::check_selection(plan, &survey.route, progress).map_err(Summary::invalid)?;
         let mut later: Option<Self> = None;
         let progress = Progress { lineage: progress.lineage.clone(), ..Progress::default() };
         let first = survey.route.to;
@@ -96,7 +95,7 @@ impl Survey {
         }
         let rehearsal = Rehearsal::of(&route, &inventory, progress);
         let findings = Case { plan, inventory: &inventory, route: &route, progress, rehearsal: &rehearsal }.findings();
-        Self { subject: observe::subject(&inventory.config, plan), inventory, route, findings, rehearsal }
+        Self { inventory, route, findings, rehearsal }
     }
 
     /// In the middle of a run, nodes come and go, and the gates judge their health.
@@ -129,12 +128,16 @@ impl Survey {
         for finding in self.findings.iter().filter(|finding| finding.blocks()) {
             events.emit(Event::Finding(finding.clone()));
         }
-        self.refusal().map_or(Ok(()), |refusal| Err(Outcome::Blocked.because(refusal.detail(standing))))
+        self.refusal(standing).map_or(Ok(()), Err)
     }
 
-    pub(super) fn refusal(&self) -> Option<Problem> {
+    pub(super) fn is_blocked(&self) -> bool {
+        self.findings.iter().any(Finding::blocks)
+    }
+
+    fn refusal(&self, standing: &str) -> Option<Summary> {
         let blockers = self.findings.iter().filter(|finding| finding.blocks()).count();
-        (blockers > 0).then(|| Problem::new(format!("{} in the way", words::count(blockers, "blocker"))))
+        (blockers > 0).then(|| Summary::blocked(blockers, standing))
     }
 
     /// How a dry run ends.
@@ -148,8 +151,7 @@ impl Survey {
     }
 
     fn ending(&self) -> Option<Summary> {
-        let refused =
-            self.refusal().map(|refusal| Outcome::Blocked.because(refusal.detail("nothing has been changed")));
+        let refused = self.refusal("nothing has been changed");
         let which = if self.route.targets.iter().any(|target| target.standing == route::Standing::HeldBack) {
             "chosen node"
         } else {

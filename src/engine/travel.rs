@@ -36,21 +36,7 @@ impl From<Problem> for Detour {
 /// Gives the number of nodes that it has upgraded.
 pub async fn travel(run: &Run<'_>, pace: &Pace, mut survey: Survey) -> Result<usize, Summary> {
     let before = pace.done();
-    let mut abandoned = false;
-    for node in survey
-        .route
-        .due()
-        .filter(|node| run.progress().half_done(&node.name).is_some_and(|turn| turn.successor.is_some()))
-    {
-        if let Some(successor) =
-            run.successor(node).filter(|successor| run.plan.selection.dead.contains(&successor.name))
-        {
-            steps::provision::abandon(run, node, successor).await?;
-            visit::put_back(run, node).await?;
-            abandoned = true;
-        }
-    }
-    if abandoned {
+    if abandon_dead_successors(run, &survey.route).await? {
         survey = look_again(run).await?;
         survey.refuse(run.world.events, "the successor has been given up")?;
         survey.report_route(run.world.events);
@@ -61,7 +47,7 @@ pub async fn travel(run: &Run<'_>, pace: &Pace, mut survey: Survey) -> Result<us
     if survey.route.urgent().next().is_some() {
         for visit in survey.route.urgent() {
             // With a blocker in the way, a node goes on only if it cannot go back.
-            if survey.refusal().is_none() || !visit::put_back(run, &visit.target).await? {
+            if !survey.is_blocked() || !visit::put_back(run, &visit.target).await? {
                 make(run, pace, visit).await?;
             }
         }
@@ -84,6 +70,23 @@ pub async fn travel(run: &Run<'_>, pace: &Pace, mut survey: Survey) -> Result<us
     Ok(pace.done() - before)
 }
 
+/// Says whether `--dead` named any.
+pub async fn abandon_dead_successors(run: &Run<'_>, route: &Route) -> Result<bool, Problem> {
+    let mut abandoned = false;
+    for node in
+        route.due().filter(|node| run.progress().half_done(&node.name).is_some_and(|turn| turn.successor.is_some()))
+    {
+        if let Some(successor) =
+            run.successor(node).filter(|successor| run.plan.selection.dead.contains(&successor.name))
+        {
+            steps::provision::abandon(run, node, successor).await?;
+            visit::put_back(run, node).await?;
+            abandoned = true;
+        }
+    }
+    Ok(abandoned)
+}
+
 /// A resumed run takes a new baseline, so that what has broken since does not hold it up for good.
 /// But the pods that the last command evicted first get time to start, or they would count as broken.
 async fn take_baseline(run: &Run<'_>) -> Result<(), Problem> {
@@ -98,7 +101,7 @@ async fn take_baseline(run: &Run<'_>) -> Result<(), Problem> {
     run.record(Record::Baseline(Baseline::of(&state)))
 }
 
-async fn look_again(run: &Run<'_>) -> Result<Survey, Summary> {
+pub async fn look_again(run: &Run<'_>) -> Result<Survey, Summary> {
     let progress = run.progress().clone();
     let survey = Survey::take(run.world.view(), run.plan, &progress).await?;
     run.set_targets(&survey);

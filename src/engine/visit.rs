@@ -134,10 +134,10 @@ pub async fn put_back(run: &Run<'_>, node: &Target) -> Result<bool, Problem> {
         return Ok(false);
     };
     let wait = run.wait_for(node, PUT_BACK_LIMIT);
-    if turn.has_begun(Step::Leave) && !leave::undo(run, node, &wait).await? {
+    if turn.has_begun(Step::Leave) && !leave::undo(run, node, &run.wait_for(node, PUT_BACK_LIMIT).under(None)).await? {
         return Ok(false);
     }
-    run.record(Record::Retreating { node: node.name.clone() })?;
+    run.commit(Some(node), Record::Retreating { node: node.name.clone() }).await?;
     if run.plan.hooks.iter().any(|hook| hook.remote) {
         wait.until(async || Ok(run.world.hooks.stop(&node.login).await?)).await?;
     }

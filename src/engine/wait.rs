@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep, timeout_at};
 
+use super::lease::Lease;
 use crate::model::event::Event;
 use crate::model::host::NoAccess;
 use crate::model::problem::Problem;
@@ -56,11 +57,17 @@ pub struct Wait<'a> {
     events: &'a dyn Events,
     node: Option<&'a str>,
     limit: Duration,
+    lease: Option<&'a Lease<'a>>,
 }
 
 impl<'a> Wait<'a> {
     pub fn new(events: &'a dyn Events, node: Option<&'a str>, limit: Duration) -> Self {
-        Self { events, node, limit }
+        Self { events, node, limit, lease: None }
+    }
+
+    /// With no Lease, for what has to be done even while the API is down.
+    pub fn under(self, lease: Option<&'a Lease<'a>>) -> Self {
+        Self { lease, ..self }
     }
 
     /// Repeats `attempt` until it succeeds, fails for good, or the time is up. An attempt must
@@ -71,7 +78,11 @@ impl<'a> Wait<'a> {
         let mut pause = FIRST_PAUSE;
         let (mut reason, mut told) = ("no answer came".to_owned(), None);
         let result = loop {
-            match timeout_at(deadline, attempt()).await {
+            let guarded = async {
+                self.lease.map_or(Ok(()), Lease::check)?;
+                attempt().await
+            };
+            match timeout_at(deadline, guarded).await {
                 Ok(Ok(value)) => break Ok(value),
                 Ok(Err(Halt::Failed(problem))) => break Err(problem),
                 Ok(Err(Halt::NotYet(latest))) => reason = latest,

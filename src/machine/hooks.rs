@@ -10,8 +10,8 @@ use tempfile::NamedTempFile;
 use tokio::process::Command;
 use tokio::time::{Instant, timeout};
 
-use super::Fleet;
 use super::script::script;
+use super::{Fleet, jobs};
 use crate::model::progress::Hop;
 use crate::model::words;
 use crate::route::Login;
@@ -23,8 +23,8 @@ const GLANCE: Duration = Duration::from_millis(200);
 
 pub struct HookRunner<'a> {
     pub fleet: &'a Fleet<'a>,
-    /// Absent in a pod, where a hook finds the cluster as kupgrade did.
-    pub kubeconfig: Option<String>,
+    /// The credentials in use by now. None in a pod, where a hook finds the cluster as kupgrade did.
+    pub kubeconfig: &'a dyn Fn() -> Option<String>,
 }
 
 #[async_trait(?Send)]
@@ -52,9 +52,13 @@ impl HookRunner<'_> {
         let name = format!("{}-{}", call.hook.moment, if call.hook.pool.is_some() { "pool" } else { "plan" });
         let (id, deadline) = (jiff::Timestamp::now().as_nanosecond(), Instant::now() + call.limit);
         let report = loop {
-            let job = script!("job", &hop.run, &name, id, body.text()).within(Some(call.limit + 4 * GRACE));
-            match self.fleet.ssh.run(login, job).await {
+            match self.fleet.ssh.run(login, jobs::detached(hop, &name, &id.to_string(), &body)).await {
                 Err(Fault::Unknown(_)) if Instant::now() < deadline => tokio::time::sleep(5 * GLANCE).await,
+                Ok(report) if report.text("state") == "running" => {
+                    if Instant::now() > deadline + 4 * GRACE {
+                        return Err(too_slow(call));
+                    }
+                }
                 report => break report?,
             }
         };
@@ -78,7 +82,7 @@ impl HookRunner<'_> {
         command.envs(call.variables.iter().cloned());
         // The file is its owner's alone, and lasts as long as the hook.
         let mut kubeconfig = NamedTempFile::with_prefix("kupgrade-kubeconfig-")?;
-        if let Some(text) = &self.kubeconfig {
+        if let Some(text) = (self.kubeconfig)() {
             kubeconfig.write_all(text.as_bytes())?;
             command.env("KUBECONFIG", kubeconfig.path());
         }
@@ -183,7 +187,7 @@ mod tests {
             limit: hook.timeout,
             output: &|line| lines.borrow_mut().push(line.to_owned()),
         };
-        let runner = HookRunner { fleet: &Fleet::new(&plan, None), kubeconfig: Some("pinned".into()) };
+        let runner = HookRunner { fleet: &Fleet::new(&plan, None), kubeconfig: &|| Some("pinned".into()) };
         (runner.local(&call).await.unwrap(), lines.take())
     }
 

@@ -1,5 +1,7 @@
 //! Long commands, which run detached under a name, with their log and exit status on the node's disk.
 
+use std::time::Duration;
+
 use super::kubeadm;
 use super::script::{Report, Script, account, script};
 use crate::model::node::Role;
@@ -8,6 +10,10 @@ use crate::model::version::Version;
 use crate::plan::{Packages, Plan};
 use crate::world::{Job, JobName, JobState};
 
+/// One call waits no longer than this for a job. ssh would outlive a killed kupgrade for as long
+/// as the call lasts.
+pub const WATCH: Duration = Duration::from_secs(45);
+const MARGIN: Duration = Duration::from_secs(30);
 const WORKER_IMAGES: &str = "/(kube-proxy|pause|coredns):";
 
 pub fn work_dir(hop: &Hop) -> String {
@@ -71,11 +77,15 @@ fn body(job: Job<'_>, hop: &Hop, plan: &Plan) -> Script {
 
 pub fn start(job: Job<'_>, hop: &Hop, plan: &Plan) -> Script {
     let once = if job.name().runs_once() { "once" } else { "" };
-    script!("job", &hop.run, label(job.name()), once, body(job, hop, plan).text()).within(None)
+    detached(hop, &label(job.name()), once, &body(job, hop, plan))
 }
 
-pub fn look(name: JobName, hop: &Hop) -> Script {
-    script!("job-state", &hop.run, label(name))
+pub fn detached(hop: &Hop, name: &str, once: &str, body: &Script) -> Script {
+    script!("job", &hop.run, name, once, WATCH.as_secs(), body.text()).within(WATCH + MARGIN)
+}
+
+pub fn look(name: JobName, hop: &Hop, wait: Duration) -> Script {
+    script!("job-state", &hop.run, label(name), wait.as_secs()).within(wait + MARGIN)
 }
 
 pub fn state(report: &Report) -> JobState {

@@ -52,6 +52,8 @@ pub fn join(join: &Join<'_>, discovery_file: &str, options: &Kubeadm) -> Value {
         },
         "controlPlane": join.control_plane.map(|listens| json!({ "localAPIEndpoint": endpoint(listens) })),
         "patches": patches(options),
+        // With a token that has been revoked, kubeadm would wait five minutes to fail.
+        "timeouts": { "tlsBootstrap": "2m" },
     })
 }
 

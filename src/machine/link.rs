@@ -24,7 +24,7 @@ const LOGIN_LIMIT: Duration = Duration::from_secs(25);
 /// ssh gives up after three of these go unanswered.
 const KEEPALIVE: Duration = Duration::from_secs(4);
 /// How long a connection outlives its last use, and so a killed kupgrade.
-const IDLE_SECONDS: usize = 120;
+const IDLE_SECONDS: usize = 90;
 
 pub type Child<'l> = openssh::Child<&'l Session>;
 
@@ -62,7 +62,7 @@ impl Link {
     }
 
     pub async fn is_alive(&self) -> bool {
-        self.session.check().await.is_ok()
+        matches!(timeout(CONNECT_TIMEOUT, self.session.check()).await, Ok(Ok(())))
     }
 
     /// Nothing follows the password here, so a wrong one costs a single attempt.

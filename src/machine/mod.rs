@@ -36,7 +36,7 @@ use crate::route::Login;
 use crate::world::{Answer, Fault, Job, JobName, JobState, MachineView, Machines, Parcel};
 
 /// For a script that downloads, or waits for processes to end.
-const SLOW: Option<Duration> = Some(Duration::from_secs(240));
+const SLOW: Duration = Duration::from_secs(240);
 
 pub struct Fleet<'a> {
     ssh: Rc<Connections>,
@@ -87,7 +87,7 @@ impl MachineView for Fleet<'_> {
     async fn supply(
         &self,
         login: &Login,
-        role: Role,
+        all_images: bool,
         to: Version,
         facts: &Facts,
         config: &ClusterConfig,
@@ -97,8 +97,7 @@ impl MachineView for Fleet<'_> {
         } else {
             format!("{}/kube-proxy:v{to}", config.image_repository())
         };
-        let cluster =
-            if role == Role::ControlPlane { kubeadm::cluster_at(config, to).to_string() } else { String::new() };
+        let cluster = if all_images { kubeadm::cluster_at(config, to).to_string() } else { String::new() };
         let script = script!("supply").args(jobs::packages(self.plan, to)).args([
             facts.cri_socket.as_deref().unwrap_or_default(),
             &proxy,
@@ -144,17 +143,25 @@ impl MachineView for Fleet<'_> {
     }
 
     async fn job(&self, login: &Login, hop: &Hop, name: JobName) -> Answer<JobState> {
-        Ok(jobs::state(&self.ssh.run(login, jobs::look(name, hop)).await?))
+        Ok(jobs::state(&self.ssh.run(login, jobs::look(name, hop, Duration::ZERO)).await?))
+    }
+
+    fn has_backup(&self, hop: &Hop, parcel: Parcel<'_>, directory: &Path) -> bool {
+        parcels::is_in(directory, hop, parcel)
     }
 }
 
 #[async_trait(?Send)]
 impl Machines for Fleet<'_> {
     async fn run(&self, login: &Login, hop: &Hop, job: Job<'_>) -> Answer {
-        match jobs::state(&self.ssh.run(login, jobs::start(job, hop, self.plan)).await?) {
-            JobState::Succeeded => Ok(()),
-            JobState::Failed(log) => Err(Fault::Refused(log)),
-            JobState::NotStarted | JobState::Running => Err(Fault::Unknown("the job has not ended".to_owned())),
+        let mut script = jobs::start(job, hop, self.plan);
+        loop {
+            match jobs::state(&self.ssh.run(login, script).await?) {
+                JobState::Succeeded => return Ok(()),
+                JobState::Failed(log) => return Err(Fault::Refused(log)),
+                JobState::NotStarted => return Err(Fault::Unknown("the job has not started".to_owned())),
+                JobState::Running => script = jobs::look(job.name(), hop, jobs::WATCH),
+            }
         }
     }
 
@@ -198,8 +205,8 @@ impl Machines for Fleet<'_> {
         self.act(login, script!("reboot", boot_id)).await
     }
 
-    async fn kubelet_log(&self, login: &Login) -> Answer<Vec<String>> {
-        let report = self.ssh.run(login, script!("kubelet-log")).await?;
+    async fn complaints(&self, login: &Login) -> Answer<Vec<String>> {
+        let report = self.ssh.run(login, script!("complaints")).await?;
         Ok(report
             .text("log")
             .lines()

@@ -22,6 +22,10 @@ fn places(parcel: Parcel<'_>, hop: &Hop) -> (String, String) {
     }
 }
 
+pub fn is_in(directory: &Path, hop: &Hop, parcel: Parcel<'_>) -> bool {
+    directory.join(places(parcel, hop).1).is_file()
+}
+
 pub async fn download(ssh: &Connections, login: &Login, hop: &Hop, parcel: Parcel<'_>, directory: &Path) -> Answer {
     let (source, name) = places(parcel, hop);
     let path = directory.join(name);

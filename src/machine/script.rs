@@ -36,12 +36,12 @@ pub struct Script {
     arguments: Vec<String>,
     /// Whether it runs in a mount namespace of its own.
     pub unseen: bool,
-    pub limit: Option<Duration>,
+    pub limit: Duration,
 }
 
 impl Script {
     pub fn new(source: &'static str) -> Self {
-        Self { source, arguments: Vec::new(), unseen: false, limit: Some(Duration::from_secs(30)) }
+        Self { source, arguments: Vec::new(), unseen: false, limit: Duration::from_secs(30) }
     }
 
     pub fn arg(mut self, argument: impl ToString) -> Self {
@@ -57,8 +57,7 @@ impl Script {
         Self { unseen: true, ..self }
     }
 
-    /// With no limit, the caller's deadline applies.
-    pub fn within(self, limit: Option<Duration>) -> Self {
+    pub fn within(self, limit: Duration) -> Self {
         Self { limit, ..self }
     }
 

@@ -54,12 +54,8 @@ impl Connections {
                 String::from_utf8_lossy(&output.stderr).into_owned(),
             ))
         };
-        let (stdout, stderr) = match script.limit {
-            Some(limit) => timeout(limit, output).await.unwrap_or_else(|_| {
-                Err(Fault::Unknown(format!("{} did not answer within {}s", login.address, limit.as_secs())))
-            }),
-            None => output.await,
-        }?;
+        let silent = |_| Fault::Unknown(format!("{} did not answer within {}s", login.address, script.limit.as_secs()));
+        let (stdout, stderr) = timeout(script.limit, output).await.map_err(silent).flatten()?;
         let stderr = stderr.split_once(BEGIN).map_or(&*stderr, |(_, own)| own);
         match stdout.split_once(BEGIN).and_then(|(_, rest)| rest.rsplit_once(END)) {
             Some((output, status)) if status.lines().next() == Some("0") => Ok(Report::parse(output)),

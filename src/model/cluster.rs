@@ -87,6 +87,10 @@ impl Pods {
         self.all.get(object)
     }
 
+    pub fn count_on(&self, node: &str) -> usize {
+        self.by_node.get(node).map_or(0, BTreeSet::len)
+    }
+
     pub fn in_namespace<'a>(&'a self, namespace: &'a str) -> impl Iterator<Item = &'a Pod> {
         self.all.range(format!("{namespace}/")..).map(|(_, pod)| pod).take_while(move |pod| pod.namespace == namespace)
     }

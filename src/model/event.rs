@@ -9,8 +9,10 @@ use super::finding::Finding;
 use super::node::Role;
 use super::pod::WorkloadId;
 use super::problem::Problem;
+use super::status::Status;
 use super::step::{Step, Way};
 use super::version::Version;
+use super::words;
 
 /// An event with no `node` is about the cluster as a whole.
 #[derive(Clone, Debug, Serialize)]
@@ -44,6 +46,7 @@ pub enum Event {
         hook: String,
         line: String,
     },
+    Status(Status),
     Summary(Summary),
 }
 
@@ -124,6 +127,8 @@ pub struct Summary {
 pub enum Outcome {
     Upgraded,
     NothingToDo,
+    /// `abort` has ended a run.
+    Aborted,
     /// A dry run, or `validate`, found nothing in the way.
     Clear,
     Failed,
@@ -141,11 +146,27 @@ impl From<Problem> for Summary {
 }
 
 impl Outcome {
+    pub fn is_success(self) -> bool {
+        matches!(self, Self::Upgraded | Self::NothingToDo | Self::Aborted | Self::Clear)
+    }
+
     pub fn because(self, account: Problem) -> Summary {
         Summary { outcome: self, account }
     }
 
     pub fn saying(self, message: impl AsRef<str>) -> Summary {
         self.because(Problem::new(message))
+    }
+}
+
+impl Summary {
+    /// `standing` says what state that leaves things in.
+    pub fn blocked(blockers: usize, standing: &str) -> Self {
+        Outcome::Blocked
+            .because(Problem::new(format!("{} in the way", words::count(blockers, "blocker"))).detail(standing))
+    }
+
+    pub fn invalid(problem: Problem) -> Self {
+        Outcome::Invalid.because(problem)
     }
 }

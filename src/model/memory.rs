@@ -218,6 +218,12 @@ impl Memory {
         identity.annotations.insert(NO_SCALE_DOWN.to_owned(), "true".to_owned());
     }
 
+    /// Whether the Node is still as `close` or `new_node` left it.
+    pub fn is_closed(&self, node: &Node) -> bool {
+        let is_marked = node.identity.cordoned && node.identity.annotations.contains_key(NO_SCALE_DOWN);
+        node.kubelet.is_none() || (is_marked && !self.identity.cordoned)
+    }
+
     /// Undoes `close`, as far as the Node was open before.
     pub fn reopen(&self, identity: &mut Identity) {
         identity.cordoned = self.identity.cordoned;

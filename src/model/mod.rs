@@ -3,6 +3,7 @@
 pub mod address;
 pub mod budget;
 pub mod certificate;
+pub mod claim;
 pub mod cluster;
 pub mod config;
 pub mod demand;
@@ -19,6 +20,7 @@ pub mod problem;
 pub mod progress;
 pub mod quorum;
 pub mod selector;
+pub mod status;
 pub mod step;
 pub mod turn;
 pub mod version;

@@ -1,7 +1,7 @@
 //! The journal's records, and what they add up to. Released records are never changed: add a
 //! variant, or a field with a default.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -85,6 +85,17 @@ pub enum Record {
         node: String,
     },
     Closed,
+    /// The run ends here, short of its target.
+    Aborted,
+    /// A command with another checkpoint has ended the run.
+    Superseded,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum End {
+    Finished,
+    Aborted,
+    Superseded,
 }
 
 /// The state of the unfinished hop, if there is one.
@@ -96,7 +107,13 @@ pub struct Progress {
     pub turns: BTreeMap<String, Turn>,
     /// The nodes whose turns have begun since the last gate after a pool, in order.
     pub ungated: Vec<String>,
+    /// The machines that have been staged. Only their disks say whether they still are.
+    pub staged: BTreeSet<String>,
+    /// Why each node's last step failed, or the cluster's.
+    pub failures: BTreeMap<Option<String>, String>,
     pub lineage: Lineage,
+    /// The hop before, if none is open.
+    pub last: Option<(Hop, End)>,
 }
 
 /// What outlasts a hop, so that a plan still makes sense once its machines have changed.
@@ -113,6 +130,8 @@ pub enum OutOfOrder {
     NoRun,
     #[error("it opens a run while another is unfinished")]
     RunOpen,
+    #[error("its run ID is not one that kupgrade makes")]
+    RunId,
     #[error("it is about {0}, whose turn has not begun")]
     NoTurn(String),
     #[error("it would overwrite what is remembered of {0}")]
@@ -126,9 +145,17 @@ impl Progress {
     pub fn apply(&mut self, record: Record) -> Result<(), OutOfOrder> {
         match record {
             Record::Opened(_) if self.hop.is_some() => return Err(OutOfOrder::RunOpen),
-            Record::Opened(hop) => self.hop = Some(hop),
+            // It becomes part of paths, here and on the nodes.
+            Record::Opened(hop)
+                if hop.run.is_empty() || !hop.run.chars().all(|c| c.is_ascii_alphanumeric() || c == '-') =>
+            {
+                return Err(OutOfOrder::RunId);
+            }
+            Record::Opened(hop) => (self.hop, self.last) = (Some(hop), None),
             _ if self.hop.is_none() => return Err(OutOfOrder::NoRun),
-            Record::Closed => *self = Self { lineage: std::mem::take(&mut self.lineage), ..Self::default() },
+            Record::Closed => self.close(End::Finished),
+            Record::Aborted => self.close(End::Aborted),
+            Record::Superseded => self.close(End::Superseded),
             Record::Baseline(baseline) => self.baseline = baseline,
             Record::Began { node, course } => self.begin(node, course)?,
             Record::Remembered { node, memory } => match self.turn_mut(&node)? {
@@ -151,11 +178,12 @@ impl Progress {
                 self.turns.remove(&node);
                 self.ungated.retain(|own| *own != node);
             }
-            // Staging precedes a node's turn, and the machine's disk says whether it is done.
-            Record::Intent { step: Step::Stage, .. }
-            | Record::Done { step: Step::Stage, .. }
-            | Record::Failed { .. } => {}
+            Record::Failed { node, error, .. } => drop(self.failures.insert(node, error)),
+            // Staging precedes a node's turn.
+            Record::Intent { node, step: Step::Stage } => drop(self.failures.remove(&node)),
+            Record::Done { node, step: Step::Stage } => self.staged.extend(node),
             Record::Intent { node, step } => {
+                self.failures.remove(&node);
                 let steps = self.steps_mut(node.as_deref())?;
                 steps.begun.insert(step);
                 steps.done.remove(&step);
@@ -163,6 +191,14 @@ impl Progress {
             Record::Done { node, step } => self.finish(node, step)?,
         }
         Ok(())
+    }
+
+    fn close(&mut self, end: End) {
+        *self = Self {
+            lineage: std::mem::take(&mut self.lineage),
+            last: self.hop.take().map(|hop| (hop, end)),
+            ..Self::default()
+        };
     }
 
     /// A half-done turn takes a new course only when its machine has died.
@@ -200,6 +236,10 @@ impl Progress {
         Ok(())
     }
 
+    pub fn has_staged(&self, machine: &str, version: Version) -> bool {
+        self.staged.contains(machine) && self.hop.as_ref().is_some_and(|hop| hop.to == version)
+    }
+
     pub fn has_begun(&self, node: &str, step: Step) -> bool {
         self.turns.get(node).is_some_and(|turn| turn.has_begun(step))
     }
@@ -219,6 +259,11 @@ impl Progress {
 
     pub fn unsettled(&self) -> impl Iterator<Item = (&String, &Turn)> {
         self.turns.iter().filter(|(_, turn)| turn.is_unsettled())
+    }
+
+    /// The nodes that are half-done, or in the middle of a step.
+    pub fn under_way(&self) -> impl Iterator<Item = &String> {
+        self.turns.iter().filter(|(_, turn)| turn.is_half_done() || turn.steps.open().is_some()).map(|(name, _)| name)
     }
 
     fn successor_named(&self, node: &str) -> Option<&Successor> {

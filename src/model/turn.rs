@@ -56,6 +56,11 @@ pub struct Steps {
 }
 
 impl Steps {
+    /// The step that has begun and not ended.
+    pub fn open(&self) -> Option<Step> {
+        self.begun.difference(&self.done).next().copied()
+    }
+
     pub fn retain(&mut self, keep: impl Fn(&Step) -> bool) {
         self.begun.retain(&keep);
         self.done.retain(&keep);

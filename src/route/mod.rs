@@ -3,6 +3,8 @@
 mod itinerary;
 mod target;
 
+use std::collections::BTreeSet;
+
 pub use self::target::{Login, Standing, Target, control_plane_logins, targets};
 use crate::model::hook::Moment;
 use crate::model::inventory::Inventory;
@@ -83,6 +85,12 @@ impl Route {
 
     pub fn due(&self) -> impl Iterator<Item = &Target> {
         self.targets.iter().filter(|target| target.is_due())
+    }
+
+    /// Whether it takes no node that `agreed` did not.
+    pub fn is_within(&self, agreed: &Self) -> bool {
+        let agreed: BTreeSet<&String> = agreed.due().map(|target| &target.name).collect();
+        self.due().all(|target| agreed.contains(&target.name))
     }
 
     pub fn visits(&self) -> impl Iterator<Item = &Visit> {

@@ -48,8 +48,13 @@ impl ClusterView for Sim {
     async fn leadership(&self, _: &str) -> Answer<Option<Leadership>> {
         self.look(|universe| {
             let universe = universe.api()?;
-            let leader = universe.machines.iter().find(|(_, machine)| universe.serves_api(machine));
-            Ok(leader.map(|(host, _)| Leadership { hostname: host.clone(), stamp: format!("{:?}", Instant::now()) }))
+            let leader = universe
+                .members
+                .0
+                .iter()
+                .map(|member| &member.name)
+                .find(|host| universe.machines.get(*host).is_some_and(|machine| universe.serves_api(machine)));
+            Ok(leader.map(|host| Leadership { hostname: host.clone(), stamp: format!("{:?}", Instant::now()) }))
         })
         .await
     }
@@ -78,12 +83,8 @@ impl Cluster for Sim {
 
     async fn edit_node(&self, node: &Node, identity: &Identity) -> Answer {
         self.act(|universe| {
-            let live = universe
-                .api()?
-                .state()
-                .nodes
-                .get_mut(&node.name)
-                .filter(|live| live.uid == node.uid && live.identity == node.identity);
+            let live =
+                universe.api()?.node(&node.name).filter(|live| live.uid == node.uid && live.identity == node.identity);
             live.ok_or_else(|| Fault::Unknown("the Node has changed".to_owned()))?.identity = identity.clone();
             universe.schedule_pending();
             Ok(())
@@ -94,7 +95,7 @@ impl Cluster for Sim {
     async fn delete_node(&self, name: &str, uid: &str) -> Answer {
         self.act(|universe| {
             if universe.api()?.state.nodes.get(name).is_some_and(|node| node.uid == uid) {
-                universe.state().nodes.remove(name);
+                universe.delete_node(name);
             }
             Ok(())
         })
@@ -112,6 +113,7 @@ impl Cluster for Sim {
             {
                 return Ok(Eviction::Deferred(format!("The disruption budget {} allows no more", app.name)));
             }
+            universe.judge.evictions += 1;
             universe.terminate(&live);
             Ok(Eviction::Accepted)
         })

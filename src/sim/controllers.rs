@@ -11,6 +11,7 @@ const TERMINATION_MILLIS: u64 = 600;
 impl Universe {
     pub fn create_node(&mut self, node: Node) {
         let uid = format!("uid-{}", self.serial());
+        self.touch(&node.name);
         self.state().nodes.insert(
             node.name.clone(),
             Node { uid, not_ready_reason: "its kubelet has not reported".to_owned(), ..node },
@@ -24,24 +25,25 @@ impl Universe {
         if !self.state.nodes.contains_key(&name) {
             self.create_node(Node { name: name.clone(), ..Node::default() });
         }
-        if let Some(node) = self.state().nodes.get_mut(&name) {
+        if let Some(node) = self.node(&name) {
             (node.ready, node.kubelet, node.internal_ips) = (true, Some(machine.installed), vec![machine.ip]);
             node.boot_id = machine.boots.to_string();
         }
         if let Some(version) = machine.control_plane {
             self.mirror(&name, version);
         }
-        for id in self.apps.keys().filter(|id| id.is_daemon_set()).cloned().collect::<Vec<_>>() {
+        // They sort before every other kind.
+        for id in self.apps.keys().take_while(|id| id.is_daemon_set()).cloned().collect::<Vec<_>>() {
             self.place_daemon(&id, &name);
         }
         self.schedule_pending();
     }
 
     /// The API says that all is well until the kubelet is back to say otherwise.
-    pub fn reboot(&mut self, host: &str) {
+    pub fn power_cycle(&mut self, host: &str, millis: u64) {
         self.edit(host, |machine| machine.powered = false);
         let host = host.to_owned();
-        self.after(3000, move |universe| {
+        self.after(millis, move |universe| {
             universe.edit(&host, |machine| (machine.powered, machine.boots) = (true, machine.boots + 1));
             universe.after(500, move |universe| {
                 universe.kubelet_reports(&host);
@@ -100,31 +102,8 @@ impl Universe {
         }
     }
 
-    fn schedule(&mut self, pod: Pod) {
-        let open = |node: &&Node| {
-            node.ready
-                && !node.identity.cordoned
-                && node.identity.taints.iter().all(|taint| taint.effect == "PreferNoSchedule")
-        };
-        let emptiest = self
-            .state
-            .nodes
-            .values()
-            .filter(open)
-            .min_by_key(|node| (node.identity.taints.len(), self.state.pods.on(&node.name).count()));
-        match emptiest.map(|node| node.name.clone()) {
-            Some(node) => self.bind(pod, node),
-            None => self.state().pods.insert(Pod { phase: Phase::Unschedulable, ..pod }),
-        }
-    }
-
-    pub fn schedule_pending(&mut self) {
-        let pending: Vec<Pod> =
-            self.apps.keys().flat_map(|id| self.state.pods.of(id)).filter(|pod| pod.node.is_none()).cloned().collect();
-        pending.into_iter().for_each(|pod| self.schedule(pod));
-    }
-
-    fn bind(&mut self, pod: Pod, node: String) {
+    pub fn bind(&mut self, pod: Pod, node: String) {
+        self.touch(&node);
         self.check_binding(&pod, &node);
         let start = pod.workload.as_ref().and_then(|id| self.apps.get(id)).map_or(0, |app| app.start_millis);
         let object = pod.object();
@@ -141,6 +120,7 @@ impl Universe {
 
     pub fn terminate(&mut self, pod: &Pod) {
         self.edit_pod(&pod.object(), |pod| pod.terminating = true);
+        self.check_budget(pod);
         pod.workload.iter().for_each(|id| self.replenish(id));
         let pod = pod.clone();
         self.after(TERMINATION_MILLIS, move |universe| {
@@ -152,7 +132,10 @@ impl Universe {
     }
 
     pub fn remove_pod(&mut self, pod: &Pod) {
-        self.state().pods.remove(&pod.object());
+        if let Some(removed) = self.state().pods.remove(&pod.object()).filter(|removed| !removed.terminating) {
+            self.check_budget(&removed);
+        }
+        pod.node.iter().for_each(|node| self.touch(node));
         match (&pod.workload, &pod.node) {
             (Some(id), Some(node))
                 if id.is_daemon_set() && self.state.nodes.get(node).is_some_and(|node| node.ready) =>

@@ -60,6 +60,6 @@ impl Universe {
             (machine.staged, machine.kept, machine.jobs, machine.installed) = Default::default();
             machine.host_key += 1;
         });
-        self.reboot(host);
+        self.power_cycle(host, super::machines::REBOOT_MILLIS);
     }
 }

@@ -23,6 +23,10 @@ impl Universe {
         }
         let begun = self.begin(&host, &machine, job).and(if fails { Err("it was made to fail") } else { Ok(()) });
         self.machine(login)?.jobs.insert(name, JobState::Running);
+        self.last_host = Some(host.clone());
+        // A kubelet of another minor restarts the static pods too.
+        let restarts = matches!(name, JobName::Upgrade | JobName::Restart);
+        self.edit(&host, |machine| machine.restarting |= restarts);
         let length = match name {
             JobName::Stage => 1200 + self.serial() % 7 * 200,
             JobName::Join if machine.role == Role::ControlPlane => 1800,
@@ -32,6 +36,7 @@ impl Universe {
         self.after(length, move |universe| {
             let powered = universe.machines.get(&host).is_some_and(|machine| machine.powered);
             let ended = begun.and(if powered { Ok(()) } else { Err("the power failed") });
+            universe.edit(&host, |machine| machine.restarting &= !restarts);
             if ended.is_ok() {
                 universe.finish(&host, name, to);
             }
@@ -59,7 +64,7 @@ impl Universe {
                 self.edit(host, |machine| {
                     (machine.member_of, machine.control_plane, machine.stopped) = (None, None, false)
                 });
-                if let Some(node) = machine.member_of.as_ref().and_then(|name| self.state().nodes.get_mut(name)) {
+                if let Some(node) = machine.member_of.as_ref().and_then(|name| self.node(name)) {
                     node.ready = false;
                 }
                 Ok(())
@@ -73,6 +78,9 @@ impl Universe {
     fn begin_join(&mut self, host: &str, machine: &Machine, join: &Join<'_>) -> Result<(), &'static str> {
         if machine.member_of.is_some() {
             return Err("kubelet.conf already exists");
+        }
+        if self.api().is_err() {
+            return Err("the API does not answer");
         }
         if !self.tokens.contains_key(&join.token.0) {
             return Err("the token is not valid");

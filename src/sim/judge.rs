@@ -1,6 +1,9 @@
 //! The promises that a run must keep, checked after every action and at the end.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use tokio::time::Instant;
 
 use super::universe::{Machine, Universe};
 use crate::model::memory::{HOLDING_TAINT, REVISION_ANNOTATION};
@@ -9,45 +12,103 @@ use crate::model::pod::{Phase, Pod, WorkloadId};
 use crate::model::version::Version;
 use crate::world::JobName;
 
+/// No run can know of a power cut between its last look and its next action.
+const BLIND_SPOT: Duration = Duration::from_millis(50);
+
+#[derive(Default)]
+pub struct Judge {
+    pub broken_promises: BTreeSet<String>,
+    /// The nodes that have changed since the last check.
+    pub unchecked: BTreeSet<String>,
+    /// How many workers may be out beyond the first.
+    pub more_workers_out: usize,
+    pub evictions: usize,
+    pub out: BTreeSet<String>,
+    is_down: bool,
+    last_outage: Option<Instant>,
+}
+
 impl Universe {
     pub fn check(&mut self) {
-        let mut broken = Vec::new();
-        let reboots_alone = self.members.0.len() == 1
-            && self.machines.values().any(|machine| !machine.powered && machine.control_plane.is_some());
-        if self.api().is_err() && !reboots_alone {
-            broken.push(if self.has_quorum() { "the API was down" } else { "etcd lost its quorum" }.to_owned());
+        self.check_api();
+        let unchecked = std::mem::take(&mut self.judge.unchecked);
+        unchecked.iter().for_each(|name| self.check_node(name));
+        let is_worker = |name: &String| self.machines.get(name).is_none_or(|machine| machine.role == Role::Worker);
+        let out = &self.judge.out;
+        let most = if out.first().is_some_and(is_worker) { 1 + self.judge.more_workers_out } else { 1 };
+        if out.len() > most {
+            self.broken(format!("too little was in service, with {out:?} out"));
         }
-        for (id, app) in self.apps.iter().filter(|(_, app)| app.replicas > 1) {
-            let floor = app.replicas.saturating_sub(app.budget.unwrap_or((app.replicas / 4).max(1)));
+    }
+
+    fn broken(&mut self, promise: String) {
+        self.judge.broken_promises.insert(promise);
+    }
+
+    /// Whatever has just gone down is not the run's doing.
+    pub fn excuse_outage(&mut self) {
+        (self.judge.is_down, self.judge.last_outage) = (!self.is_up(), Some(self.clock));
+    }
+
+    fn check_api(&mut self) {
+        let is_down = !self.is_up();
+        if std::mem::replace(&mut self.judge.is_down, is_down) || !is_down {
+            return;
+        }
+        let is_away = |machine: &Machine| machine.restarting || !machine.powered;
+        let away = self.members.0.iter().filter(|member| self.machines.get(&member.name).is_some_and(is_away));
+        let restarts_one_of_few = self.members.voters().count() < 3 && away.count() == 1 && !self.has_suffered();
+        let was_blind = self.judge.last_outage.is_some_and(|outage| self.clock - outage < BLIND_SPOT);
+        if !restarts_one_of_few && !was_blind {
+            self.broken(if self.has_quorum() { "the API was down" } else { "etcd lost its quorum" }.to_owned());
+        }
+    }
+
+    fn has_suffered(&self) -> bool {
+        let length = Duration::from_millis(super::outages::OUTAGE_MILLIS);
+        self.judge.last_outage.is_some_and(|outage| self.clock - outage < length)
+    }
+
+    fn check_node(&mut self, name: &String) {
+        let mut first = name;
+        while !self.identities.contains_key(first)
+            && let Some((earlier, _)) = self.successors.iter().find(|(_, heir)| *heir == first)
+        {
+            first = earlier;
+        }
+        let is_dead =
+            self.machines.get(first).is_none_or(|machine| !machine.powered) && self.successors.contains_key(first);
+        let is_out = self.identities.get(first).is_some_and(|was| {
+            let mut line = self.line_of(first).filter_map(|heir| self.state.nodes.get(heir));
+            !is_dead && !line.any(|node| was.cordoned || (node.ready && !node.identity.cordoned))
+        });
+        let first = first.clone();
+        if is_out && self.successors.contains_key(&first) {
+            self.broken(format!("neither {first} nor its successor was in service"));
+        }
+        if is_out {
+            self.judge.out.insert(first)
+        } else {
+            self.judge.out.remove(&first)
+        };
+
+        let oldest = self.members.0.iter().filter_map(|member| self.machines.get(&member.name)?.control_plane).min();
+        if self.state.nodes.get(name).is_some_and(|node| node.role() == Role::Worker && node.kubelet > oldest) {
+            self.broken("a worker was newer than an API server".to_owned());
+        }
+    }
+
+    /// For a pod that has just stopped serving.
+    pub fn check_budget(&mut self, pod: &Pod) {
+        let Some((id, app)) = pod.workload.as_ref().and_then(|id| self.apps.get_key_value(id)) else { return };
+        let floor = app.replicas.saturating_sub(app.budget.unwrap_or((app.replicas / 4).max(1)));
+        if pod.ready && app.replicas > 1 && self.state.ready_replicas(id) < floor {
             let has_no_room =
                 app.budget.is_none() && self.state.pods.of(id).any(|pod| pod.phase == Phase::Unschedulable);
-            let restarts = self.state.nodes.values().filter(|node| node.role() == Role::Worker).count() < 2;
-            if self.state.ready_replicas(id) < floor && !has_no_room && !restarts {
-                broken.push(format!("{id} fell below {floor} ready pods"));
+            if !has_no_room {
+                self.broken(format!("{id} fell below {floor} ready pods"));
             }
         }
-        let is_out = |name: &&String| {
-            let serves = |name: &String, was: &Identity| {
-                self.state.nodes.get(name).is_some_and(|node| was.cordoned || (node.ready && !node.identity.cordoned))
-            };
-            let is_dead =
-                self.machines.get(*name).is_none_or(|machine| !machine.powered) && self.successors.contains_key(*name);
-            !is_dead && !self.line_of(name).any(|heir| serves(heir, &self.identities[*name]))
-        };
-        let out: Vec<&String> = self.identities.keys().filter(is_out).collect();
-        if out.len() > 1 || out.iter().any(|name| self.successors.contains_key(*name)) {
-            broken.push(format!("too little was in service, with {out:?} out"));
-        }
-        let oldest = self
-            .machines
-            .values()
-            .filter(|machine| self.members.at(&machine.ip).is_some())
-            .filter_map(|machine| machine.control_plane)
-            .min();
-        if self.state.nodes.values().any(|node| node.role() == Role::Worker && node.kubelet > oldest) {
-            broken.push("a worker was newer than an API server".to_owned());
-        }
-        self.broken_promises.extend(broken);
     }
 
     /// A node, its successor, and that one's.
@@ -57,11 +118,8 @@ impl Universe {
 
     /// Each Node that there should be at the end, and what it should be.
     fn expected(&self) -> BTreeMap<&String, &Identity> {
-        self.identities
-            .iter()
-            .filter_map(|(name, identity)| Some((self.line_of(name).last()?, identity)))
-            .filter(|(name, _)| !name.is_empty())
-            .collect()
+        let last = self.identities.iter().filter_map(|(name, identity)| Some((self.line_of(name).last()?, identity)));
+        last.filter(|(name, _)| !name.is_empty()).collect()
     }
 
     pub fn check_reset(&mut self, host: &str, machine: &Machine, job: JobName) {
@@ -78,46 +136,59 @@ impl Universe {
             (self.members.at(&machine.ip).is_none(), "was reset while a member of etcd"),
             (job == JobName::Clear || machine.resets == 0, "was reset twice"),
         ];
-        self.broken_promises
-            .extend(checks.iter().filter(|(kept, _)| !kept).map(|(_, promise)| format!("{host} {promise}")));
+        checks.iter().filter(|(kept, _)| !kept).for_each(|(_, promise)| self.broken(format!("{host} {promise}")));
     }
 
     pub fn check_binding(&mut self, pod: &Pod, node: &str) {
         let is_bare =
             self.state.nodes.get(node).is_some_and(|node| !node.identity.labels.contains_key("example.com/rack"));
         if is_bare && pod.daemon_set().is_none() {
-            self.broken_promises.insert(format!("{} saw {node} without its labels", pod.name));
+            self.broken(format!("{} saw {node} without its labels", pod.name));
         }
     }
 
-    pub fn verdict(&self, version: Version) -> Vec<String> {
-        let mut faults: Vec<String> = self.broken_promises.iter().cloned().collect();
-        let expected = self.expected();
-        let mut expect = |holds: bool, fault: String| faults.extend((!holds).then_some(fault));
-        expect(
-            self.state.nodes.keys().eq(expected.keys().copied()),
-            format!("the Nodes are {:?}", self.state.nodes.keys()),
-        );
-        for node in self.state.nodes.values() {
-            expect(node.ready && self.state.runs(node, version), format!("{} is not Ready at {version}", node.name));
-            let mut identity = node.identity.clone();
-            identity.annotations.remove(REVISION_ANNOTATION);
-            expect(
-                expected.get(&node.name) == Some(&&identity),
-                format!("{} is not as it was: {:?}", node.name, node.identity),
-            );
+    /// All that is amiss with a cluster whose run has ended, whatever versions it has come to.
+    pub fn leftovers(&self) -> Vec<String> {
+        let mut faults: Vec<String> = self.judge.broken_promises.iter().cloned().collect();
+        let mut expect = |holds: bool, fault: &dyn Fn() -> String| faults.extend((!holds).then(fault));
+        for (first, was) in &self.identities {
+            for node in self.line_of(first).filter_map(|name| self.state.nodes.get(name)) {
+                let mut identity = node.identity.clone();
+                identity.annotations.remove(REVISION_ANNOTATION);
+                expect(node.ready, &|| format!("{} is not Ready", node.name));
+                expect(identity == *was, &|| format!("{} is not as it was: {identity:?}", node.name));
+            }
         }
+        expect(self.judge.out.is_empty(), &|| format!("{:?} are out", self.judge.out));
         let members = self.etcd();
-        expect(
-            members.check_healthy().is_ok() && members.0.len() == self.state.control_planes().count(),
-            format!("etcd is {members:?}"),
-        );
-        expect(self.config.version() == Some(version), "kubeadm-config names another version".to_owned());
-        expect(
-            self.state.pods.of(&WorkloadId::kube_proxy()).all(|pod| Version::of_image(&pod.image) == Some(version)),
-            "kube-proxy is behind".to_owned(),
-        );
-        expect(self.tokens.is_empty(), "a token is left".to_owned());
+        let is_whole = members.check_healthy().is_ok() && members.0.len() == self.state.control_planes().count();
+        expect(is_whole, &|| format!("etcd is {members:?}"));
+        expect(self.tokens.is_empty(), &|| "a token is left".to_owned());
+        expect(self.claim.is_none() && self.pages.is_empty(), &|| {
+            "the Lease or the checkpoint's copy is left".to_owned()
+        });
+        faults
+    }
+
+    /// The machines that still have something of the run's.
+    pub fn littered(&self) -> Vec<String> {
+        let is_littered = |machine: &Machine| machine.powered && (machine.staged || machine.kept);
+        self.machines.iter().filter(|(_, machine)| is_littered(machine)).map(|(host, _)| host.clone()).collect()
+    }
+
+    pub fn verdict(&self, version: Version) -> Vec<String> {
+        let mut faults = self.leftovers();
+        let mut expect = |holds: bool, fault: &dyn Fn() -> String| faults.extend((!holds).then(fault));
+        let names = || self.state.nodes.keys();
+        expect(names().eq(self.expected().into_keys()), &|| format!("the Nodes are {:?}", names()));
+        for node in self.state.nodes.values() {
+            expect(self.state.runs(node, version), &|| format!("{} does not run {version}", node.name));
+        }
+        expect(self.config.version() == Some(version), &|| "kubeadm-config names another version".to_owned());
+        let mut proxies = self.state.pods.of(&WorkloadId::kube_proxy());
+        expect(proxies.all(|pod| Version::of_image(&pod.image) == Some(version)), &|| {
+            "kube-proxy is behind".to_owned()
+        });
         faults
     }
 }

@@ -18,6 +18,15 @@ use crate::model::version::Version;
 use crate::route::Login;
 use crate::world::{Answer, Etcd, EtcdView, Fault, Job, JobName, JobState, MachineView, Machines, Parcel};
 
+pub const REBOOT_MILLIS: u64 = 3000;
+
+fn file_name(hop: &Hop, parcel: Parcel<'_>) -> String {
+    match parcel {
+        Parcel::Pki { .. } => format!("{}/pki", hop.run),
+        _ => format!("{}/{parcel:?}", hop.run),
+    }
+}
+
 #[async_trait(?Send)]
 impl MachineView for Sim {
     async fn facts(&self, login: &Login, config: &ClusterConfig) -> Result<Facts, NoAccess> {
@@ -41,7 +50,7 @@ impl MachineView for Sim {
         self.look(|universe| universe.on(login, |_| Generated::default())).await
     }
 
-    async fn supply(&self, login: &Login, _: Role, _: Version, _: &Facts, _: &ClusterConfig) -> Answer<Supply> {
+    async fn supply(&self, login: &Login, _: bool, _: Version, _: &Facts, _: &ClusterConfig) -> Answer<Supply> {
         self.look(|universe| universe.on(login, |_| Supply::default())).await
     }
 
@@ -81,6 +90,10 @@ impl MachineView for Sim {
         self.look(|universe| Ok(universe.machine(login)?.jobs.get(&name).cloned().unwrap_or(JobState::NotStarted)))
             .await
     }
+
+    fn has_backup(&self, hop: &Hop, parcel: Parcel<'_>, _: &Path) -> bool {
+        self.backups.borrow().contains(&file_name(hop, parcel))
+    }
 }
 
 #[async_trait(?Send)]
@@ -102,15 +115,23 @@ impl Machines for Sim {
         self.act(|universe| universe.on(login, |machine| machine.kept = true)).await
     }
 
-    async fn download(&self, login: &Login, _: &Hop, _: Parcel<'_>, _: &Path) -> Answer {
-        self.act(|universe| universe.on(login, |_| ())).await
+    async fn download(&self, login: &Login, hop: &Hop, parcel: Parcel<'_>, _: &Path) -> Answer {
+        self.act(|universe| {
+            if !universe.machine(login)?.kept && matches!(parcel, Parcel::KeptFiles { .. }) {
+                return Err(Fault::Refused("there is no such file".to_owned()));
+            }
+            self.backups.borrow_mut().insert(file_name(hop, parcel));
+            Ok(())
+        })
+        .await
     }
 
-    async fn upload(&self, login: &Login, _: &Hop, parcel: Parcel<'_>, _: &Path) -> Answer {
+    async fn upload(&self, login: &Login, hop: &Hop, parcel: Parcel<'_>, directory: &Path) -> Answer {
         self.act(|universe| {
-            universe.on(login, |machine| {
-                *if matches!(parcel, Parcel::Kubeadm) { &mut machine.staged } else { &mut machine.kept } = true
-            })
+            let machine = universe.machine(login)?;
+            let has = if matches!(parcel, Parcel::Kubeadm) { &mut machine.staged } else { &mut machine.kept };
+            *has |= self.has_backup(hop, parcel, directory);
+            if *has { Ok(()) } else { Err(Fault::Refused("it is not in backupDir".to_owned())) }
         })
         .await
     }
@@ -124,7 +145,11 @@ impl Machines for Sim {
     }
 
     async fn stop_control_plane(&self, login: &Login, _: &Hop) -> Answer {
-        self.act(|universe| universe.on(login, |machine| machine.stopped = true)).await?;
+        self.act(|universe| {
+            universe.last_host = Some(login.address.host.clone());
+            universe.on(login, |machine| machine.stopped = true)
+        })
+        .await?;
         sleep(Duration::from_millis(600)).await;
         Ok(())
     }
@@ -136,15 +161,15 @@ impl Machines for Sim {
     async fn reboot(&self, login: &Login, boot_id: &str) -> Answer {
         self.act(|universe| {
             if universe.machine(login)?.boots.to_string() == boot_id {
-                universe.reboot(&login.address.host);
+                universe.power_cycle(&login.address.host, REBOOT_MILLIS);
             }
             Ok(())
         })
         .await
     }
 
-    async fn kubelet_log(&self, login: &Login) -> Answer<Vec<String>> {
-        self.look(|universe| universe.on(login, |_| Vec::new())).await
+    async fn complaints(&self, login: &Login) -> Answer<Vec<String>> {
+        self.look(|universe| universe.on(login, |_| vec!["kubelet: it is only simulated".to_owned()])).await
     }
 
     async fn clean_up(&self, login: &Login, _: &Hop) -> Answer {

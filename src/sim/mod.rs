@@ -9,7 +9,11 @@ mod hooks;
 mod jobs;
 mod judge;
 mod machines;
+mod outages;
+mod runner;
+mod scheduler;
 mod site;
+mod store;
 #[cfg(test)]
 mod tests;
 mod universe;
@@ -20,19 +24,19 @@ use std::future::pending;
 use std::time::Duration;
 
 use tokio::sync::Notify;
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
+use self::runner::Runner;
 pub use self::site::Site;
 use self::universe::Universe;
-use crate::model::problem::Problem;
-use crate::model::progress::{Record, Subject};
 use crate::model::version::Version;
-use crate::world::{Answer, Events, Fault, Journal, World};
+use crate::world::{Answer, Fault};
 
 const LATENCY: Duration = Duration::from_millis(10);
 
 /// What goes wrong with one action, or one write to the journal.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(not(test), expect(dead_code, reason = "the demo has none"))]
 enum Mishap {
     CrashBefore,
     CrashAfter,
@@ -40,11 +44,22 @@ enum Mishap {
     Fail,
     LoseRequest,
     LoseReply,
+    /// A crash after it, which takes the checkpoint and `backupDir` along.
+    LoseRunner,
+    /// Just before it, a control plane that the run is not working on loses power for a while.
+    CutBystander,
+    /// Just before it, the machine that the run last worked on does.
+    CutMachine,
+    LoseBalancer,
 }
 
 pub struct Sim {
     universe: RefCell<Universe>,
-    journal: RefCell<Vec<Record>>,
+    /// Each runner's checkpoint.
+    disks: RefCell<BTreeMap<usize, Vec<u8>>>,
+    /// The files in `backupDir`.
+    backups: RefCell<BTreeSet<String>>,
+    began: Instant,
     /// By the number of the action that each befalls.
     mishaps: RefCell<BTreeMap<usize, Mishap>>,
     actions: Cell<usize>,
@@ -58,7 +73,9 @@ impl Sim {
     pub fn new(site: &Site) -> Self {
         Self {
             universe: RefCell::new(site.build()),
-            journal: RefCell::default(),
+            disks: RefCell::default(),
+            backups: RefCell::default(),
+            began: Instant::now(),
             mishaps: RefCell::default(),
             actions: Cell::new(0),
             writes: RefCell::default(),
@@ -67,13 +84,15 @@ impl Sim {
         }
     }
 
-    pub fn world<'a>(&'a self, events: &'a dyn Events) -> World<'a> {
-        World { cluster: self, machines: self, etcd: self, hooks: self, journal: self, events }
+    pub fn runner(&self, number: usize) -> Runner<'_> {
+        Runner { sim: self, number }
     }
 
     /// Every promise that was broken on the way, and all that falls short of an upgrade to `version`.
     pub fn faults(&self, version: Version) -> Vec<String> {
-        self.now().verdict(version)
+        let universe = self.now();
+        let litter = universe.littered().into_iter().map(|host| format!("files are left on {host}"));
+        universe.verdict(version).into_iter().chain(litter).collect()
     }
 
     fn now(&self) -> RefMut<'_, Universe> {
@@ -105,15 +124,25 @@ impl Sim {
         }
         let answer = act(&mut self.now(), mishap == Some(Mishap::Fail));
         self.now().check();
-        self.crash_if(mishap == Some(Mishap::CrashAfter));
+        self.crash_if(matches!(mishap, Some(Mishap::CrashAfter | Mishap::LoseRunner)));
         self.unless_crashed().await;
         if mishap == Some(Mishap::LoseReply) { lost() } else { answer }
     }
 
     fn next_mishap(&self) -> Option<Mishap> {
-        let mishap = self.mishaps.borrow_mut().remove(&self.actions.replace(self.actions.get() + 1));
-        self.crash_if(mishap == Some(Mishap::CrashBefore));
-        mishap
+        if self.crashed.get() {
+            return None;
+        }
+        let mishap = self.mishaps.borrow_mut().remove(&self.actions.replace(self.actions.get() + 1))?;
+        let mut universe = self.now();
+        match mishap {
+            Mishap::CrashBefore => self.crash_if(true),
+            Mishap::CutBystander => universe.bystander().iter().for_each(|host| universe.cut_power(host)),
+            Mishap::CutMachine => universe.last_host.clone().iter().for_each(|host| universe.cut_power(host)),
+            Mishap::LoseBalancer => universe.lose_balancer(),
+            _ => {}
+        }
+        Some(mishap)
     }
 
     fn crash_if(&self, crashes: bool) {
@@ -127,18 +156,5 @@ impl Sim {
         if self.crashed.get() {
             pending::<()>().await;
         }
-    }
-}
-
-impl Journal for Sim {
-    fn append(&self, _: &Subject, record: &Record) -> Result<(), Problem> {
-        self.writes.borrow_mut().insert(self.actions.get());
-        let mishap = self.next_mishap();
-        if self.crashed.get() || mishap == Some(Mishap::Fail) {
-            return Err(Problem::new("the journal cannot be written"));
-        }
-        self.journal.borrow_mut().push(record.clone());
-        self.crash_if(mishap == Some(Mishap::CrashAfter));
-        if self.crashed.get() { Err(Problem::new("crashed")) } else { Ok(()) }
     }
 }

@@ -139,6 +139,7 @@ impl Universe {
             installed,
             control_plane: None,
             stopped: false,
+            restarting: false,
             staged: false,
             kept: false,
             resets: 0,

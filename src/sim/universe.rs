@@ -1,21 +1,24 @@
 //! All that exists in a simulation, and the timeline of what is yet to happen.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::time::Duration;
 
 use tokio::time::Instant;
 
+use super::judge::Judge;
+use super::scheduler::Scheduler;
 use super::site::App;
+use crate::model::claim::Claim;
 use crate::model::cluster::ClusterState;
 use crate::model::config::ClusterConfig;
 use crate::model::host::{ControlPlane, NoAccess};
-use crate::model::node::{Identity, Role};
+use crate::model::node::{Identity, Node, Role};
 use crate::model::pod::WorkloadId;
 use crate::model::quorum::{Member, Members};
 use crate::model::version::Version;
 use crate::route::Login;
-use crate::world::{Answer, Fault, JobName, JobState};
+use crate::world::{Answer, Fault, JobName, JobState, Page};
 
 type Happening = Box<dyn FnOnce(&mut Universe)>;
 
@@ -30,6 +33,8 @@ pub struct Machine {
     /// The version in its manifests, and whether they are in place.
     pub control_plane: Option<Version>,
     pub stopped: bool,
+    /// Whether an upgrade in place has its static pods down.
+    pub restarting: bool,
     pub staged: bool,
     pub kept: bool,
     pub resets: usize,
@@ -62,7 +67,13 @@ pub struct Universe {
     pub hook_calls: Vec<String>,
     /// The old node, and the new one that is meant to take its place.
     pub successors: BTreeMap<String, String>,
-    pub broken_promises: BTreeSet<String>,
+    pub claim: Option<Claim>,
+    pub pages: BTreeMap<usize, Page>,
+    pub balancer_outages: usize,
+    /// The machine that the run last acted on.
+    pub last_host: Option<String>,
+    pub scheduler: Scheduler,
+    pub judge: Judge,
     pub clock: Instant,
     serial: u64,
     timeline: BTreeMap<(Instant, u64), Happening>,
@@ -80,7 +91,12 @@ impl Universe {
             identities: BTreeMap::new(),
             hook_calls: Vec::new(),
             successors: BTreeMap::new(),
-            broken_promises: BTreeSet::new(),
+            claim: None,
+            pages: BTreeMap::new(),
+            balancer_outages: 0,
+            last_host: None,
+            scheduler: Scheduler::default(),
+            judge: Judge::default(),
             clock: Instant::now(),
             serial: 0,
             timeline: BTreeMap::new(),
@@ -89,6 +105,22 @@ impl Universe {
 
     pub fn state(&mut self) -> &mut ClusterState {
         Rc::make_mut(&mut self.state)
+    }
+
+    /// Every change to a Node, or to the pods on it, is told to the scheduler and the judge.
+    pub fn touch(&mut self, node: &str) {
+        self.scheduler.stale.insert(node.to_owned());
+        self.judge.unchecked.insert(node.to_owned());
+    }
+
+    pub fn node(&mut self, name: &str) -> Option<&mut Node> {
+        self.touch(name);
+        self.state().nodes.get_mut(name)
+    }
+
+    pub fn delete_node(&mut self, name: &str) {
+        self.touch(name);
+        self.state().nodes.remove(name);
     }
 
     pub fn serial(&mut self) -> u64 {
@@ -141,10 +173,9 @@ impl Universe {
     }
 
     fn runs(&self, member: &Member) -> bool {
-        let host = member.peer_hosts().next();
         self.machines
-            .values()
-            .any(|machine| machine.powered && machine.control_plane.is_some() && Some(&*machine.ip) == host)
+            .get(&member.name)
+            .is_some_and(|machine| machine.powered && machine.control_plane.is_some() && !machine.restarting)
     }
 
     pub fn has_quorum(&self) -> bool {
@@ -153,11 +184,16 @@ impl Universe {
 
     pub fn serves_api(&self, machine: &Machine) -> bool {
         let votes = self.members.at(&machine.ip).is_some_and(|member| !member.learner);
-        machine.powered && machine.control_plane.is_some() && !machine.stopped && votes
+        machine.powered && machine.control_plane.is_some() && !machine.stopped && !machine.restarting && votes
+    }
+
+    pub fn is_up(&self) -> bool {
+        let serves = |member: &Member| self.machines.get(&member.name).is_some_and(|machine| self.serves_api(machine));
+        self.has_quorum() && self.members.0.iter().any(serves)
     }
 
     pub fn api(&mut self) -> Answer<&mut Self> {
-        let up = self.has_quorum() && self.machines.values().any(|machine| self.serves_api(machine));
-        if up { Ok(self) } else { Err(Fault::Unknown("the API does not answer".to_owned())) }
+        let answers = self.balancer_outages == 0 && self.is_up();
+        if answers { Ok(self) } else { Err(Fault::Unknown("the API does not answer".to_owned())) }
     }
 }

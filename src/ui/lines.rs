@@ -73,7 +73,7 @@ impl Lines {
     }
 
     fn line(&self, who: &Option<String>, step: Option<Step>, text: &str) -> String {
-        let (name, width) = (clean(who.as_deref().unwrap_or("cluster")), self.tally.name_width);
+        let (name, width) = (clean(who.as_deref().unwrap_or("cluster")), self.tally.name_width.max(8));
         let step = step.map_or_else(|| "-".to_owned(), |step| step.to_string());
         format!("{:.0} {name:width$} {step:12} {}\n", Timestamp::now(), clean(text))
     }

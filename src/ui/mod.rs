@@ -3,6 +3,7 @@
 mod bars;
 mod json;
 mod lines;
+mod status;
 mod tally;
 mod text;
 
@@ -12,7 +13,8 @@ use std::io::{self, IsTerminal, Write};
 use self::bars::Bars;
 use self::lines::Lines;
 use self::text::Page;
-use crate::model::event::{Event, Outcome};
+pub use self::text::clean;
+use crate::model::event::Event;
 use crate::world::Events;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
@@ -75,11 +77,12 @@ impl Events for Display {
         let text = match &event {
             Event::Finding(finding) => page.finding(finding),
             Event::Route(route) => page.route(route),
+            Event::Status(status) => status::text(status),
             Event::Summary(summary) => page.summary(summary),
             _ => String::new(),
         };
-        let to_stderr = matches!(*mode, Mode::Aside)
-            || matches!(&event, Event::Summary(summary) if !matches!(summary.outcome, Outcome::Upgraded | Outcome::NothingToDo | Outcome::Clear));
+        let to_stderr =
+            matches!(*mode, Mode::Aside) || matches!(&event, Event::Summary(summary) if !summary.outcome.is_success());
         let write = || if to_stderr { drop(io::stderr().write_all(text.as_bytes())) } else { print(&text) };
         match &mut *mode {
             Mode::Bars(bars) => bars.show(&event, write),

@@ -73,7 +73,7 @@ impl Tally {
                 self.nodes.0 += usize::from(self.visits.remove(node).is_some_and(|visits| !visits.is_empty()));
                 return self.stage(node, StepState::Finished);
             }
-            Event::Finding(_) | Event::Notice { .. } | Event::Output { .. } => {}
+            Event::Finding(_) | Event::Status(_) | Event::Notice { .. } | Event::Output { .. } => {}
         }
         None
     }

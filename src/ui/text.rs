@@ -115,7 +115,7 @@ impl Page {
 
     pub fn summary(self, summary: &Summary) -> String {
         let lead = match summary.outcome {
-            Outcome::Upgraded | Outcome::NothingToDo | Outcome::Clear => style("ok:").green(),
+            Outcome::Upgraded | Outcome::NothingToDo | Outcome::Aborted | Outcome::Clear => style("ok:").green(),
             Outcome::Stopped | Outcome::Interrupted => style("stopped:").yellow().for_stderr(),
             Outcome::Failed | Outcome::Invalid | Outcome::Blocked | Outcome::Locked => {
                 style("error:").red().for_stderr()

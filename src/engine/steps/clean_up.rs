@@ -7,6 +7,7 @@ use futures::{StreamExt, stream};
 use crate::engine::observe::HOSTS_AT_ONCE;
 use crate::engine::run::Run;
 use crate::model::problem::Problem;
+use crate::model::step::Way;
 use crate::route::Target;
 
 const MACHINE_LIMIT: Duration = Duration::from_secs(30);
@@ -19,7 +20,15 @@ pub async fn run(run: &Run<'_>) -> Result<(), Problem> {
 
 /// Files left on a machine that has since gone quiet are worth a word, and no more.
 pub async fn machines(run: &Run<'_>) {
-    let present = run.present().await;
+    let mut present = run.present().await;
+    // Only an abort leaves both of a pair.
+    for old in run.targets().iter().filter(|node| node.way() == Way::Successor && !node.course.dead && node.is_due()) {
+        let turn = run.progress().turns.get(&old.name).cloned();
+        if turn.as_ref().is_some_and(|turn| !turn.is_over()) {
+            present.push(old.clone());
+        }
+        present.extend(run.successor(old).filter(|_| turn.is_none_or(|turn| turn.heir().is_none())));
+    }
     let used = present
         .iter()
         .filter(|node| node.is_due() || node.is_control_plane() || run.progress().turns.contains_key(&node.turn));

@@ -1,6 +1,7 @@
 //! Makes an empty machine ready to join, or to restart: packages, images and kept files.
 
 use super::stage;
+use crate::engine::kept;
 use crate::engine::run::Run;
 use crate::model::problem::Problem;
 use crate::route::Target;
@@ -11,6 +12,7 @@ pub async fn run(run: &Run<'_>, node: &Target) -> Result<(), Problem> {
     // Both of these find their work done, unless the disk is new.
     stage::run(run, node).await?;
     if run.memory(node)?.has_kept_files {
+        kept::secure(run, node).await?;
         let (machines, kept) = (run.world.machines, Parcel::KeptFiles { node: &node.turn });
         run.wait(node)
             .until(async || Ok(machines.upload(&node.login, &run.hop, kept, &run.backup_dir()).await?))

@@ -20,7 +20,7 @@ pub async fn run(run: &Run<'_>, node: &Target) -> Result<(), Problem> {
             .await?;
         let Err(log) = ended else { return Ok(()) };
         if tries >= TRIES {
-            return Err(super::ready::with_kubelet_log(run, node, Problem::new(log)).await);
+            return super::ready::explained(run, node, Err(Problem::new(log))).await;
         }
         run.notice(
             Some(node),

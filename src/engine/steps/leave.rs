@@ -27,6 +27,7 @@ pub async fn run(run: &Run<'_>, node: &Target) -> Result<(), Problem> {
         run.wait(node).until(async || Ok(run.world.machines.stop_control_plane(&node.login, &run.hop).await?)).await?;
         let hint = "Check that the balancer, or the virtual IP, serves every control plane.";
         run.wait_for(node, ENDPOINT_LIMIT)
+            .under(None)
             .until(async || endpoint_answers(run, node).await)
             .await
             .map_err(|problem| problem.hint(hint))?;

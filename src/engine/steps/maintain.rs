@@ -1,8 +1,8 @@
 //! Hands the empty machine to the operator's hook, which may go as far as reimaging it.
 
 use super::reboot;
-use crate::engine::hooks;
 use crate::engine::run::Run;
+use crate::engine::{hooks, kept};
 use crate::model::hook::Moment;
 use crate::model::problem::Problem;
 use crate::model::progress::Record;
@@ -11,6 +11,7 @@ use crate::route::Target;
 
 pub async fn run(run: &Run<'_>, node: &Target) -> Result<(), Problem> {
     reboot::may_go_down(run, node).await?;
+    kept::secure(run, node).await?;
     hooks::call(run, Moment::Maintain, Some(node)).await?;
     let facts = run.meet(node, true).await?;
     let wrong =

@@ -79,7 +79,7 @@ pub async fn take(run: &Run<'_>, node: Option<&Target>, step: Step) -> Result<()
     let tell = |state: StepState, error: Option<String>| {
         run.world.events.emit(Event::Step { node: name(), step, state, error })
     };
-    run.record(Record::Intent { node: name(), step })?;
+    run.commit(node, Record::Intent { node: name(), step }).await?;
     tell(StepState::Started, None);
     if let Err(mut problem) = Box::pin(act(run, node, step)).await {
         tell(StepState::Failed, Some(problem.message.clone()));

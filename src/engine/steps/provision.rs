@@ -5,9 +5,9 @@ use std::net::IpAddr;
 use serde::Deserialize;
 
 use super::{delete, leave, remember};
-use crate::engine::hooks;
 use crate::engine::run::Run;
 use crate::engine::wait::require;
+use crate::engine::{hooks, kept};
 use crate::model::address::Address;
 use crate::model::hook::Moment;
 use crate::model::problem::Problem;
@@ -49,7 +49,7 @@ pub async fn run(run: &Run<'_>, node: &Target) -> Result<(), Problem> {
     if node.is_control_plane() && !memory.has_kept_files {
         // It died with its files, and every control plane has the same.
         let peer = run.first_control_plane()?;
-        run.wait(node).until(async || remember::keep_files(run, node, &peer).await).await?;
+        run.wait(node).until(async || kept::save(run, node, &peer).await).await?;
     }
     successor.memory = Some(memory.handed_to(&facts, successor.node_ip.as_deref()));
     run.record(Record::Successor { node: node.name.clone(), successor: Box::new(successor) })
@@ -76,7 +76,8 @@ async fn make(run: &Run<'_>, node: &Target) -> Result<Successor, Problem> {
         run.record(Record::HostKey { node: name.clone(), key: format!("{kind} {blob}") })?;
     }
     let successor = Successor { spare: Spare { name, host: made.host }, node_ip, memory: None };
-    run.record(Record::Successor { node: node.name.clone(), successor: Box::new(successor.clone()) })?;
+    run.commit(Some(node), Record::Successor { node: node.name.clone(), successor: Box::new(successor.clone()) })
+        .await?;
     Ok(successor)
 }
 

@@ -15,16 +15,12 @@ use crate::route::Target;
 
 pub async fn run(run: &Run<'_>, node: &Target) -> Result<(), Problem> {
     let memory = run.memory(node)?;
-    let kubelet = async {
-        match run.wait(node).until(async || node_is_ready(run, node, &memory).await).await {
-            Ok(()) => Ok(()),
-            Err(problem) => Err(with_kubelet_log(run, node, problem).await),
-        }
+    let kubelet = async { run.wait(node).until(async || node_is_ready(run, node, &memory).await).await };
+    let healthy = match &memory.control_plane {
+        Some(listens) => tokio::try_join!(kubelet, control_plane(run, node, listens)).map(drop),
+        None => kubelet.await,
     };
-    match &memory.control_plane {
-        Some(listens) => tokio::try_join!(kubelet, control_plane(run, node, listens)).map(drop)?,
-        None => kubelet.await?,
-    }
+    explained(run, node, healthy).await?;
     let reopen = |identity: &mut Identity| {
         if node.way() != Way::InPlace {
             memory.restore(identity);
@@ -137,10 +133,12 @@ pub async fn control_plane(run: &Run<'_>, node: &Target, listens: &ControlPlane)
     run.wait(node).until(healthy).await
 }
 
-pub async fn with_kubelet_log(run: &Run<'_>, node: &Target, mut problem: Problem) -> Problem {
-    match run.world.machines.kubelet_log(&node.login).await {
-        Ok(lines) => problem.details.extend(lines.iter().map(|line| format!("kubelet: {line}"))),
+/// Adds to a failure what the node's own logs say of it.
+pub async fn explained(run: &Run<'_>, node: &Target, result: Result<(), Problem>) -> Result<(), Problem> {
+    let Err(mut problem) = result else { return Ok(()) };
+    match run.world.machines.complaints(&node.login).await {
+        Ok(lines) => problem.details.extend(lines),
         Err(fault) => problem.details.push(format!("the kubelet's log could not be read: {fault}")),
     }
-    problem
+    Err(problem)
 }

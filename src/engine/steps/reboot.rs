@@ -3,7 +3,7 @@
 use super::leave;
 use crate::engine::run::Run;
 use crate::engine::wait::{Halt, not_yet};
-use crate::model::host::NoAccess;
+use crate::model::host::{ControlPlane, NoAccess};
 use crate::model::problem::Problem;
 use crate::model::step::Way;
 use crate::route::Target;
@@ -34,13 +34,13 @@ pub async fn run(run: &Run<'_>, node: &Target) -> Result<(), Problem> {
 
 /// A control plane that goes in place is still a member of etcd when its machine goes down.
 pub async fn may_go_down(run: &Run<'_>, node: &Target) -> Result<(), Problem> {
+    can_be_spared(run, node, run.memory(node)?.control_plane.as_ref()).await
+}
+
+pub async fn can_be_spared(run: &Run<'_>, node: &Target, listens: Option<&ControlPlane>) -> Result<(), Problem> {
     let others = run.control_planes().iter().any(|other| other.name != node.name);
-    match run
-        .memory(node)?
-        .control_plane
-        .filter(|_| node.way() == Way::InPlace && run.config.has_local_etcd() && others)
-    {
-        Some(listens) => run.wait(node).until(async || leave::hand_over_etcd(run, node, &listens).await).await,
+    match listens.filter(|_| node.way() == Way::InPlace && run.config.has_local_etcd() && others) {
+        Some(listens) => run.wait(node).until(async || leave::hand_over_etcd(run, node, listens).await).await,
         None => Ok(()),
     }
 }

@@ -2,15 +2,15 @@
 
 use std::time::Duration;
 
+use crate::engine::kept;
 use crate::engine::run::Run;
-use crate::engine::wait::{Halt, require};
+use crate::engine::wait::require;
 use crate::model::host::{ControlPlane, Facts};
 use crate::model::memory::Memory;
 use crate::model::problem::Problem;
 use crate::model::progress::Record;
 use crate::model::step::Way;
 use crate::route::Target;
-use crate::world::Parcel;
 
 /// Kubernetes takes under a minute to notice that a machine is off.
 const DEATH_NOTICE: Duration = Duration::from_secs(90);
@@ -37,16 +37,9 @@ async fn facts_of_living(run: &Run<'_>, node: &Target) -> Result<Facts, Problem>
         return Err(Problem::new("it has no kube-apiserver manifest that says where it listens"));
     }
     if node.way() != Way::InPlace {
-        run.wait(node).until(async || keep_files(run, node, node).await).await?;
+        run.wait(node).until(async || kept::save(run, node, node).await).await?;
     }
     Ok(facts)
-}
-
-/// Saves the files of `source` in `backupDir`, as `node`'s.
-pub async fn keep_files(run: &Run<'_>, node: &Target, source: &Target) -> Result<(), Halt> {
-    let machines = run.world.machines;
-    machines.keep_files(&source.login, &run.hop, source.role(), &run.config).await?;
-    Ok(machines.download(&source.login, &run.hop, Parcel::KeptFiles { node: &node.name }, &run.backup_dir()).await?)
 }
 
 /// A slip of the finger must not remove a living node.
@@ -64,19 +57,8 @@ pub async fn is_really_dead(run: &Run<'_>, node: &Target) -> Result<(), Problem>
 
 /// A dead machine tells nothing, so a living one of the same role and pool stands in for it.
 async fn facts_of_dead(run: &Run<'_>, node: &Target) -> Result<Facts, Problem> {
+    let peer = run.peer(node).await?;
     let state = run.wait(node).until(async || run.state().await).await?;
-    let is_alike = |peer: &&Target| {
-        peer.pool() == node.pool()
-            && peer.role() == node.role()
-            && !peer.course.dead
-            && state.nodes.get(&peer.name).is_some_and(|live| live.ready)
-    };
-    let targets = run.targets();
-    let peer = if node.is_control_plane() {
-        run.control_planes().into_iter().next()
-    } else {
-        targets.iter().find(is_alike).cloned()
-    };
     let live = state.nodes.get(&node.name).cloned().unwrap_or_default();
     drop(state);
     let mut facts = Facts::default();

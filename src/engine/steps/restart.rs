@@ -1,6 +1,6 @@
 //! In place: starts the new kubelet, with new certificates. Installing its package may or may not have.
 
-use super::reboot;
+use super::{ready, reboot};
 use crate::engine::run::Run;
 use crate::model::problem::Problem;
 use crate::route::Target;
@@ -9,5 +9,5 @@ use crate::world::Job;
 pub async fn run(run: &Run<'_>, node: &Target) -> Result<(), Problem> {
     // A kubelet of another minor restarts the static pods, etcd among them.
     reboot::may_go_down(run, node).await?;
-    run.job(Some(node), node, Job::Restart).await
+    ready::explained(run, node, run.job(Some(node), node, Job::Restart).await).await
 }

@@ -6,11 +6,11 @@ use super::clean_up;
 use crate::engine::observe::HOSTS_AT_ONCE;
 use crate::engine::run::Run;
 use crate::engine::visit::unless_vanished;
-use crate::model::event::{Event, Outcome, Summary};
+use crate::model::event::{Event, Summary};
 use crate::model::problem::Problem;
 use crate::model::progress::Record;
 use crate::model::step::Step;
-use crate::model::words;
+
 use crate::preflight::hosts::unavailable;
 use crate::route::Target;
 use crate::world::{Job, JobName, JobState};
@@ -56,11 +56,11 @@ pub async fn before_anything(run: &Run<'_>, targets: &[&Target]) -> Result<(), S
     if findings.is_empty() {
         return Ok(());
     }
-    let refusal = Problem::new(format!("{} in the way", words::count(findings.len(), "blocker")));
+    let refusal = Summary::blocked(findings.len(), "nothing has been changed, but for images that were pulled");
     for finding in findings {
         run.world.events.emit(Event::Finding(finding));
     }
     clean_up::machines(run).await;
-    run.record(Record::Closed)?;
-    Err(Outcome::Blocked.because(refusal.detail("nothing has been changed, but for images that were pulled")))
+    run.record(Record::Aborted)?;
+    Err(refusal)
 }

@@ -1,6 +1,6 @@
 //! In place: kubeadm rewrites the node's manifests and its kubelet's configuration.
 
-use super::ready;
+use super::{ready, reboot};
 use crate::engine::hooks;
 use crate::engine::run::Run;
 use crate::model::hook::Moment;
@@ -27,10 +27,14 @@ pub async fn run(run: &Run<'_>, node: &Target) -> Result<(), Problem> {
             .fold(problem, |problem, second| problem.detail(second.message)));
     }
     if earlier != JobState::Succeeded {
-        run.job(Some(node), node, Job::Upgrade).await?;
+        // On a resume, the gate is long past.
+        if earlier != JobState::Running {
+            reboot::can_be_spared(run, node, facts.control_plane.as_ref()).await?;
+        }
+        ready::explained(run, node, run.job(Some(node), node, Job::Upgrade).await).await?;
     }
     if let Some(listens) = &facts.control_plane {
-        ready::control_plane(run, node, listens).await?;
+        ready::explained(run, node, ready::control_plane(run, node, listens).await).await?;
     }
     if detaches {
         hooks::call(run, Moment::Attach, Some(node)).await?;

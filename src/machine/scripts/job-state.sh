@@ -1,7 +1,7 @@
 # shellcheck shell=sh
-# job-state RUN NAME
+# job-state RUN NAME SECONDS
 . ./lib.sh
 work_in "$1"
 job=$private/jobs/$2
 . ./job-lib.sh
-report_job
+report_job "$3"

@@ -1,7 +1,9 @@
 //! The engine and the findings, on the simulator.
 
 mod findings;
+mod recovery;
 mod runs;
+mod seeds;
 mod sweep;
 mod ways;
 
@@ -9,11 +11,13 @@ use std::future::pending;
 
 use super::site::App;
 use super::*;
-use crate::engine::{self, Pace, Survey};
+use crate::checkpoint::Saved;
+use crate::engine::{self, Caller, Consent, Pace, Survey};
 use crate::model::event::{Event, Outcome, StepState, Summary};
 use crate::model::progress::Progress;
 use crate::model::step::Step;
 use crate::plan::Plan;
+use crate::world::{Disk, Events};
 
 const TARGET: Version = Version::new(1, 33, 4);
 
@@ -38,6 +42,11 @@ impl Log {
         started.collect()
     }
 
+    fn tells_of_files_on(&self, host: &str) -> bool {
+        let tells = |event: &Event| matches!(event, Event::Notice { node: Some(node), message } if host.starts_with(node) && message.contains("/var/lib/kupgrade"));
+        self.0.borrow().iter().any(tells)
+    }
+
     fn mentions(&self, text: &str) -> bool {
         self.0.borrow().iter().any(|event| serde_json::to_string(event).unwrap().contains(text))
     }
@@ -48,6 +57,9 @@ struct Bench {
     sim: Sim,
     plan: Plan,
     log: Log,
+    /// The one that the next command runs on.
+    runner: Cell<usize>,
+    commands: Cell<usize>,
     stop_after: Option<usize>,
     deadline: Option<Duration>,
 }
@@ -65,23 +77,41 @@ impl Bench {
             names("cp", site.control_planes),
             names("w", site.workers)
         );
-        Self { sim: Sim::new(site), plan: Plan::of(&text), log: Log::default(), stop_after: None, deadline: None }
+        Self {
+            sim: Sim::new(site),
+            plan: Plan::of(&text),
+            log: Log::default(),
+            runner: Cell::new(0),
+            commands: Cell::new(0),
+            stop_after: None,
+            deadline: None,
+        }
     }
 
     fn with_plan(self, text: &str) -> Self {
         Self { plan: Plan::of(text), ..self }
     }
 
+    fn saved(&self) -> Saved {
+        Saved::parse("test", self.sim.runner(self.runner.get()).read().unwrap()).unwrap()
+    }
+
     fn progress(&self) -> Progress {
-        let mut progress = Progress::default();
-        for record in self.sim.journal.borrow().iter() {
-            progress.apply(serde_json::from_str(&serde_json::to_string(record).unwrap()).unwrap()).unwrap();
-        }
-        progress
+        self.saved().progress
+    }
+
+    fn lose_runner(&self) {
+        self.runner.set(self.runner.get() + 1);
+        self.sim.backups.borrow_mut().clear();
+    }
+
+    fn caller(&self, takes_over: bool) -> Caller {
+        self.commands.set(self.commands.get() + 1);
+        Caller { identity: format!("command {}", self.commands.get()), takes_over }
     }
 
     async fn survey(&self) -> Survey {
-        Survey::of_plan(self.sim.world(&self.log).view(), &self.plan, &self.progress()).await.unwrap()
+        Survey::of_plan(self.sim.runner(0).world(&self.log).view(), &self.plan, &self.progress()).await.unwrap()
     }
 
     async fn apply(&self) -> Summary {
@@ -89,31 +119,36 @@ impl Bench {
     }
 
     async fn apply_until(&self, interrupt: impl Future<Output = ()>) -> Summary {
-        let survey = self.survey().await;
-        survey.report(&self.log);
-        match survey.clearance() {
-            Ok(()) => {
-                engine::apply(
-                    self.sim.world(&self.log),
-                    &self.plan,
-                    &Pace::new(self.stop_after, self.deadline),
-                    survey,
-                    self.progress(),
-                    interrupt,
-                )
-                .await
-            }
-            Err(summary) => summary,
-        }
+        self.apply_on(self.runner.get(), false, interrupt).await
+    }
+
+    async fn apply_on(&self, runner: usize, takes_over: bool, interrupt: impl Future<Output = ()>) -> Summary {
+        let (runner, pace) = (self.sim.runner(runner), Pace::new(self.stop_after, self.deadline));
+        let (caller, consent) = (self.caller(takes_over), async |_: &Survey| Ok(Consent::Beforehand));
+        let (Ok(summary) | Err(summary)) =
+            Box::pin(engine::apply(runner.world(&self.log), &self.plan, &caller, &pace, consent, interrupt)).await;
+        summary
+    }
+
+    async fn abort(&self) -> Summary {
+        let (runner, caller) = (self.sim.runner(self.runner.get()), self.caller(false));
+        let (Ok(summary) | Err(summary)) =
+            Box::pin(engine::abort(runner.world(&self.log), &self.plan, &caller, async |_, _| Ok(()), pending())).await;
+        summary
     }
 
     /// `None` if it crashed.
-    async fn apply_or_crash(&self) -> Option<Summary> {
+    async fn or_crash(&self, command: impl Future<Output = Summary>) -> Option<Summary> {
+        let losses = || self.sim.mishaps.borrow().values().filter(|mishap| **mishap == Mishap::LoseRunner).count();
+        let before = losses();
         let summary = tokio::select! {
             biased;
             () = self.sim.crash.notified() => None,
-            summary = self.apply() => Some(summary),
+            summary = command => Some(summary),
         };
+        if losses() < before {
+            self.lose_runner();
+        }
         let crashed = self.sim.crashed.replace(false);
         futures::FutureExt::now_or_never(self.sim.crash.notified());
         summary.filter(|_| !crashed)
@@ -139,12 +174,21 @@ impl Bench {
         assert_eq!(self.sim.faults(TARGET), [""; 0]);
     }
 
+    /// Files on a machine that could not be reached are no fault, so long as the operator is told of them.
+    fn faults(&self) -> Vec<String> {
+        let mut faults = self.sim.faults(TARGET);
+        faults.retain(|fault| {
+            fault.strip_prefix("files are left on ").is_none_or(|host| !self.log.tells_of_files_on(host))
+        });
+        faults
+    }
+
     fn is_cordoned(&self, node: &str) -> bool {
         self.sim.now().state.nodes[node].identity.cordoned
     }
 
     fn cordon(&self, node: &str, cordoned: bool) {
-        self.sim.now().state().nodes.get_mut(node).unwrap().identity.cordoned = cordoned;
+        self.sim.now().node(node).unwrap().identity.cordoned = cordoned;
     }
 
     fn hook_calls(&self) -> String {
@@ -166,7 +210,7 @@ impl Bench {
     /// Powers a machine off for good, and says so on the command line.
     fn kill(mut self, node: &str) -> Self {
         self.power_off(node);
-        self.sim.now().state().nodes.entry(node.into()).and_modify(|node| node.ready = false);
+        self.sim.now().node(node).into_iter().for_each(|node| node.ready = false);
         self.sim.now().successors.entry(node.into()).or_default();
         self.plan.selection.dead.push(node.into());
         self
@@ -174,5 +218,6 @@ impl Bench {
 
     fn power_off(&self, host: &str) {
         self.sim.now().machines.get_mut(host).unwrap().powered = false;
+        self.sim.now().excuse_outage();
     }
 }

@@ -139,24 +139,14 @@ async fn no_control_plane_leaves_while_another_member_is_down() {
     });
     assert!(summary.account.message.starts_with("cp2: leave failed: etcd member cp3 is unhealthy"), "{summary:?}");
     assert!(!bench.is_cordoned("cp2"));
-    assert_eq!(bench.sim.now().broken_promises.len(), 0);
-}
-
-#[tokio::test(start_paused = true)]
-async fn every_step_has_its_intent_in_the_journal_before_it_begins() {
-    let bench = Bench::new(3, 2);
-    bench.kill_at("cp1:reset").await;
-    assert_eq!(
-        bench.sim.journal.borrow().last(),
-        Some(&Record::Intent { node: Some("cp1".into()), step: Step::Reset })
-    );
+    assert_eq!(bench.sim.now().judge.broken_promises.len(), 0);
 }
 
 #[tokio::test(start_paused = true)]
 async fn with_a_blocker_in_the_way_a_node_that_can_go_back_does() {
     let bench = Bench::new(3, 3);
     bench.kill_at("w1:drain").await;
-    bench.sim.now().state().nodes.get_mut("w3").unwrap().ready = false;
+    bench.sim.now().node("w3").unwrap().ready = false;
     assert_eq!(bench.apply().await.outcome, Outcome::Blocked);
     assert_eq!((bench.is_cordoned("w1"), bench.progress().is_half_done("w1")), (false, false));
     assert_eq!(bench.sim.now().machines["w1"].resets, 0);

@@ -1,69 +1,105 @@
 //! Every mishap, at every action and every write to the journal.
 
 use super::*;
+use crate::sim::outages::OUTAGE_MILLIS;
 
-const MISHAPS: [Mishap; 5] =
-    [Mishap::CrashBefore, Mishap::CrashAfter, Mishap::Fail, Mishap::LoseRequest, Mishap::LoseReply];
+pub const MISHAPS: [Mishap; 9] = [
+    Mishap::CrashBefore,
+    Mishap::CrashAfter,
+    Mishap::Fail,
+    Mishap::LoseRunner,
+    Mishap::LoseRequest,
+    Mishap::LoseReply,
+    Mishap::CutBystander,
+    Mishap::CutMachine,
+    Mishap::LoseBalancer,
+];
+
+impl Bench {
+    pub async fn outlast_outages(&self) {
+        sleep(Duration::from_millis(OUTAGE_MILLIS + 1000)).await;
+    }
+
+    /// A crash may hide that a hook has run, but never that one is owed.
+    pub fn owes_a_hook(&self) -> bool {
+        let calls = &self.sim.now().hook_calls;
+        let is_owed = |(index, call): (usize, &String)| {
+            let closes = |node: &str, later: &String| later.split('>').next() == Some(&format!("afterNode:{node}"));
+            let node = call.strip_prefix("beforeDrain:").and_then(|rest| rest.split('>').next());
+            node.is_some_and(|node| !calls[index..].iter().any(|later| closes(node, later)))
+        };
+        calls.iter().enumerate().any(is_owed)
+    }
+}
+
+/// Each action's number, with whether it is a write to the journal.
+async fn actions(clean: Bench) -> Vec<(usize, bool)> {
+    clean.assert_finishes().await;
+    (0..clean.sim.actions.get()).map(|action| (action, clean.sim.writes.borrow().contains(&action))).collect()
+}
 
 async fn sweep(bench: impl Fn() -> Bench) {
-    let clean = bench();
-    clean.assert_finishes().await;
-    for action in 0..clean.sim.actions.get() {
-        let is_write = clean.sim.writes.borrow().contains(&action);
-        for mishap in MISHAPS
-            .into_iter()
-            .filter(|mishap| !(is_write && matches!(mishap, Mishap::LoseRequest | Mishap::LoseReply)))
-        {
+    for (action, is_write) in actions(bench()).await {
+        // The others are about the cluster and the network, for which a write is no moment of its own.
+        for mishap in MISHAPS.into_iter().take(if is_write { 3 } else { MISHAPS.len() }) {
             let bench = bench();
             bench.sim.mishaps.borrow_mut().insert(action, mishap);
-            let first = bench.apply_or_crash().await.map(|summary| summary.outcome);
-            if matches!(mishap, Mishap::LoseRequest | Mishap::LoseReply) {
-                assert_eq!(first, Some(Outcome::Upgraded), "{mishap:?} at {action}");
-            } else if first != Some(Outcome::Upgraded) {
-                let second = bench.apply().await;
-                assert!(
-                    matches!(second.outcome, Outcome::Upgraded | Outcome::NothingToDo),
-                    "{mishap:?} at {action}: {second:?}"
-                );
+            let mut summary = bench.or_crash(bench.apply()).await;
+            let may_fail = !matches!(mishap, Mishap::LoseRequest | Mishap::LoseReply | Mishap::LoseBalancer);
+            if may_fail && summary.as_ref().is_none_or(|summary| !summary.outcome.is_success()) {
+                if matches!(mishap, Mishap::CutBystander | Mishap::CutMachine) {
+                    bench.outlast_outages().await;
+                }
+                summary = Some(bench.apply().await);
             }
-            let calls = bench.hook_calls();
-            assert!(calls.rfind("beforeDrain") <= calls.rfind("afterNode"), "{mishap:?} at {action}: {calls}");
-            assert_eq!(bench.sim.faults(TARGET), [""; 0], "{mishap:?} at {action}: {:?}", bench.log.steps());
+            bench.outlast_outages().await;
+            let story = || format!("{mishap:?} at {action}: {summary:?} after {:?}", bench.log.steps());
+            assert!(summary.as_ref().is_some_and(|summary| summary.outcome.is_success()), "{}", story());
+            assert!(!bench.owes_a_hook(), "{}", story());
+            assert_eq!(bench.faults(), [""; 0], "{}", story());
         }
     }
 }
 
-#[tokio::test(start_paused = true)]
-async fn replacing() {
-    sweep(|| Bench::new(2, 2)).await;
+/// The runner is lost after each action, and another aborts the run.
+async fn sweep_aborts(bench: impl Fn() -> Bench) {
+    for (action, _) in actions(bench()).await.into_iter().filter(|(_, is_write)| !is_write) {
+        let bench = bench();
+        bench.sim.mishaps.borrow_mut().insert(action, Mishap::LoseRunner);
+        bench.or_crash(bench.apply()).await;
+        let summary = bench.abort().await;
+        let story = || format!("at {action}: {summary:?} after {:?}", bench.log.steps());
+        assert!(summary.outcome.is_success() && !bench.owes_a_hook(), "{}", story());
+        assert_eq!(bench.sim.now().leftovers(), [""; 0], "{}", story());
+    }
 }
 
-#[tokio::test(start_paused = true)]
-async fn a_sole_control_plane() {
-    sweep(|| Bench::new(1, 2)).await;
+macro_rules! sweeps {
+    ($($name:ident: $bench:expr;)*) => {$(
+        #[tokio::test(start_paused = true)]
+        async fn $name() {
+            sweep(|| $bench).await;
+            sweep_aborts(|| $bench).await;
+        }
+    )*};
 }
 
-#[tokio::test(start_paused = true)]
-async fn successors() {
-    let plan = "version: 1.33.4\ncontrolPlane: [{name: cp1, replacement: cp2}]\nworkers: [w1, w2]\nhooks: {provision: make, destroy: destroy, beforeDrain: ok, afterNode: ok}";
-    sweep(|| Bench::new(1, 2).spare("cp1", "cp2").with_plan(plan)).await;
+const SUCCESSORS: &str = "version: 1.33.4\ncontrolPlane: [{name: cp1, replacement: cp2}]\nworkers: [w1]
+hooks: {provision: make, destroy: destroy, beforeDrain: ok, afterNode: ok}";
+
+const DEAD: &str = "version: 1.33.4\ncontrolPlane: [cp1, cp2, {name: cp3, replacement: cp4}]";
+
+fn bench(control_planes: usize, workers: usize, more: &str) -> Bench {
+    let mut site = Site { control_planes, workers, ..Site::demo() };
+    site.apps.truncate(if workers > 1 { 3 } else { 1 });
+    Bench::of(&site, more)
 }
 
-#[tokio::test(start_paused = true)]
-async fn in_place_with_reboots() {
-    sweep(|| {
-        Bench::of(&Site { workers: 2, ..Site::demo() }, "strategy: in-place\nreboot: true\nrestartDaemonSets: true")
-    })
-    .await;
-}
-
-#[tokio::test(start_paused = true)]
-async fn reimaging() {
-    sweep(|| Bench::of(&Site { control_planes: 2, workers: 2, ..Site::demo() }, "hooks: {maintain: reimage}")).await;
-}
-
-#[tokio::test(start_paused = true)]
-async fn a_dead_control_plane() {
-    let plan = "version: 1.33.4\ncontrolPlane: [cp1, cp2, {name: cp3, replacement: cp4}]\nworkers: [w1, w2]";
-    sweep(|| Bench::new(3, 2).spare("cp3", "cp4").with_plan(plan).kill("cp3")).await;
+sweeps! {
+    replacing: bench(3, 2, "");
+    a_sole_control_plane: bench(1, 2, "hooks: {beforeDrain: ok, afterNode: ok}");
+    successors: Bench::new(1, 1).spare("cp1", "cp2").with_plan(SUCCESSORS);
+    in_place_with_reboots: bench(3, 1, "strategy: in-place\nreboot: true\nrestartDaemonSets: true");
+    reimaging: bench(2, 2, "hooks: {maintain: reimage}");
+    a_dead_control_plane: bench(3, 0, "").spare("cp3", "cp4").with_plan(DEAD).kill("cp3");
 }

@@ -151,7 +151,7 @@ async fn selectors_follow_an_autoscaler() {
         universe.kubelet_reports("w0");
         universe.identities.remove("w4");
         universe.machines.remove("w4");
-        universe.state().nodes.remove("w4");
+        universe.delete_node("w4");
         for pod in universe.state.pods.on("w4").cloned().collect::<Vec<_>>() {
             universe.remove_pod(&pod);
         }
@@ -177,7 +177,7 @@ async fn a_member_that_vanishes_before_its_turn_is_done() {
     let autoscaler = async {
         bench.reaches("w1:join").await;
         let mut universe = bench.sim.now();
-        (universe.identities.remove("w2"), universe.machines.remove("w2"), universe.state().nodes.remove("w2"))
+        (universe.identities.remove("w2"), universe.machines.remove("w2"), universe.delete_node("w2"))
     };
     tokio::join!(bench.assert_finishes(), autoscaler);
     assert!(bench.log.mentions("vanished"));
@@ -198,7 +198,7 @@ async fn limit_and_skip_never_let_a_worker_pass_a_control_plane() {
     assert_eq!(bench.order(), "cp2 cp1 cp3 w2 w1");
 
     bench.plan.selection.skip = vec!["w11".into()];
-    let refused = Survey::of_plan(bench.sim.world(&bench.log).view(), &bench.plan, &bench.progress()).await;
+    let refused = Survey::of_plan(bench.sim.runner(0).world(&bench.log).view(), &bench.plan, &bench.progress()).await;
     assert_eq!(refused.err().unwrap().account.hint.unwrap(), "Did you mean w1?");
 }
 
@@ -261,7 +261,7 @@ async fn a_pool_whose_last_node_vanishes_still_gets_its_closing_gate() {
     let autoscaler = async {
         bench.reaches("w1:join").await;
         let mut universe = bench.sim.now();
-        (universe.identities.remove("w2"), universe.machines.remove("w2"), universe.state().nodes.remove("w2"))
+        (universe.identities.remove("w2"), universe.machines.remove("w2"), universe.delete_node("w2"))
     };
     tokio::join!(bench.assert_finishes(), autoscaler);
     assert_eq!(bench.hook_calls(), "db.gate:w1 db.gate:w1");

@@ -1,0 +1,91 @@
+//! The journal of the run that holds the cluster.
+
+use std::cell::{Ref, RefCell};
+
+use tokio::sync::Mutex;
+
+use super::copy::Copyist;
+use super::{ClusterCopy, Saved, format};
+use crate::model::problem::Problem;
+use crate::model::progress::{Progress, Record, Subject};
+use crate::world::{Answer, Clock, Disk, Store};
+
+pub struct Journal<'a> {
+    disk: &'a dyn Disk,
+    clock: &'a dyn Clock,
+    pub subject: Subject,
+    saved: RefCell<Saved>,
+    copyist: Mutex<Copyist>,
+}
+
+impl<'a> Journal<'a> {
+    /// Brings the file up to date. A finished journal about anything else stays until there is a record to write.
+    pub fn open(
+        disk: &'a dyn Disk,
+        clock: &'a dyn Clock,
+        subject: Subject,
+        mut saved: Saved,
+        copy: &ClusterCopy,
+    ) -> Result<Self, Problem> {
+        saved.progress = saved.progress_of(&subject)?;
+        if let Some(record) = saved.unwritten.take() {
+            saved.bytes.extend(format::line(clock.now(), &record).map_err(unwritable)?);
+        }
+        flush(disk, &mut saved)?;
+        if saved.subject.as_ref() != Some(&subject) {
+            (saved.displaces, saved.on_disk, saved.bytes) = (saved.on_disk > 0, 0, Vec::new());
+        }
+        let copyist = Mutex::new(Copyist::new(copy, &saved.bytes));
+        Ok(Self { disk, clock, subject, saved: RefCell::new(saved), copyist })
+    }
+
+    pub fn progress(&self) -> Ref<'_, Progress> {
+        Ref::map(self.saved.borrow(), |saved| &saved.progress)
+    }
+
+    /// Makes a record durable, and only then lets it count.
+    pub fn record(&self, record: Record) -> Result<(), Problem> {
+        let saved = &mut *self.saved.borrow_mut();
+        let length = saved.bytes.len();
+        let line = format::line(self.clock.now(), &record).map_err(unwritable)?;
+        if length == 0 {
+            saved.bytes = format::header(&self.subject).map_err(unwritable)?;
+        }
+        saved.bytes.extend(line);
+        let recorded = flush(self.disk, saved).and_then(|()| {
+            saved.progress.apply(record).map_err(|error| Problem::new(format!("a record is out of order: {error}")))
+        });
+        if recorded.is_err() {
+            // The next record takes its place.
+            saved.bytes.truncate(length);
+            saved.on_disk = saved.on_disk.min(length);
+        }
+        recorded
+    }
+
+    /// Returns once the cluster has every record so far. Callers that wait together share one write.
+    pub async fn share(&self, store: &dyn Store) -> Answer {
+        let length = self.saved.borrow().bytes.len();
+        let mut copyist = self.copyist.lock().await;
+        if copyist.length() >= length {
+            return Ok(());
+        }
+        copyist.catch_up(store, |start| self.saved.borrow().bytes.get(start..).unwrap_or_default().to_vec()).await
+    }
+}
+
+fn flush(disk: &dyn Disk, saved: &mut Saved) -> Result<(), Problem> {
+    if saved.displaces {
+        disk.set_aside()?;
+        saved.displaces = false;
+    }
+    if saved.on_disk < saved.bytes.len() {
+        disk.write(saved.on_disk, &saved.bytes[saved.on_disk..])?;
+        saved.on_disk = saved.bytes.len();
+    }
+    Ok(())
+}
+
+fn unwritable(error: serde_json::Error) -> Problem {
+    Problem::new(format!("a record cannot be written: {error}"))
+}

@@ -1,0 +1,107 @@
+//! `abort`: ends an unfinished run by the shortest way to every node being in service.
+
+use std::pin::pin;
+
+use super::admission::{Admission, Caller, unless_interrupted};
+use super::apply::with_standing;
+use super::run::Run;
+use super::survey::Survey;
+use super::tenure::Tenure;
+use super::{steps, travel, visit};
+use crate::model::event::{Outcome, Summary};
+use crate::model::problem::Problem;
+use crate::model::progress::{Hop, Progress, Record};
+use crate::model::step::Step;
+use crate::plan::Plan;
+use crate::preflight::nodes;
+use crate::route::{Target, Visit};
+use crate::world::World;
+
+const NO_RUN: &str = "nothing to do: no run is unfinished";
+
+pub async fn abort(
+    world: World<'_>,
+    plan: &Plan,
+    caller: &Caller,
+    consent: impl AsyncFnOnce(&Hop, &Progress) -> Result<(), Summary>,
+    interrupt: impl Future<Output = ()>,
+) -> Result<Summary, Summary> {
+    let mut interrupt = pin!(interrupt);
+    let prepare = async {
+        let admission = Admission::seek(world, plan, caller).await?;
+        let progress = &admission.recalled.saved.progress;
+        match &progress.hop {
+            Some(hop) => consent(hop, progress).await?,
+            None if admission.has_leftovers() => {}
+            None => return Err(Outcome::NothingToDo.saying(NO_RUN)),
+        }
+        Ok(admission)
+    };
+    let admission = unless_interrupted(&mut interrupt, Box::pin(prepare)).await?;
+    // The run's own versions count: the plan may have been turned back already.
+    let recalled = &admission.recalled;
+    let subject = recalled.saved.subject.clone().unwrap_or_else(|| recalled.subject(plan));
+    let work = async |tenure: &Tenure<'_>| {
+        let Some(hop) = tenure.journal.progress().hop.clone() else { return Outcome::NothingToDo.saying(NO_RUN) };
+        let plan = Plan { stops: tenure.journal.subject.targets.clone(), ..plan.at(hop.to) };
+        let (Ok(summary) | Err(summary)) = tokio::select! {
+            biased;
+            () = interrupt => Err(Outcome::Interrupted.saying("interrupted")),
+            ended = Box::pin(end(tenure, &plan)) => ended,
+        };
+        with_standing(summary, &tenure.journal.progress())
+    };
+    Tenure::hold(world, caller, &admission, subject, work).await
+}
+
+async fn end(tenure: &Tenure<'_>, plan: &Plan) -> Result<Summary, Summary> {
+    let progress = tenure.journal.progress().clone();
+    let mut survey = Survey::take(tenure.world.view(), plan, &progress).await?;
+    nodes::check_selection(plan, &survey.route, &progress).map_err(Summary::invalid)?;
+    let run = &Run::open(tenure, plan, &survey)?;
+    if travel::abandon_dead_successors(run, &survey.route).await? {
+        survey = travel::look_again(run).await?;
+    }
+    for visit in survey.route.visits().filter(|visit| visit.urgent || visit.resumed) {
+        settle(run, visit).await?;
+    }
+    steps::take(run, None, Step::CleanUp).await?;
+    run.record(Record::Aborted)?;
+    let mut account = Problem::new(format!("the run to {} is aborted, and every node is in service", run.hop.to));
+    if progress.cluster.begun.contains(&Step::Advance) {
+        account = account.detail(format!(
+            "nothing is turned back: kubeadm-config may name {}, and a node that joins would run it",
+            run.hop.to
+        ));
+    }
+    Ok(Outcome::Aborted.because(account))
+}
+
+async fn settle(run: &Run<'_>, visit: &Visit) -> Result<(), Problem> {
+    let node = &visit.target;
+    if !node.course.dead && run.progress().has_begun(&node.name, Step::Join) && run.successor(node).is_some() {
+        // A successor that has begun to join may have a vote in etcd, so it is seen into service.
+        let arrival = visit.steps.iter().filter(|step| step.is_successors() || **step == Step::Attach);
+        for step in arrival {
+            steps::take(run, Some(node), *step).await?;
+        }
+    }
+    if visit::put_back(run, node).await? {
+        run.notice(Some(node), what_stays(run, node));
+    } else if visit.urgent {
+        visit::make(run, visit).await?;
+    }
+    Ok(())
+}
+
+fn what_stays(run: &Run<'_>, node: &Target) -> String {
+    let joined = run.progress().has_begun(&node.name, Step::Join);
+    match run.successor(node).filter(|_| run.progress().has_begun(&node.name, Step::Provision)) {
+        Some(successor) if joined => format!("stays in service, beside its successor {}", successor.name),
+        Some(successor) => format!("stays in service; {} never joined, and is yours to remove", successor.name),
+        None if run.progress().has_begun(&node.name, Step::Provision) => {
+            "stays in service; the provision hook was cut short, and may have made a machine".to_owned()
+        }
+        None => "is back in service, as it was".to_owned(),
+    }
+}

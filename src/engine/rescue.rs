@@ -1,0 +1,60 @@
+//! With the API down there is no Lease to take. The journal's owner may still see a control
+//! plane's job to its end, and start again what the run has stopped: neither can do harm twice.
+
+use std::time::Duration;
+
+use super::wait::{Wait, not_yet, require};
+use crate::model::config::ClusterConfig;
+use crate::model::event::Event;
+use crate::model::node::Role;
+use crate::model::problem::Problem;
+use crate::model::progress::{Hop, Progress};
+use crate::model::step::Step;
+use crate::model::turn::Turn;
+use crate::plan::Plan;
+use crate::route::Target;
+use crate::world::{JobName, JobState, World};
+
+/// An election, or a balancer's health check, is over sooner.
+const SURELY_DOWN: Duration = Duration::from_secs(12);
+const COMEBACK: Duration = Duration::from_mins(3);
+
+pub async fn rescue(world: World<'_>, plan: &Plan, progress: &Progress) {
+    let Some(hop) = &progress.hop else { return };
+    let mut in_hand = progress.unsettled().filter(|(name, turn)| {
+        turn.course.role == Role::ControlPlane && !turn.course.dead && !plan.selection.dead.contains(name)
+    });
+    let Some((name, turn)) = in_hand.next() else { return };
+    let answers = async |limit: Duration| {
+        Wait::new(world.events, None, limit).until(async || world.cluster.probe().await.map_err(not_yet)).await.is_ok()
+    };
+    if answers(SURELY_DOWN).await {
+        return;
+    }
+    let node = Target::of(name, turn.course.clone(), plan, progress);
+    let tell = |message: String| world.events.emit(Event::Notice { node: Some(name.clone()), message });
+    tell("the API is down, and this control plane is half-done: looking at it over SSH".to_owned());
+    match revive(world, plan, hop, &node, turn).await {
+        Ok(()) => drop(answers(COMEBACK.min(plan.timeouts.ready)).await),
+        Err(problem) => tell(format!("it cannot be helped from here: {problem}")),
+    }
+}
+
+/// A job's files, and the manifests that were set aside, are under the run's ID: on any other
+/// machine there is nothing to find.
+async fn revive(world: World<'_>, plan: &Plan, hop: &Hop, node: &Target, turn: &Turn) -> Result<(), Problem> {
+    let (machines, wait) = (world.machines, |limit: Duration| Wait::new(world.events, Some(&node.name), limit));
+    let reachable = async || Ok(machines.facts(&node.login, &ClusterConfig::default()).await?);
+    wait(COMEBACK.min(plan.timeouts.ready)).until(reachable).await?;
+    for job in [JobName::Upgrade, JobName::Restart, JobName::Join] {
+        let has_ended = async || {
+            let state = machines.job(&node.login, hop, job).await?;
+            require(state != JobState::Running, || "its job is still running".to_owned())
+        };
+        wait(plan.timeouts.kubeadm).until(has_ended).await?;
+    }
+    if turn.steps.is_open(Step::Leave) || turn.steps.is_open(Step::Upgrade) {
+        wait(COMEBACK).until(async || Ok(machines.start_control_plane(&node.login, hop).await?)).await?;
+    }
+    Ok(())
+}

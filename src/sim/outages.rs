@@ -1,0 +1,30 @@
+//! What befalls a cluster through no doing of the run's.
+
+use super::universe::Universe;
+
+pub const OUTAGE_MILLIS: u64 = 20_000;
+
+impl Universe {
+    /// Its Node stays Ready throughout: Kubernetes takes longer than this to notice.
+    pub fn cut_power(&mut self, host: &str) {
+        if self.machines.get(host).is_some_and(|machine| machine.powered) {
+            self.power_cycle(host, OUTAGE_MILLIS);
+            self.excuse_outage();
+        }
+    }
+
+    /// A voter that the run has not laid hands on, if there is one.
+    pub fn bystander(&self) -> Option<String> {
+        let is_idle = |name: &&String| {
+            Some(*name) != self.last_host.as_ref()
+                && self.machines.get(*name).is_some_and(|machine| self.serves_api(machine))
+                && self.state.nodes.get(*name).is_some_and(|node| !node.identity.cordoned)
+        };
+        self.members.0.iter().map(|member| &member.name).rfind(is_idle).cloned()
+    }
+
+    pub fn lose_balancer(&mut self) {
+        self.balancer_outages += 1;
+        self.after(OUTAGE_MILLIS, |universe| universe.balancer_outages -= 1);
+    }
+}

@@ -1,0 +1,60 @@
+//! The machine that runs kupgrade: its checkpoint file, and its clock.
+
+use jiff::Timestamp;
+use tokio::time::Instant;
+
+use super::{Mishap, Sim};
+use crate::model::problem::Problem;
+use crate::world::{Clock, Disk, Events, World};
+
+pub struct Runner<'a> {
+    pub(super) sim: &'a Sim,
+    pub(super) number: usize,
+}
+
+impl Runner<'_> {
+    pub fn world<'w>(&'w self, events: &'w dyn Events) -> World<'w> {
+        let sim = self.sim;
+        World { cluster: sim, machines: sim, etcd: sim, hooks: sim, disk: self, clock: self, events }
+    }
+}
+
+impl Clock for Runner<'_> {
+    fn now(&self) -> Timestamp {
+        Timestamp::UNIX_EPOCH + (Instant::now() - self.sim.began)
+    }
+}
+
+impl Disk for Runner<'_> {
+    fn name(&self) -> String {
+        format!("on runner {}", self.number)
+    }
+
+    fn fingerprint(&self) -> Option<String> {
+        Some(self.name())
+    }
+
+    fn read(&self) -> Result<Vec<u8>, Problem> {
+        Ok(self.sim.disks.borrow().get(&self.number).cloned().unwrap_or_default())
+    }
+
+    fn write(&self, offset: usize, bytes: &[u8]) -> Result<(), Problem> {
+        let sim = self.sim;
+        sim.writes.borrow_mut().insert(sim.actions.get());
+        let mishap = sim.next_mishap();
+        let is_whole = !sim.crashed.get() && mishap != Some(Mishap::Fail);
+        // A write that a crash or a full disk ends leaves half of its line.
+        if is_whole || mishap.is_some() {
+            let mut disks = sim.disks.borrow_mut();
+            let file = disks.entry(self.number).or_default();
+            file.truncate(offset);
+            file.extend(&bytes[..if is_whole { bytes.len() } else { bytes.len() / 2 }]);
+        }
+        sim.crash_if(matches!(mishap, Some(Mishap::CrashAfter | Mishap::LoseRunner)));
+        if is_whole && !sim.crashed.get() { Ok(()) } else { Err(Problem::new("the disk is full")) }
+    }
+
+    fn set_aside(&self) -> Result<(), Problem> {
+        Ok(())
+    }
+}

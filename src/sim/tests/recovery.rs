@@ -1,0 +1,147 @@
+//! The Lease, the cluster's copy of the journal, `status` and `abort`.
+
+use super::*;
+use crate::model::status::{NodeState, RunState, Status};
+
+impl Bench {
+    async fn status(&self) -> Status {
+        match engine::status(Ok(self.sim.runner(0).world(&self.log).view()), &self.plan, self.saved()).await {
+            Ok((Event::Status(status), _)) => status,
+            other => panic!("{other:?}"),
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_second_run_is_refused_and_names_the_first() {
+    let bench = Bench::new(3, 2);
+    let second = async {
+        bench.reaches("cp2:reset").await;
+        (bench.apply_on(1, false, pending()).await, bench.status().await)
+    };
+    let ((), (second, status)) = tokio::join!(bench.assert_finishes(), second);
+    assert_eq!(second.outcome, Outcome::Locked);
+    assert!(second.account.message.contains("command 1") && second.account.message.contains(", at cp"), "{second:?}");
+    assert_eq!(status.state, RunState::Running);
+}
+
+#[tokio::test(start_paused = true)]
+async fn only_the_holders_own_checkpoint_takes_over_at_once() {
+    for (is_lost, waits) in [(false, 0), (true, 30)] {
+        let bench = Bench::new(3, 2);
+        bench.kill_at("w1:register").await;
+        if is_lost {
+            bench.lose_runner();
+        }
+        let killed = Instant::now();
+        let ((), waited) = tokio::join!(bench.assert_finishes(), async {
+            bench.reaches("w1:install").await;
+            killed.elapsed().as_secs()
+        });
+        assert_eq!(waited, waits);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_run_that_is_taken_over_stops_before_the_other_starts() {
+    let bench = Bench::new(3, 2);
+    let second = async {
+        bench.reaches("cp2:join").await;
+        bench.apply_on(1, true, pending()).await
+    };
+    let (first, second) = tokio::join!(bench.apply(), second);
+    assert_eq!((first.outcome, second.outcome), (Outcome::Locked, Outcome::Upgraded), "{second:?}");
+    assert_eq!(bench.faults(), [""; 0]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_holder_that_cannot_renew_starts_nothing() {
+    let bench = Bench::of(&Site::demo(), "hooks: {gate: pass-on-try 15}");
+    let outage = async {
+        bench.reaches("cp1:gate").await;
+        bench.sim.now().balancer_outages = 1;
+        sleep(Duration::from_mins(2)).await;
+        assert!(bench.log.mentions("the Lease cannot be renewed"));
+        assert_eq!(bench.order(), "");
+        bench.sim.now().balancer_outages = 0;
+    };
+    tokio::join!(bench.assert_finishes(), outage);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stale_checkpoint_is_outranked_and_one_of_an_ended_run_is_closed() {
+    let bench = Bench::new(3, 2);
+    bench.kill_at("cp1:reset").await;
+    bench.lose_runner();
+    bench.kill_at("w1:delete").await;
+    bench.runner.set(0);
+    bench.assert_finishes().await;
+    bench.runner.set(1);
+    assert_eq!(bench.apply().await.outcome, Outcome::NothingToDo);
+    assert_eq!((bench.progress().hop, bench.faults()), (None, Vec::new()));
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_file_alone_finishes_a_node_that_is_out() {
+    let bench = Bench::new(3, 2);
+    bench.kill_at("w1:register").await;
+    bench.sim.now().pages.clear();
+    bench.assert_finishes().await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn status_and_abort_need_no_checkpoint() {
+    let bench = Bench::new(3, 2);
+    assert_eq!((bench.status().await.state, bench.abort().await.outcome), (RunState::None, Outcome::NothingToDo));
+    bench.kill_at("w1:register").await;
+    bench.lose_runner();
+    let status = bench.status().await;
+    let nodes: Vec<_> = status.nodes.iter().map(|node| (node.state, node.step)).collect();
+    assert_eq!(status.state, RunState::Unfinished);
+    assert_eq!(
+        nodes[2..],
+        [(NodeState::Done, None), (NodeState::HalfDone, Some(Step::Register)), (NodeState::Pending, None)]
+    );
+
+    assert_eq!(bench.abort().await.outcome, Outcome::Aborted);
+    assert_eq!(bench.status().await.state, RunState::Aborted);
+    assert_eq!(bench.sim.now().leftovers(), [""; 0]);
+    assert_eq!(bench.order(), "cp1 cp2 cp3 w1");
+    bench.assert_finishes().await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_plan_with_another_target_cannot_resume_but_can_abort() {
+    let bench = Bench::new(3, 2);
+    bench.kill_at("cp1:drain").await;
+    bench.lose_runner();
+    let bench = bench.with_plan("version: 1.32.3\ncontrolPlane: [cp1, cp2, cp3]");
+    let refusal = bench.apply().await;
+    assert_eq!(refusal.outcome, Outcome::Invalid);
+    assert_eq!(refusal.account.message, "the cluster's copy of the checkpoint holds an unfinished run to 1.33.4");
+    assert_eq!(bench.abort().await.outcome, Outcome::Aborted);
+    assert_eq!((bench.sim.now().leftovers(), bench.order()), (Vec::new(), "cp1".into()));
+}
+
+#[tokio::test(start_paused = true)]
+async fn with_the_api_down_the_journals_owner_starts_what_it_has_stopped() {
+    let bench = Bench::new(3, 2);
+    let stopped = async {
+        while !bench.sim.now().machines["cp1"].stopped {
+            sleep(Duration::from_millis(5)).await;
+        }
+    };
+    tokio::select! { () = stopped => {}, summary = bench.apply() => panic!("{summary:?}") }
+    let set_others =
+        |stopped| ["cp2", "cp3"].map(|host| bench.sim.now().edit(host, |machine| machine.stopped = stopped));
+    set_others(true);
+    bench.sim.now().excuse_outage();
+    let mend = async {
+        while !bench.sim.now().is_up() {
+            sleep(Duration::from_millis(5)).await;
+        }
+        set_others(false);
+    };
+    tokio::join!(bench.assert_finishes(), mend);
+    assert!(bench.log.mentions("looking at it over SSH"));
+}

@@ -1,0 +1,62 @@
+//! Several mishaps in one upgrade, on a cluster and by a plan that a seed decides.
+//!
+//! `KUPGRADE_SEEDS` is how many to run, and `KUPGRADE_SEED` the first.
+
+use fastrand::Rng;
+
+use super::sweep::MISHAPS;
+use super::*;
+
+fn random_bench(rng: &mut Rng) -> Bench {
+    let (control_planes, workers) = ([1, 2, 3, 3, 5][rng.usize(..5)], rng.usize(2..=6));
+    let mut site = Site { control_planes, workers, ..Site::demo() };
+    site.apps.truncate(2);
+    for number in 0..rng.usize(..4) {
+        let app = App::new("Deployment", "shop", &format!("app{number}"), rng.usize(1..=9));
+        site.apps.push(App { start_millis: rng.u64(100..8000), budget: rng.bool().then(|| rng.usize(1..=2)), ..app });
+    }
+    let mut hooks = vec!["beforeDrain: ok, afterNode: ok"];
+    let (way, hook) = match rng.usize(..4) {
+        0 => ("strategy: in-place", None),
+        1 => ("", Some("provision: make, destroy: destroy")),
+        2 if control_planes > 1 => ("", Some("maintain: reimage")),
+        _ => ("", None),
+    };
+    hooks.extend(hook);
+    hooks.extend(rng.bool().then_some("gate: ok, detach: ok, attach: ok"));
+    Bench::of(&site, &format!("{way}\nreboot: {}\nhooks: {{{}}}", rng.bool(), hooks.join(", ")))
+}
+
+async fn run(seed: u64) {
+    let mut rng = Rng::with_seed(seed);
+    let bench = random_bench(&mut rng);
+    let length = 50 * bench.sim.now().machines.len();
+    let mishaps: BTreeMap<usize, Mishap> =
+        (0..rng.usize(2..=6)).map(|_| (rng.usize(..length), MISHAPS[rng.usize(..MISHAPS.len())])).collect();
+    bench.sim.mishaps.replace(mishaps.clone());
+    let mut endings = Vec::new();
+    // Each mishap may cost one command.
+    while endings.len() <= mishaps.len() {
+        let ending = bench.or_crash(bench.apply()).await;
+        endings.push(ending.clone());
+        match ending {
+            Some(summary) if summary.outcome.is_success() => break,
+            None if bench.sim.now().machines.values().all(|machine| machine.powered) => {}
+            _ => bench.outlast_outages().await,
+        }
+    }
+    bench.outlast_outages().await;
+    let story = || format!("seed {seed}, {mishaps:?}: {endings:#?} after {:?}", bench.log.steps());
+    assert!(endings.last().unwrap().as_ref().is_some_and(|last| last.outcome.is_success()), "{}", story());
+    assert!(!bench.owes_a_hook(), "{}", story());
+    assert_eq!(bench.faults(), [""; 0], "{}", story());
+}
+
+#[tokio::test(start_paused = true)]
+async fn several_mishaps_on_random_clusters() {
+    let number = |name: &str, default: u64| std::env::var(name).map_or(default, |text| text.parse().unwrap());
+    let first = number("KUPGRADE_SEED", 0);
+    for seed in first..first + number("KUPGRADE_SEEDS", 200) {
+        run(seed).await;
+    }
+}

@@ -1,0 +1,58 @@
+//! `status` as a table.
+
+use console::style;
+
+use super::text::clean;
+use crate::model::status::{NodeState, NodeStatus, RunState, Status};
+use crate::model::version::Version;
+
+pub fn text(status: &Status) -> String {
+    let run = status
+        .hop
+        .as_ref()
+        .map_or("A run".to_owned(), |hop| format!("The run {}, from {} to {},", hop.run, hop.from, hop.to));
+    let mut text = match (status.state, &status.holder) {
+        (_, Some(holder)) => format!("{run} is under way: {holder}"),
+        (RunState::Unfinished, _) => format!("{run} is unfinished, and nothing is known to be running it"),
+        (RunState::Finished, _) => format!("{run} has finished"),
+        (RunState::Aborted, _) => format!("{run} was aborted"),
+        _ => "No run is under way, or unfinished".to_owned(),
+    };
+    text.extend(status.step.map(|step| format!("; the cluster is at `{step}`")));
+    text.extend(status.error.as_ref().map(|error| format!(", which failed: {error}")));
+    let header = ["NODE", "ROLE", "KUBELET", "API SERVER", "CONDITION", "UPGRADE"].map(str::to_owned);
+    let rows: Vec<[String; 6]> = [header].into_iter().chain(status.nodes.iter().map(row)).collect();
+    let widths: Vec<usize> = (0..6).map(|column| rows.iter().map(|row| row[column].len()).max().unwrap_or(0)).collect();
+    let mut page = format!("{}\n\n", style(clean(&text)).bold());
+    for row in &rows {
+        let cells: Vec<String> = row.iter().zip(&widths).map(|(cell, width)| format!("{cell:width$}")).collect();
+        page += &format!("{}\n", clean(cells.join("  ").trim_end()));
+    }
+    page + "\n"
+}
+
+fn row(node: &NodeStatus) -> [String; 6] {
+    let version = |version: Option<Version>| version.map_or("-".to_owned(), |version| version.to_string());
+    let condition = match node.ready {
+        Some(true) => "Ready",
+        Some(false) => "NotReady",
+        None => "-",
+    };
+    let mut upgrade = match node.state {
+        NodeState::Done => "done",
+        NodeState::HalfDone => "half-done",
+        NodeState::Pending => "pending",
+        NodeState::Unknown => "unknown",
+    }
+    .to_owned();
+    upgrade.extend(node.step.map(|step| format!(", at {step}")));
+    upgrade.extend(node.error.as_ref().map(|error| format!("; failed: {error}")));
+    [
+        node.node.clone(),
+        node.role.to_string(),
+        version(node.kubelet),
+        version(node.api_server),
+        format!("{condition}{}", if node.cordoned == Some(true) { ", cordoned" } else { "" }),
+        upgrade,
+    ]
+}
