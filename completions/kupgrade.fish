@@ -27,15 +27,17 @@ end
 complete -c kupgrade -n "__fish_kupgrade_needs_command" -s h -l help -d 'Print help'
 complete -c kupgrade -n "__fish_kupgrade_needs_command" -s V -l version -d 'Print version'
 complete -c kupgrade -n "__fish_kupgrade_needs_command" -f -a "apply" -d 'Check the cluster, show the route, and upgrade; run again, it resumes'
+complete -c kupgrade -n "__fish_kupgrade_needs_command" -f -a "status" -d 'Show where the run stands, node by node, beside the live versions'
+complete -c kupgrade -n "__fish_kupgrade_needs_command" -f -a "abort" -d 'End an unfinished run: put its half-done nodes back in service, and remove its marks'
 complete -c kupgrade -n "__fish_kupgrade_needs_command" -f -a "validate" -d 'Check a plan, and the version jump, with no cluster'
 complete -c kupgrade -n "__fish_kupgrade_needs_command" -f -a "init" -d 'Print a commented plan for the live cluster'
 complete -c kupgrade -n "__fish_kupgrade_needs_command" -f -a "demo" -d 'Watch an upgrade of a simulated cluster; it needs nothing, and touches nothing'
 complete -c kupgrade -n "__fish_kupgrade_needs_command" -f -a "completions" -d 'Print completions for a shell'
 complete -c kupgrade -n "__fish_kupgrade_needs_command" -f -a "help" -d 'Print this message or the help of the given subcommand(s)'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand apply" -l dead -d 'These machines are off for good: remove their Nodes and etcd members without logging in' -r
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand apply" -l allow -d 'Accept a finding, as the plan\'s `allow` does' -r
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand apply" -l limit -d 'Upgrade only these nodes or pools' -r
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand apply" -l skip -d 'Leave these nodes or pools for later' -r
-complete -c kupgrade -n "__fish_kupgrade_using_subcommand apply" -l dead -d 'These machines are off for good: remove their Nodes and etcd members without logging in' -r
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand apply" -l stop-after -d 'Stop after this many nodes, as a canary' -r
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand apply" -l deadline -d 'Start no node that, going by the slowest so far, would end later than this from now, such as 2h' -r
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand apply" -l checkpoint -d 'The run\'s journal [default: PLAN.checkpoint]' -r -F
@@ -45,9 +47,29 @@ complete -c kupgrade -n "__fish_kupgrade_using_subcommand apply" -s o -l output 
 json\t'One JSON object a line'"
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand apply" -l dry-run -d 'Check and show the route, and change nothing'
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand apply" -s y -l yes -d 'Do not ask before starting; required with no terminal'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand apply" -l take-over -d 'Take the cluster from a run that is alive but stuck; that one stops'
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand apply" -s K -l ask-sudo-password -d 'Ask for the nodes\' sudo password; KUPGRADE_SUDO_PASSWORD gives it with no terminal'
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand apply" -s v -l verbose -d 'Show what hooks print'
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand apply" -s h -l help -d 'Print help (see more with \'--help\')'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand status" -l checkpoint -d 'The run\'s journal [default: PLAN.checkpoint]' -r -F
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand status" -l kubeconfig -d 'Overrides the plan\'s `kubeconfig`' -r -F
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand status" -l context -d 'Overrides the plan\'s `context`' -r
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand status" -s o -l output -d 'How to show what happens' -r -f -a "text\t'Progress bars on a terminal, and timestamped lines elsewhere'
+json\t'One JSON object a line'"
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand status" -s K -l ask-sudo-password -d 'Ask for the nodes\' sudo password; KUPGRADE_SUDO_PASSWORD gives it with no terminal'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand status" -s v -l verbose -d 'Show what hooks print'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand status" -s h -l help -d 'Print help (see more with \'--help\')'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand abort" -l dead -d 'These machines are off for good: remove their Nodes and etcd members without logging in' -r
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand abort" -l checkpoint -d 'The run\'s journal [default: PLAN.checkpoint]' -r -F
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand abort" -l kubeconfig -d 'Overrides the plan\'s `kubeconfig`' -r -F
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand abort" -l context -d 'Overrides the plan\'s `context`' -r
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand abort" -s o -l output -d 'How to show what happens' -r -f -a "text\t'Progress bars on a terminal, and timestamped lines elsewhere'
+json\t'One JSON object a line'"
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand abort" -s y -l yes -d 'Do not ask before starting; required with no terminal'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand abort" -l take-over -d 'Take the cluster from a run that is alive but stuck; that one stops'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand abort" -s K -l ask-sudo-password -d 'Ask for the nodes\' sudo password; KUPGRADE_SUDO_PASSWORD gives it with no terminal'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand abort" -s v -l verbose -d 'Show what hooks print'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand abort" -s h -l help -d 'Print help (see more with \'--help\')'
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand validate" -l from -d 'The version that the cluster runs now' -r
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand validate" -s o -l output -d 'How to show what happens' -r -f -a "text\t'Progress bars on a terminal, and timestamped lines elsewhere'
 json\t'One JSON object a line'"
@@ -64,9 +86,11 @@ json\t'One JSON object a line'"
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand demo" -s v -l verbose -d 'Show what hooks print'
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand demo" -s h -l help -d 'Print help (see more with \'--help\')'
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand completions" -s h -l help -d 'Print help'
-complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from apply validate init demo completions help" -f -a "apply" -d 'Check the cluster, show the route, and upgrade; run again, it resumes'
-complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from apply validate init demo completions help" -f -a "validate" -d 'Check a plan, and the version jump, with no cluster'
-complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from apply validate init demo completions help" -f -a "init" -d 'Print a commented plan for the live cluster'
-complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from apply validate init demo completions help" -f -a "demo" -d 'Watch an upgrade of a simulated cluster; it needs nothing, and touches nothing'
-complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from apply validate init demo completions help" -f -a "completions" -d 'Print completions for a shell'
-complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from apply validate init demo completions help" -f -a "help" -d 'Print this message or the help of the given subcommand(s)'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from apply status abort validate init demo completions help" -f -a "apply" -d 'Check the cluster, show the route, and upgrade; run again, it resumes'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from apply status abort validate init demo completions help" -f -a "status" -d 'Show where the run stands, node by node, beside the live versions'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from apply status abort validate init demo completions help" -f -a "abort" -d 'End an unfinished run: put its half-done nodes back in service, and remove its marks'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from apply status abort validate init demo completions help" -f -a "validate" -d 'Check a plan, and the version jump, with no cluster'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from apply status abort validate init demo completions help" -f -a "init" -d 'Print a commented plan for the live cluster'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from apply status abort validate init demo completions help" -f -a "demo" -d 'Watch an upgrade of a simulated cluster; it needs nothing, and touches nothing'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from apply status abort validate init demo completions help" -f -a "completions" -d 'Print completions for a shell'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from apply status abort validate init demo completions help" -f -a "help" -d 'Print this message or the help of the given subcommand(s)'

@@ -50,6 +50,7 @@ api_was_down_at_most() { jq -e ".api_down_s <= $1" verdict >/dev/null || fail "t
 
 # Runs `apply` in the background, with its output in background.log.
 start_apply() {
+  rm -f background.log
   kupgrade apply plan.yaml --yes "$@" > >(tee background.log >&2) 2>&1 &
   background=$!
 }
@@ -63,6 +64,28 @@ ends() {
   within 5 grep -qE '^(ok|error|stopped):' background.log
   cp background.log output
   [[ $status == "$1" ]] || fail "exit status $status, not $1"
+}
+
+# goes_on_to REGEX: waits for that line of the background run. One that fails first is run again, once.
+goes_on_to() {
+  within 900 grep -qE -- "$1|^error:" background.log
+  grep -qE -- "$1" background.log && return
+  ends 1
+  step "run again"
+  start_apply
+  reaches "$1"
+}
+
+# Every Node's labels, annotations and spec.
+identities() {
+  kubectl get nodes -o json | jq -S '.items[] | .metadata.labels,
+    (.metadata.annotations | del(.["kubeadm.alpha.kubernetes.io/cri-socket", "kupgrade/revision"])),
+    (.spec | .taints |= (. // [] | map(del(.timeAdded)) | sort))'
+}
+
+nothing_is_left() {
+  same "left in the cluster" "" "$(kubectl -n kube-system get leases,configmaps -o name | grep kupgrade || true)"
+  same "tokens left" "" "$(kubectl -n kube-system get secrets -l kupgrade/run -o name)"
 }
 
 field() { kubectl get node "$1" -o "jsonpath={$2}"; }

@@ -26,8 +26,7 @@ YAML'
 done
 encrypt_secrets cp1 cp2 cp3
 
-nodes() { kubectl get nodes -o json | jq -S '.items[] | .metadata.labels, (.metadata.annotations | del(.["kubeadm.alpha.kubernetes.io/cri-socket"])), (.spec | .taints |= (. // [] | map(del(.timeAdded)) | sort))'; }
-nodes >before
+identities >before
 
 story() {
   hold_back_node cp2
@@ -37,9 +36,17 @@ story() {
     kill_apply
     exits 1 kubectl get node "$node"
     step "killed with $node's Node deleted"
-    if [[ $node == cp2 ]]; then hold_back_node w2; else hold_back_node none; fi
-    start_apply
-    within 15 grep -qE "$node +install" background.log
+    if [[ $node == cp2 ]]; then
+      step "and the runner is lost, with the checkpoint and backupDir"
+      rm -r plan.yaml.checkpoint backups
+      hold_back_node w2
+      start_apply
+      within 70 grep -qE "$node +install" background.log
+    else
+      hold_back_node none
+      start_apply
+      within 20 grep -qE "$node +install" background.log
+    fi
   done
   ends 0
 }
@@ -51,7 +58,8 @@ workers: [w1, w2]
 YAML
 judged 1.33.4 -- story
 
-same "a Node is not as it was" "$(<before)" "$(nodes)"
+same "a Node is not as it was" "$(<before)" "$(identities)"
+nothing_is_left
 kubectl -n kube-system wait --for condition=Ready pod/extra-cp1 pod/extra-w1
 for node in cp1 cp2 cp3; do
   same "the Secret through $node" "written before the upgrade" \
