@@ -9,7 +9,9 @@ impl Universe {
     pub fn cut_power(&mut self, host: &str) {
         if self.machines.get(host).is_some_and(|machine| machine.powered) {
             self.power_cycle(host, OUTAGE_MILLIS);
-            self.excuse_outage();
+            if self.members.0.iter().any(|member| member.name == host) {
+                self.excuse_outage();
+            }
         }
     }
 

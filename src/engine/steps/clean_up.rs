@@ -1,5 +1,6 @@
 //! Removes the run's tokens, and what it put on the machines.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use futures::{StreamExt, stream};
@@ -29,9 +30,13 @@ pub async fn machines(run: &Run<'_>) {
         }
         present.extend(run.successor(old).filter(|_| turn.is_none_or(|turn| turn.heir().is_none())));
     }
-    let used = present
-        .iter()
-        .filter(|node| node.is_due() || node.is_control_plane() || run.progress().turns.contains_key(&node.turn));
+    // An earlier command may have staged a machine, or made it, that is up to date by now.
+    let touched: BTreeSet<String> = {
+        let progress = run.progress();
+        let heirs = progress.turns.values().filter_map(|turn| Some(&turn.heir()?.name));
+        progress.turns.keys().chain(&progress.staged).chain(heirs).cloned().collect()
+    };
+    let used = present.iter().filter(|node| node.is_due() || node.is_control_plane() || touched.contains(&node.name));
     let clean = async |node: &Target| {
         let attempt = async || Ok(run.world.machines.clean_up(&node.login, &run.hop).await?);
         if let Err(problem) = run.wait_for(None, MACHINE_LIMIT).until(attempt).await {
