@@ -239,12 +239,16 @@ _kupgrade() {
             return 0
             ;;
         kupgrade__subcmd__demo)
-            opts="-o -v -h --output --verbose --help"
+            opts="-o -v -h --workers --output --verbose --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
             fi
             case "${prev}" in
+                --workers)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
                 --output)
                     COMPREPLY=($(compgen -W "text json" -- "${cur}"))
                     return 0

@@ -49,7 +49,7 @@ complete -c kupgrade -n "__fish_kupgrade_using_subcommand apply" -l dry-run -d '
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand apply" -s y -l yes -d 'Do not ask before starting; required with no terminal'
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand apply" -l take-over -d 'Take the cluster from a run that is alive but stuck; that one stops'
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand apply" -s K -l ask-sudo-password -d 'Ask for the nodes\' sudo password; KUPGRADE_SUDO_PASSWORD gives it with no terminal'
-complete -c kupgrade -n "__fish_kupgrade_using_subcommand apply" -s v -l verbose -d 'Show what hooks print'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand apply" -s v -l verbose -d 'Show what hooks print, the whole of a long route, and how long the checks took'
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand apply" -s h -l help -d 'Print help (see more with \'--help\')'
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand status" -l checkpoint -d 'The run\'s journal [default: PLAN.checkpoint]' -r -F
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand status" -l kubeconfig -d 'Overrides the plan\'s `kubeconfig`' -r -F
@@ -57,7 +57,7 @@ complete -c kupgrade -n "__fish_kupgrade_using_subcommand status" -l context -d 
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand status" -s o -l output -d 'How to show what happens' -r -f -a "text\t'Progress bars on a terminal, and timestamped lines elsewhere'
 json\t'One JSON object a line'"
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand status" -s K -l ask-sudo-password -d 'Ask for the nodes\' sudo password; KUPGRADE_SUDO_PASSWORD gives it with no terminal'
-complete -c kupgrade -n "__fish_kupgrade_using_subcommand status" -s v -l verbose -d 'Show what hooks print'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand status" -s v -l verbose -d 'Show what hooks print, the whole of a long route, and how long the checks took'
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand status" -s h -l help -d 'Print help (see more with \'--help\')'
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand abort" -l dead -d 'These machines are off for good: remove their Nodes and etcd members without logging in' -r
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand abort" -l checkpoint -d 'The run\'s journal [default: PLAN.checkpoint]' -r -F
@@ -68,12 +68,12 @@ json\t'One JSON object a line'"
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand abort" -s y -l yes -d 'Do not ask before starting; required with no terminal'
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand abort" -l take-over -d 'Take the cluster from a run that is alive but stuck; that one stops'
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand abort" -s K -l ask-sudo-password -d 'Ask for the nodes\' sudo password; KUPGRADE_SUDO_PASSWORD gives it with no terminal'
-complete -c kupgrade -n "__fish_kupgrade_using_subcommand abort" -s v -l verbose -d 'Show what hooks print'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand abort" -s v -l verbose -d 'Show what hooks print, the whole of a long route, and how long the checks took'
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand abort" -s h -l help -d 'Print help (see more with \'--help\')'
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand validate" -l from -d 'The version that the cluster runs now' -r
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand validate" -s o -l output -d 'How to show what happens' -r -f -a "text\t'Progress bars on a terminal, and timestamped lines elsewhere'
 json\t'One JSON object a line'"
-complete -c kupgrade -n "__fish_kupgrade_using_subcommand validate" -s v -l verbose -d 'Show what hooks print'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand validate" -s v -l verbose -d 'Show what hooks print, the whole of a long route, and how long the checks took'
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand validate" -s h -l help -d 'Print help (see more with \'--help\')'
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand init" -l to -d 'The version to upgrade to' -r
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand init" -l ssh -d 'Reach the API through this control plane, with no kubeconfig' -r
@@ -81,9 +81,10 @@ complete -c kupgrade -n "__fish_kupgrade_using_subcommand init" -l kubeconfig -d
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand init" -l context -d 'Its context [default: the current one]' -r
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand init" -s K -l ask-sudo-password -d 'Ask for the sudo password that --ssh needs'
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand init" -s h -l help -d 'Print help'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand demo" -l workers -d 'Upgrade a cluster of this many workers, a tenth at a time, without waiting for the simulated clock' -r
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand demo" -s o -l output -d 'How to show what happens' -r -f -a "text\t'Progress bars on a terminal, and timestamped lines elsewhere'
 json\t'One JSON object a line'"
-complete -c kupgrade -n "__fish_kupgrade_using_subcommand demo" -s v -l verbose -d 'Show what hooks print'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand demo" -s v -l verbose -d 'Show what hooks print, the whole of a long route, and how long the checks took'
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand demo" -s h -l help -d 'Print help (see more with \'--help\')'
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand completions" -s h -l help -d 'Print help'
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from apply status abort validate init demo completions help" -f -a "apply" -d 'Check the cluster, show the route, and upgrade; run again, it resumes'

@@ -140,6 +140,8 @@ pub trait ClusterView: StoreView {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Leadership {
     pub hostname: String,
+    /// Changes whenever the program starts.
+    pub process: String,
     /// Changes with every renewal.
     pub stamp: String,
 }
@@ -199,6 +201,8 @@ pub trait MachineView {
     /// Reads a line of a pod's log through this machine's own API server.
     async fn read_log(&self, login: &Login, pod: &Pod) -> Answer;
     async fn job(&self, login: &Login, hop: &Hop, name: JobName) -> Answer<JobState>;
+    /// Whether the machine has the parcel on its disk.
+    async fn holds(&self, login: &Login, hop: &Hop, parcel: Parcel<'_>) -> Answer<bool>;
     /// Whether `directory`, on this machine, holds the parcel.
     fn has_backup(&self, hop: &Hop, parcel: Parcel<'_>, directory: &Path) -> bool;
 }
@@ -239,7 +243,12 @@ pub enum Job<'a> {
         config: &'a ClusterConfig,
     },
     Advance,
-    Upgrade,
+    /// On a control plane that does not come up, it puts the old one back, and fails.
+    Upgrade {
+        node: &'a str,
+        facts: &'a Facts,
+        config: &'a ClusterConfig,
+    },
     Addons,
     Reset(Reset<'a>),
     /// A reset after a failed join, which lets the join be tried again.
@@ -270,7 +279,7 @@ impl Job<'_> {
             Self::Stage { .. } => JobName::Stage,
             Self::Snapshot { .. } => JobName::Snapshot,
             Self::Advance => JobName::Advance,
-            Self::Upgrade => JobName::Upgrade,
+            Self::Upgrade { .. } => JobName::Upgrade,
             Self::Addons => JobName::Addons,
             Self::Reset(_) => JobName::Reset,
             Self::Clear(_) => JobName::Clear,

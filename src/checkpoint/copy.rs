@@ -11,6 +11,8 @@ pub(super) const PAGE: usize = 64 << 10;
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct ClusterCopy {
     lines: Vec<u8>,
+    /// Whether a page is missing between others. No write leaves it so.
+    pub(super) has_gap: bool,
     stamps: BTreeMap<usize, String>,
 }
 
@@ -21,6 +23,8 @@ impl ClusterCopy {
         for (number, page) in pages {
             if copy.lines.len() == number.saturating_mul(PAGE) {
                 copy.lines.extend(page.bytes);
+            } else {
+                copy.has_gap |= !copy.lines.is_empty();
             }
             copy.stamps.insert(number, page.stamp);
         }

@@ -49,11 +49,14 @@ impl Saved {
             let hint = "Check the kubeconfig's context, or give this cluster a file of its own with --checkpoint.";
             return Err(Problem::new(format!("{} holds an unfinished run on another cluster", self.place)).hint(hint));
         }
+        let mend = "If you have the checkpoint file, remove the copy with \
+                    `kubectl -n kube-system delete configmap -l kupgrade/page`.";
+        if copy.has_gap {
+            return Err(Problem::new("the cluster's copy of the checkpoint has lost a page").hint(mend));
+        }
         if self.bytes.starts_with(copy.lines()) {
             return Ok(self);
         }
-        let mend = "If you have the checkpoint file, remove the copy with \
-                    `kubectl -n kube-system delete configmap -l kupgrade/page`.";
         let theirs = Self::of("the cluster's copy of the checkpoint".to_owned(), copy.lines().to_vec(), mend)?;
         // A backup may have carried it here.
         if is_foreign(&theirs) {

@@ -248,3 +248,10 @@ async fn a_run_does_not_write_over_anothers_records() {
     assert!(matches!(old.share(&shelf).await, Err(Fault::Refused(_))));
     assert_eq!(shelf.copy().lines(), other.read().unwrap());
 }
+
+#[tokio::test]
+async fn a_copy_that_has_lost_a_page_is_refused() {
+    let (shelf, _) = shared(&[opened(), long(3 * PAGE)]).await;
+    shelf.pages.borrow_mut().remove(&1);
+    assert!(Saved::default().or_copy(&shelf.copy(), "a").unwrap_err().message.contains("lost a page"));
+}

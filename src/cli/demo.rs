@@ -10,17 +10,29 @@ use crate::ui::Display;
 use crate::world::Events;
 
 const PLAN: &str = "version: 1.33.4\ncontrolPlane: [cp1, cp2, cp3]\nworkers: [w1, w2, w3]\nbackupDir: (simulated)";
+const LARGE_PLAN: &str = "version: 1.33.4\ncontrolPlane: [cp1, cp2, cp3]\nbackupDir: (simulated)
+workers: [{pool: all, selector: example.com/rack, maxUnavailable: 10%}]";
 
 /// Watch an upgrade of a simulated cluster; it needs nothing, and touches nothing
 #[derive(clap::Args)]
+#[command(after_help = "Examples:\n  kupgrade demo\n  kupgrade demo --workers 500")]
 pub struct Args {
+    /// Upgrade a cluster of this many workers, a tenth at a time, without waiting for the simulated clock
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(2..=10_000))]
+    workers: Option<u16>,
+
     #[command(flatten)]
     pub output: Output,
 }
 
-pub async fn run(display: &Display, signals: &Signals) -> Ending {
-    let plan = Plan::read("demo".as_ref(), PLAN.as_bytes(), &|_| None).map_err(Summary::invalid)?;
-    let sim = Sim::new(&Site::demo());
+pub async fn run(args: &Args, display: &Display, signals: &Signals) -> Ending {
+    let (site, plan) = args.workers.map_or((Site::demo(), PLAN), |workers| (Site::large(workers.into()), LARGE_PLAN));
+    let plan = Plan::read("demo".as_ref(), plan.as_bytes(), &|_| None).map_err(Summary::invalid)?;
+    if args.workers.is_some() {
+        tokio::time::pause();
+    }
+    let sim = Sim::new(&site);
+    sim.allow_out(plan.settings_of(Some("all")).max_unavailable.of(site.workers));
     let message = "Simulation: the real engine, on a cluster that exists only in memory.".to_owned();
     display.emit(Event::Notice { node: None, message });
     let (caller, consent) =
@@ -31,6 +43,14 @@ pub async fn run(display: &Display, signals: &Signals) -> Ending {
     let faults = sim.faults(plan.version);
     if summary.outcome == Outcome::Upgraded && !faults.is_empty() {
         summary = Outcome::Failed.saying(format!("the simulator found faults\n{}", faults.join("\n")));
+    }
+    if args.workers.is_some() && summary.outcome == Outcome::Upgraded {
+        let score = sim.score(&site);
+        let (took, bound) = (score.took.as_secs_f64(), score.bound.as_secs_f64());
+        summary.account.details = vec![
+            format!("the workers took {took:.0} s; the window and the budgets allow no less than {bound:.0} s"),
+            format!("{:.3} evictions for each pod", score.evictions_of_a_pod),
+        ];
     }
     summary.account.message += " (simulated)";
     Ok(summary)

@@ -71,7 +71,9 @@ pub fn main() -> ExitCode {
         Command::Init(args) => {
             converse(Display::aside(), async |display, signals| init::run(&args, display, signals).await)
         }
-        Command::Demo(args) => converse(args.output.display(), demo::run),
+        Command::Demo(args) => {
+            converse(args.output.display(), async |display, signals| demo::run(&args, display, signals).await)
+        }
         Command::Completions(args) => {
             completions::run(&args);
             Ok(0)

@@ -16,7 +16,7 @@ pub struct Output {
     /// How to show what happens
     #[arg(short = 'o', long = "output", value_name = "FORMAT", default_value = "text")]
     pub format: Format,
-    /// Show what hooks print
+    /// Show what hooks print, the whole of a long route, and how long the checks took
     #[arg(short, long)]
     pub verbose: bool,
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use kube::config::KubeConfigOptions;
 use kube::{Client, Config};
+use tokio::task::spawn_blocking;
 use tokio::time::{Instant, timeout};
 
 use super::credentials::{Credentials, unusable};
@@ -19,6 +20,10 @@ pub const READ_LIMIT: Duration = Duration::from_secs(30);
 
 /// An exec plugin may be slow, and an API server that has just started refuses good credentials too.
 const REFRESH_PAUSE: Duration = Duration::from_secs(3);
+
+/// A credential plugin may be waiting for someone to log in.
+const LOGIN_LIMIT: Duration = Duration::from_mins(5);
+const SLOW_PLUGIN: &str = "the kubeconfig's credential plugin did not end in time";
 
 struct Session {
     credentials: Credentials,
@@ -38,7 +43,7 @@ pub struct Connection {
 }
 
 impl Session {
-    async fn open(credentials: Credentials) -> Result<Self, Problem> {
+    async fn open(credentials: Credentials, patience: Duration) -> Result<Self, Problem> {
         let mut config = match &credentials.file {
             Some(file) => Config::from_custom_kubeconfig(file.clone(), &KubeConfigOptions::default())
                 .await
@@ -52,13 +57,20 @@ impl Session {
         config.default_retry = false;
         config.connect_timeout = Some(Duration::from_secs(5));
         config.read_timeout = Some(READ_LIMIT);
-        Ok(Self { client: Client::try_from(config.clone()).map_err(|error| unusable(&error))?, config, credentials })
+        let client = new_client(config.clone(), patience).await;
+        let client = client.ok_or_else(|| Problem::new(SLOW_PLUGIN))?.map_err(|error| unusable(&error))?;
+        Ok(Self { client, config, credentials })
     }
+}
+
+/// kube runs a credential plugin on the calling thread, where one that hangs would stop every deadline.
+async fn new_client(config: Config, patience: Duration) -> Option<kube::Result<Client>> {
+    timeout(patience, spawn_blocking(|| Client::try_from(config))).await.ok()?.ok()
 }
 
 impl Connection {
     pub async fn open(credentials: Credentials) -> Result<Self, Problem> {
-        let session = Session::open(credentials).await?;
+        let session = Session::open(credentials, LOGIN_LIMIT).await?;
         let server = session.credentials.tunnelled_to.clone().unwrap_or_else(|| session.config.cluster_url.to_string());
         Ok(Self {
             session: RefCell::new(session),
@@ -70,6 +82,13 @@ impl Connection {
 
     pub fn client(&self) -> Client {
         self.session.borrow().client.clone()
+    }
+
+    /// One that shares no connection with the others.
+    pub async fn new_client(&self) -> Answer<Client> {
+        let client =
+            new_client(self.config(), READ_LIMIT).await.ok_or_else(|| Fault::Unknown(SLOW_PLUGIN.to_owned()))?;
+        client.map_err(|error| self.fault(&error))
     }
 
     pub fn config(&self) -> Config {
@@ -88,7 +107,7 @@ impl Connection {
         if self.refreshed.get().is_none_or(|last| last.elapsed() >= REFRESH_PAUSE) {
             self.refreshed.set(Some(Instant::now()));
             let credentials = self.session.borrow().credentials.renewed();
-            if let Ok(session) = Session::open(credentials).await {
+            if let Ok(session) = Session::open(credentials, READ_LIMIT).await {
                 self.session.replace(session);
             }
         }

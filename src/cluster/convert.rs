@@ -127,7 +127,7 @@ pub fn pod(pod: core::Pod) -> Pod {
             })
             .map(|volume| volume.name.clone())
             .collect(),
-        demand: demand(&spec, meta.namespace.as_deref().unwrap_or_default()),
+        demand: demand(&spec, meta.namespace.as_deref().unwrap_or_default()).into(),
         container: first.map(|container| container.name.clone()).unwrap_or_default(),
         container_id: status
             .container_statuses
@@ -141,7 +141,7 @@ pub fn pod(pod: core::Pod) -> Pod {
         namespace: meta.namespace.unwrap_or_default(),
         name: meta.name.unwrap_or_default(),
         uid: meta.uid.unwrap_or_default(),
-        labels: meta.labels.unwrap_or_default(),
+        labels: meta.labels.unwrap_or_default().into(),
     }
 }
 

@@ -21,8 +21,8 @@ use async_trait::async_trait;
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::api::storage::v1::CSINode;
+use kube::Api;
 use kube::api::{DeleteParams, ListParams, Patch, PatchParams, PostParams, Preconditions};
-use kube::{Api, Client};
 use serde_json::{Map, Value, json};
 
 use self::client::{Connection, is_gone};
@@ -108,13 +108,14 @@ impl ClusterView for Kubernetes {
             let holder = lease.spec?.holder_identity?;
             Some(Leadership {
                 hostname: holder.rsplit_once('_')?.0.to_owned(),
+                process: holder,
                 stamp: lease.metadata.resource_version?,
             })
         }))
     }
 
     async fn probe(&self) -> Answer {
-        let client = Client::try_from(self.api.config()).map_err(|error| self.api.fault(&error))?;
+        let client = self.api.new_client().await?;
         let request =
             http::Request::get("/readyz").body(Vec::new()).map_err(|error| Fault::Refused(error.to_string()))?;
         self.api.call(client.request_text(request)).await.map(drop)

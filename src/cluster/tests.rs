@@ -77,8 +77,13 @@ async fn only_the_api_servers_own_word_says_that_a_node_is_gone() {
 async fn a_call_that_gets_no_answer_ends() {
     let test = async {
         let (api, _file) = serve(|_| None).await;
-        tokio::time::pause();
-        assert!(matches!(api.node("w1").await, Err(Fault::Unknown(_))));
+        // The clock stops only once the request is on its way, so that it is not the connection that times out.
+        tokio::task::spawn_local(async {
+            tokio::time::sleep(std::time::Duration::from_secs(1)).await;
+            tokio::time::pause();
+        });
+        let Err(Fault::Unknown(reason)) = api.node("w1").await else { panic!() };
+        assert!(reason.contains("did not answer within 10s"), "{reason}");
     };
     LocalSet::new().run_until(test).await;
 }

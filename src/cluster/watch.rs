@@ -20,9 +20,7 @@ use tokio::time::{Instant, sleep};
 
 use super::client::{Connection, READ_LIMIT};
 use super::convert;
-use crate::model::cluster::{ClusterState, Pods};
-use crate::model::node::Node;
-use crate::model::pod::{Budget, Pod, Workload};
+use crate::model::cluster::ClusterState;
 use crate::world::{Answer, Fault};
 
 const RETRY_PAUSE: Duration = Duration::from_millis(300);
@@ -32,12 +30,10 @@ const RECOVERED: Duration = Duration::from_secs(6);
 
 /// How objects of one kind are kept.
 trait Kind: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + 'static {
-    type Trimmed;
-
-    fn trim(self) -> Self::Trimmed;
-    fn put(state: &mut ClusterState, trimmed: Self::Trimmed);
+    fn put(self, state: &mut ClusterState);
     fn forget(self, state: &mut ClusterState);
-    fn forget_all(state: &mut ClusterState);
+    /// Replaces all of this kind with those in `listed`.
+    fn adopt(state: &mut ClusterState, listed: ClusterState);
 }
 
 #[derive(Default)]
@@ -90,25 +86,23 @@ async fn follow<K: Kind>(api: Rc<Connection>, shared: Rc<RefCell<Shared>>) {
     let config = watcher::Config::default().timeout(READ_LIMIT.as_secs() as u32 * 2 / 3);
     let watch = || watcher::watcher(Api::<K>::all(api.client()), config.clone()).boxed();
     let mut events = watch();
-    let (mut listing, mut listed) = (Vec::new(), false);
+    let (mut listing, mut listed) = (ClusterState::default(), false);
     while let Some(event) = events.next().await {
         let failing = shared.borrow_mut().failing.remove(&*K::kind(&()));
         match event {
             Ok(Event::Init) => {
-                listing.clear();
+                listing = ClusterState::default();
                 // A list that is about to be tried has shown nothing yet.
                 shared.borrow_mut().failing.extend(failing.map(|failing| (K::kind(&()).into_owned(), failing)));
             }
-            Ok(Event::InitApply(object)) => listing.push(object.trim()),
+            Ok(Event::InitApply(object)) => object.put(&mut listing),
             // A new list stands in for the old one whole: deletions in the gap are never reported.
             Ok(Event::InitDone) => {
                 let mut shared = shared.borrow_mut();
-                let state = Rc::make_mut(&mut shared.state);
-                K::forget_all(state);
-                mem::take(&mut listing).into_iter().for_each(|trimmed| K::put(state, trimmed));
+                K::adopt(Rc::make_mut(&mut shared.state), mem::take(&mut listing));
                 shared.unlisted -= usize::from(!mem::replace(&mut listed, true));
             }
-            Ok(Event::Apply(object)) => K::put(Rc::make_mut(&mut shared.borrow_mut().state), object.trim()),
+            Ok(Event::Apply(object)) => object.put(Rc::make_mut(&mut shared.borrow_mut().state)),
             Ok(Event::Delete(object)) => object.forget(Rc::make_mut(&mut shared.borrow_mut().state)),
             Err(error) => {
                 let fault = match &error {
@@ -135,87 +129,63 @@ fn object(resource: &impl ResourceExt) -> String {
 }
 
 impl Kind for core::Node {
-    type Trimmed = Node;
-
-    fn trim(self) -> Node {
-        convert::node(self)
-    }
-
-    fn put(state: &mut ClusterState, node: Node) {
-        state.nodes.insert(node.name.clone(), node);
+    fn put(self, state: &mut ClusterState) {
+        state.nodes.insert(self.name_any(), convert::node(self));
     }
 
     fn forget(self, state: &mut ClusterState) {
         state.nodes.remove(&self.name_any());
     }
 
-    fn forget_all(state: &mut ClusterState) {
-        state.nodes.clear();
+    fn adopt(state: &mut ClusterState, listed: ClusterState) {
+        state.nodes = listed.nodes;
     }
 }
 
 impl Kind for core::Pod {
-    type Trimmed = Pod;
-
-    fn trim(self) -> Pod {
-        convert::pod(self)
-    }
-
-    fn put(state: &mut ClusterState, pod: Pod) {
-        state.pods.insert(pod);
+    fn put(self, state: &mut ClusterState) {
+        state.pods.insert(convert::pod(self));
     }
 
     fn forget(self, state: &mut ClusterState) {
         state.pods.remove(&object(&self));
     }
 
-    fn forget_all(state: &mut ClusterState) {
-        state.pods = Pods::default();
+    fn adopt(state: &mut ClusterState, listed: ClusterState) {
+        state.pods = listed.pods;
     }
 }
 
 impl Kind for PodDisruptionBudget {
-    type Trimmed = Budget;
-
-    fn trim(self) -> Budget {
-        convert::budget(self)
-    }
-
-    fn put(state: &mut ClusterState, budget: Budget) {
-        state.budgets.insert(budget.object(), budget);
+    fn put(self, state: &mut ClusterState) {
+        state.budgets.insert(object(&self), convert::budget(self));
     }
 
     fn forget(self, state: &mut ClusterState) {
         state.budgets.remove(&object(&self));
     }
 
-    fn forget_all(state: &mut ClusterState) {
-        state.budgets.clear();
+    fn adopt(state: &mut ClusterState, listed: ClusterState) {
+        state.budgets = listed.budgets;
     }
 }
 
 macro_rules! workload_kinds {
     ($($kind:ident $convert:ident),*) => {$(
         impl Kind for $kind {
-            type Trimmed = Option<Workload>;
-
-            fn trim(self) -> Option<Workload> {
-                convert::$convert(self)
-            }
-
-            fn put(state: &mut ClusterState, workload: Option<Workload>) {
-                state.workloads.extend(workload.map(|workload| (workload.id.clone(), workload)));
+            fn put(self, state: &mut ClusterState) {
+                state.workloads.extend(convert::$convert(self).map(|workload| (workload.id.clone(), workload)));
             }
 
             fn forget(self, state: &mut ClusterState) {
                 state.workloads.remove(&convert::workload_id(stringify!($kind), &self.metadata));
             }
 
-            fn forget_all(state: &mut ClusterState) {
+            fn adopt(state: &mut ClusterState, listed: ClusterState) {
                 state.workloads.retain(|id, _| id.kind() != stringify!($kind));
+                state.workloads.extend(listed.workloads);
             }
         }
     )*};
 }
-
 workload_kinds!(Deployment deployment, StatefulSet stateful_set, DaemonSet daemon_set, ReplicaSet replica_set);

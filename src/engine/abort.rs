@@ -7,6 +7,8 @@ use super::apply::with_standing;
 use super::run::Run;
 use super::survey::Survey;
 use super::tenure::Tenure;
+use super::wait::require;
+use super::window;
 use super::{steps, travel, visit};
 use crate::model::event::{Outcome, Summary};
 use crate::model::problem::Problem;
@@ -16,6 +18,7 @@ use crate::plan::Plan;
 use crate::preflight::nodes;
 use crate::route::{Target, Visit};
 use crate::world::World;
+use crate::world::{JobName, JobState};
 
 const NO_RUN: &str = "nothing to do: no run is unfinished";
 
@@ -62,9 +65,9 @@ async fn end(tenure: &Tenure<'_>, plan: &Plan) -> Result<Summary, Summary> {
     if travel::abandon_dead_successors(run, &survey.route).await? {
         survey = travel::look_again(run).await?;
     }
-    for visit in survey.route.visits().filter(|visit| visit.urgent || visit.resumed) {
-        settle(run, visit).await?;
-    }
+    outlast_cluster_jobs(run).await?;
+    let in_hand = survey.route.visits().filter(|visit| visit.urgent || visit.resumed);
+    window::settle(run, in_hand, async |visit| settle(run, visit).await).await?;
     steps::take(run, None, Step::CleanUp).await?;
     run.record(Record::Aborted)?;
     let mut account = Problem::new(format!("the run to {} is aborted, and every node is in service", run.hop.to));
@@ -75,6 +78,22 @@ async fn end(tenure: &Tenure<'_>, plan: &Plan) -> Result<Summary, Summary> {
         ));
     }
     Ok(Outcome::Aborted.because(account))
+}
+
+/// A kubeadm that is left running would go on under the next run, which knows nothing of it.
+async fn outlast_cluster_jobs(run: &Run<'_>) -> Result<(), Problem> {
+    for (step, job) in [(Step::Advance, JobName::Advance), (Step::Addons, JobName::Addons)] {
+        if run.progress().cluster.is_open(step)
+            && let Ok(first) = run.first_control_plane()
+        {
+            let has_ended = async || {
+                let state = run.world.machines.job(&first.login, &run.hop, job).await?;
+                require(state != JobState::Running, || format!("`{step}` is still running on {}", first.name))
+            };
+            run.wait_for(None, run.plan.timeouts.kubeadm).until(has_ended).await?;
+        }
+    }
+    Ok(())
 }
 
 async fn settle(run: &Run<'_>, visit: &Visit) -> Result<(), Problem> {
@@ -88,6 +107,8 @@ async fn settle(run: &Run<'_>, visit: &Visit) -> Result<(), Problem> {
     }
     if visit::put_back(run, node).await? {
         run.notice(Some(node), what_stays(run, node));
+    } else if visit.steps == [Step::Upgrade] && steps::upgrade::give_up(run, node).await? {
+        run.notice(Some(node), "its upgrade did not go through, and it serves as it did");
     } else if visit.urgent {
         visit::make(run, visit).await?;
     }

@@ -9,6 +9,7 @@ use crate::checkpoint::{ClusterCopy, Saved};
 use crate::model::claim::{Claim, LAPSE};
 use crate::model::event::{Event, Outcome, Summary};
 use crate::model::progress::{Progress, Subject};
+use crate::model::step::Step;
 use crate::plan::Plan;
 use crate::world::{Answer, View, World};
 
@@ -46,7 +47,9 @@ impl Recalled {
 impl Admission {
     pub async fn seek(world: World<'_>, plan: &Plan, caller: &Caller) -> Result<Self, Summary> {
         let own = own_journal(world)?;
-        rescue(world, plan, &own.progress).await;
+        if world.disk.fingerprint().is_some() {
+            rescue(world, plan, &own.progress).await;
+        }
         let patience = if caller.takes_over { Duration::ZERO } else { LAPSE };
         let (lapsed, has_claim) =
             match lease::tenancy(world.view(), world.disk.fingerprint().as_deref(), patience).await? {
@@ -91,8 +94,17 @@ pub async fn recall(view: View<'_>, own: Saved, patience: Duration) -> Result<Re
 
 async fn has_a_node_out(view: View<'_>, progress: &Progress) -> Answer<bool> {
     for (name, turn) in progress.unsettled() {
-        let Some(memory) = &turn.memory else { continue };
-        if view.cluster.node(name).await?.map_or(!turn.course.departs(), |live| memory.is_closed(&live)) {
+        let live = view.cluster.node(name).await?;
+        let is_out = match (&live, &turn.memory) {
+            (None, _) => !turn.course.departs(),
+            (Some(live), None) => live.kubelet != progress.hop.as_ref().map(|hop| hop.to),
+            (Some(live), Some(memory)) => {
+                let has_set_out =
+                    turn.has_begun(Step::Reset) || (turn.successor.is_some() && turn.has_begun(Step::Join));
+                memory.is_closed(live) || (live.uid == memory.uid && has_set_out)
+            }
+        };
+        if is_out {
             return Ok(true);
         }
     }

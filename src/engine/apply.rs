@@ -10,6 +10,7 @@ use super::lease::{self, GLANCE, Tenancy, locked};
 use super::observe::API_PATIENCE;
 use super::pace::Pace;
 use super::run::Run;
+use super::steering;
 use super::survey::Survey;
 use super::tenure::Tenure;
 use super::{travel, visit};
@@ -25,6 +26,7 @@ use crate::world::{View, World};
 
 /// How long an interrupted run may spend on putting nodes back in service, hooks included.
 const TIDY_LIMIT: Duration = Duration::from_secs(60);
+const NODES_SHOWN: usize = 10;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Consent {
@@ -153,6 +155,13 @@ async fn hop(
     if summary.outcome == Outcome::Interrupted && timeout(TIDY_LIMIT, visit::put_back_drained(&run)).await.is_err() {
         summary.account.details.push("there was no time to put the node back in service".to_owned());
     }
+    if !summary.outcome.is_success() && !timeout(TIDY_LIMIT, steering::end(&run)).await.is_ok_and(|ended| ended.is_ok())
+    {
+        summary
+            .account
+            .details
+            .push("nodes may keep the taint kupgrade/pending until the next `apply` or `abort`".to_owned());
+    }
     with_standing(summary, &run.progress())
 }
 
@@ -160,9 +169,13 @@ async fn hop(
 pub fn with_standing(mut summary: Summary, progress: &Progress) -> Summary {
     if matches!(summary.outcome, Outcome::Failed | Outcome::Interrupted | Outcome::Stopped) {
         let account = &mut summary.account;
-        let unsettled: Vec<String> = progress.unsettled().map(|(node, turn)| standing(node, turn)).collect();
-        account.details.extend(unsettled.is_empty().then(|| "every node is in service, and none is half-done".into()));
-        account.details.extend(unsettled);
+        let unsettled = progress.unsettled().count();
+        account.details.extend(progress.unsettled().take(NODES_SHOWN).map(|(node, turn)| standing(node, turn)));
+        account.details.extend(match unsettled {
+            0 => Some("every node is in service, and none is half-done".to_owned()),
+            1..=NODES_SHOWN => None,
+            _ => Some(format!("{unsettled} nodes are half-done in all; `kupgrade status` lists them")),
+        });
         let cure = account.hint.take().map(|hint| hint + " ").unwrap_or_default();
         account.hint = Some(cure + "Run the same command to resume.");
     }

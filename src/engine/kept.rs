@@ -21,9 +21,12 @@ pub async fn secure(run: &Run<'_>, node: &Target) -> Result<(), Problem> {
     }
     let owner = run.targets().iter().find(|target| target.name == node.turn && !target.course.dead).cloned();
     if let Some(owner) = owner.map(|owner| owner.with_host_key(&run.progress())) {
-        let fetch = async || match download(run, node, &owner).await {
-            Err(Fault::Refused(_)) => Ok(false),
-            fetched => Ok(fetched.map(|()| true)?),
+        let fetch = async || {
+            let holds = run.world.machines.holds(&owner.login, &run.hop, parcel).await?;
+            if holds {
+                download(run, node, &owner).await?;
+            }
+            Ok(holds)
         };
         if run.wait(node).until(fetch).await? {
             return Ok(());

@@ -10,13 +10,17 @@ mod observe;
 mod pace;
 mod rescue;
 mod run;
+mod staging;
 mod status;
+mod steering;
 mod steps;
 mod survey;
 mod tenure;
+mod traffic;
 mod travel;
 mod visit;
 mod wait;
+mod window;
 
 pub use self::abort::abort;
 pub use self::admission::Caller;

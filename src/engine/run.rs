@@ -1,6 +1,7 @@
 //! What every step is given: the world, the plan, the journal, and the questions that steps share.
 
 use std::cell::{Ref, RefCell};
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::rc::Rc;
 use std::time::Duration;
@@ -8,6 +9,7 @@ use std::time::Duration;
 use super::observe::is_trusted_control_plane;
 use super::survey::Survey;
 use super::tenure::Tenure;
+use super::traffic::Traffic;
 use super::wait::{Halt, Wait, not_yet};
 use crate::model::budget::Ledger;
 use crate::model::cluster::ClusterState;
@@ -23,6 +25,7 @@ use crate::model::step::{Step, Way};
 use crate::model::turn::Turn;
 use crate::plan::Plan;
 use crate::route::Target;
+use crate::world::Fault;
 use crate::world::{Job, World};
 
 pub struct Run<'a> {
@@ -31,6 +34,9 @@ pub struct Run<'a> {
     pub hop: Hop,
     pub config: ClusterConfig,
     pub ledger: RefCell<Ledger>,
+    pub traffic: RefCell<Traffic>,
+    /// The nodes that this command may have left its steering taints on.
+    pub steered: RefCell<BTreeSet<String>>,
     tenure: &'a Tenure<'a>,
     targets: RefCell<Rc<[Target]>>,
     /// Those that proved to be who the plan says, or will have to before they serve again.
@@ -50,6 +56,8 @@ impl<'a> Run<'a> {
             }),
             config: survey.inventory.config.clone(),
             ledger: RefCell::default(),
+            traffic: RefCell::default(),
+            steered: RefCell::default(),
             tenure,
             targets: RefCell::default(),
             control_planes: RefCell::default(),
@@ -80,12 +88,14 @@ impl<'a> Run<'a> {
     /// For a record that something is about to be done on: the cluster must have it too.
     pub async fn commit(&self, node: Option<&Target>, record: Record) -> Result<(), Problem> {
         let share = async || Ok(self.tenure.journal.share(self.world.cluster).await?);
-        if node.is_some_and(|node| self.api_may_wait_for(node)) {
-            self.record(record)?;
-            self.wait_for(node, Duration::from_secs(2)).until(share).await.ok();
-            return Ok(());
-        }
         self.record(record)?;
+        if let Some(node) = node.filter(|node| self.api_may_wait_for(node)) {
+            let is_shared = self.wait_for(node, Duration::from_secs(2)).until(share).await.is_ok();
+            // If the node says that its API server is up, it is this run that has been cut off.
+            if is_shared || matches!(self.world.machines.api_server(&node.login).await, Err(Fault::Refused(_))) {
+                return Ok(());
+            }
+        }
         self.wait(node)
             .until(share)
             .await
@@ -121,7 +131,9 @@ impl<'a> Run<'a> {
     pub fn wait_for<'w>(&'w self, node: impl Into<Option<&'w Target>>, limit: Duration) -> Wait<'w> {
         let node = node.into();
         let lease = (!node.is_some_and(|node| self.api_may_wait_for(node))).then_some(&self.tenure.lease);
-        Wait::new(self.world.events, node.map(|node| node.turn.as_str()), limit).under(lease)
+        Wait::new(self.world.events, node.map(|node| node.turn.as_str()), limit)
+            .under(lease)
+            .among(self.traffic.borrow().count())
     }
 
     /// A wait of the usual length.
@@ -181,18 +193,18 @@ impl<'a> Run<'a> {
 
     /// Applies `change` to the Node as it is now.
     pub async fn edit_node(&self, node: &Target, change: impl FnOnce(&mut Identity)) -> Result<(), Halt> {
-        let live = self
-            .world
-            .cluster
-            .node(&node.name)
-            .await?
-            .ok_or_else(|| Problem::new(format!("the Node {} is gone", node.name)))?;
+        let was_there = self.edit_if_there(&node.name, change).await?;
+        if was_there { Ok(()) } else { Err(Problem::new(format!("the Node {} is gone", node.name)).into()) }
+    }
+
+    pub async fn edit_if_there(&self, name: &str, change: impl FnOnce(&mut Identity)) -> Result<bool, Halt> {
+        let Some(live) = self.world.cluster.node(name).await? else { return Ok(false) };
         let mut identity = live.identity.clone();
         change(&mut identity);
         if identity != live.identity {
             self.world.cluster.edit_node(&live, &identity).await?;
         }
-        Ok(())
+        Ok(true)
     }
 
     /// The nodes that are to run the target version, as the last survey found them.

@@ -1,5 +1,7 @@
 //! What follows from an observation: the findings, the route, and whether a run may begin.
 
+use std::time::Instant;
+
 use super::observe;
 use crate::model::event::{Event, Itinerary, Outcome, Summary};
 use crate::model::finding::{Finding, Id};
@@ -57,7 +59,9 @@ impl Survey {
         progress: &Progress,
         after: Option<Version>,
     ) -> Result<Self, Summary> {
+        let started = Instant::now();
         let inventory = observe::cluster(view, plan).await?;
+        timed(view, "cluster", started);
         let has_work = |stop: &Version| {
             let plan = plan.at(*stop);
             let is_ahead = *stop >= inventory.starting_version() && Some(*stop) > after;
@@ -87,14 +91,17 @@ impl Survey {
         is_forecast: bool,
     ) -> Self {
         let route = Route::new(plan, route::targets(plan, &inventory.state, progress), &inventory, progress);
+        let started = Instant::now();
         if !route.legs.is_empty() {
             inventory.hosts = observe::machines(view, plan, &route, &inventory, progress).await;
             if !is_forecast {
                 inventory.etcd = observe::etcd(view, &route.targets, &inventory, progress).await;
             }
         }
+        let started = timed(view, "machines", started);
         let rehearsal = Rehearsal::of(&route, &inventory, progress);
         let findings = Case { plan, inventory: &inventory, route: &route, progress, rehearsal: &rehearsal }.findings();
+        timed(view, "rehearsal", started);
         Self { inventory, route, findings, rehearsal }
     }
 
@@ -170,4 +177,10 @@ impl Survey {
         let blocked = |node: &str| self.findings.iter().any(|finding| finding.blocks() && finding.object == node);
         self.route.urgent().any(|visit| visit.resumed) && self.route.urgent().all(|visit| !blocked(&visit.target.name))
     }
+}
+
+/// Tells how long a phase has taken, and gives the start of the next.
+fn timed(view: View<'_>, phase: &'static str, started: Instant) -> Instant {
+    view.events.emit(Event::Timing { phase, seconds: started.elapsed().as_secs_f64() });
+    Instant::now()
 }

@@ -1,14 +1,18 @@
 //! Follows a route, and looks again whenever the cluster is no longer the one that was surveyed.
 
+use std::cell::Cell;
 use std::collections::BTreeSet;
+use std::future::pending;
 use std::time::Duration;
 
 use tokio::time::Instant;
 
 use super::pace::Pace;
 use super::run::Run;
+use super::staging::Staging;
 use super::survey::Survey;
 use super::wait::not_yet;
+use super::{steering, window};
 use super::{steps, visit};
 use crate::model::budget::Baseline;
 use crate::model::event::{Outcome, Summary};
@@ -16,6 +20,7 @@ use crate::model::problem::Problem;
 use crate::model::progress::Record;
 use crate::model::step::Step;
 use crate::model::words;
+use crate::route::Width;
 use crate::route::{self, Leg, Route, Target, Visit};
 
 const RECOVERY: Duration = Duration::from_mins(2);
@@ -45,14 +50,20 @@ pub async fn travel(run: &Run<'_>, pace: &Pace, mut survey: Survey) -> Result<us
         take_baseline(run).await?;
     }
     if survey.route.urgent().next().is_some() {
-        for visit in survey.route.urgent() {
+        let settle = async |visit: &Visit| {
             // With a blocker in the way, a node goes on only if it cannot go back.
-            if !survey.is_blocked() || !visit::put_back(run, &visit.target).await? {
-                make(run, pace, visit).await?;
+            if survey.is_blocked() && visit::put_back(run, &visit.target).await? {
+                Ok(())
+            } else {
+                make(run, pace, visit).await
             }
-        }
+        };
+        window::settle(run, survey.route.urgent(), settle).await?;
         survey = look_again(run).await?;
         survey.refuse(run.world.events, "the nodes that were half-done are back in service")?;
+    }
+    if survey.route.due().any(Target::is_control_plane) {
+        steps::snapshot::secure(run).await?;
     }
     loop {
         match follow(run, pace, &survey.route).await {
@@ -92,7 +103,7 @@ pub async fn abandon_dead_successors(run: &Run<'_>, route: &Route) -> Result<boo
 async fn take_baseline(run: &Run<'_>) -> Result<(), Problem> {
     let has_recovered = async || {
         let state = run.state().await?;
-        run.progress().baseline.check_workloads(&state).map_err(not_yet)
+        run.progress().baseline.check_workloads(&state, |_| 0).map_err(not_yet)
     };
     if let Err(problem) = run.wait_for(None, RECOVERY.min(run.plan.timeouts.ready)).until(has_recovered).await {
         run.notice(None, format!("going on from the cluster as it is now: {problem}"));
@@ -109,46 +120,78 @@ pub async fn look_again(run: &Run<'_>) -> Result<Survey, Summary> {
 }
 
 async fn follow(run: &Run<'_>, pace: &Pace, route: &Route) -> Result<(), Detour> {
-    let staging = route.legs.iter().position(|leg| matches!(leg, Leg::Stage(_))).unwrap_or(0);
-    let (opening, rest) = route.legs.split_at(staging);
-    let first_worker = rest.iter().position(|leg| matches!(leg, Leg::Node(visit) if !visit.target.is_control_plane()));
-    let (control_planes, workers) = rest.split_at(first_worker.unwrap_or(0));
-    take_legs(run, pace, route, opening).await?;
-
-    // Workers are staged during the control planes' turn. One goes first, to stand for the others.
-    let (mut first, mut later): (Vec<&Target>, Vec<&Target>) =
-        route.staged().partition(|target| target.is_control_plane());
-    let ahead = if first.is_empty() || control_planes.is_empty() { later.len() } else { later.len().min(1) };
-    first.extend(later.drain(..ahead));
-    steps::stage::before_anything(run, &first).await.map_err(Detour::End)?;
-    // A failure there waits for the control planes: stopping between two of them would help nobody.
-    let staging = async { Ok(steps::stage::all(run, &later).await) };
-    let (staged, ()) = tokio::try_join!(staging, take_legs(run, pace, route, control_planes))?;
-    staged.into_iter().try_for_each(|(_, result)| result)?;
-    take_legs(run, pace, route, workers).await
+    let journey = Journey { run, pace, route, staging: Staging::of(run, route), has_steered: Cell::new(false) };
+    let (opening, rest) =
+        route.legs.split_at(route.legs.iter().position(|leg| matches!(leg, Leg::Stage(_))).unwrap_or(0));
+    journey.take(opening).await?;
+    journey.staging.before_anything().await.map_err(Detour::End)?;
+    let staging = async {
+        journey.staging.all().await;
+        pending().await
+    };
+    tokio::select! {
+        biased;
+        ended = journey.take(rest) => ended,
+        never = staging => never,
+    }
 }
 
-async fn take_legs(run: &Run<'_>, pace: &Pace, route: &Route, legs: &[Leg]) -> Result<(), Detour> {
-    for leg in legs {
-        match leg {
-            Leg::Stage(_) => {}
-            Leg::Cluster(step) => {
-                if matches!(step, Step::Gate | Step::Verify) {
-                    look_for_arrivals(run, route).await?;
-                }
-                steps::take(run, None, *step).await?;
-            }
-            Leg::Node(visit) => {
-                if !run.progress().is_half_done(&visit.target.name) {
-                    pace.objection()
-                        .map_or(Ok(()), |objection| Err(Detour::End(Outcome::Stopped.saying(objection))))?;
-                    look_for_arrivals(run, route).await?;
-                }
-                make(run, pace, visit).await?;
+struct Journey<'a> {
+    run: &'a Run<'a>,
+    pace: &'a Pace,
+    route: &'a Route,
+    staging: Staging<'a>,
+    has_steered: Cell<bool>,
+}
+
+impl Journey<'_> {
+    async fn take(&self, legs: &[Leg]) -> Result<(), Detour> {
+        let is_wide = |node: &Target| self.route.width_at(node) != Width::ONE;
+        let go_together = |one: &Leg, other: &Leg| match (one, other) {
+            (Leg::Node(one), Leg::Node(other)) => is_wide(&one.target) && one.target.pool() == other.target.pool(),
+            _ => false,
+        };
+        for legs in legs.chunk_by(go_together) {
+            match legs {
+                [Leg::Cluster(step)] => self.cluster(*step).await?,
+                legs => self.nodes(&legs.iter().filter_map(Leg::visit).collect::<Vec<_>>()).await?,
             }
         }
+        Ok(())
     }
-    Ok(())
+
+    async fn cluster(&self, step: Step) -> Result<(), Detour> {
+        match step {
+            Step::Gate | Step::Verify => look_for_arrivals(self.run, self.route).await?,
+            Step::Advance => self.staging.machine(&self.run.first_control_plane()?.name).await?,
+            _ => {}
+        }
+        Ok(steps::take(self.run, None, step).await?)
+    }
+
+    async fn nodes(&self, visits: &[&Visit]) -> Result<(), Detour> {
+        let Self { run, pace, route, .. } = *self;
+        let Some(first) = visits.first() else { return Ok(()) };
+        if !run.progress().is_half_done(&first.target.name) {
+            pace.objection(0).map_or(Ok(()), |objection| Err(Detour::End(Outcome::Stopped.saying(objection))))?;
+            look_for_arrivals(run, route).await?;
+        }
+        // A canary should not draw every evicted pod to itself.
+        if first.steps.contains(&Step::Drain)
+            && !self.has_steered.replace(true)
+            && pace.has_room_for(route.due().count())
+        {
+            steering::begin(run, route).await;
+        }
+        let staged_turn = async |visit: &Visit| {
+            self.staging.turn(&visit.target).await?;
+            make(run, pace, visit).await
+        };
+        match visits {
+            [only] => Ok(staged_turn(only).await?),
+            _ => window::slide(run, pace, route, visits, staged_turn).await.map_err(Detour::End),
+        }
+    }
 }
 
 async fn make(run: &Run<'_>, pace: &Pace, visit: &Visit) -> Result<(), Problem> {

@@ -1,5 +1,6 @@
 //! One node's turn: its steps in order, and the way back while there is one.
 
+use futures::future::join_all;
 use std::future::pending;
 use std::time::Duration;
 
@@ -119,11 +120,14 @@ async fn was_reopened(run: &Run<'_>, visit: &Visit) -> Result<bool, Problem> {
 
 /// After an interrupt. A `leave` may have a removal in flight, so only a resume can settle it.
 pub async fn put_back_drained(run: &Run<'_>) {
-    for node in run.targets().iter().filter(|node| !run.progress().has_begun(&node.name, Step::Leave)) {
+    let attempt = async |node: &Target| {
         if let Err(problem) = put_back(run, node).await {
             run.notice(Some(node), format!("could not be put back in service: {problem}"));
         }
-    }
+    };
+    let is_drained =
+        |node: &&Target| run.progress().is_half_done(&node.name) && !run.progress().has_begun(&node.name, Step::Leave);
+    join_all(run.targets().iter().filter(is_drained).map(attempt)).await;
 }
 
 /// Undoes a turn, and says whether there was one that could still be undone.

@@ -13,6 +13,10 @@ use crate::world::{Events, Fault};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_millis(400);
+/// An attempt that is over this soon has only looked at the watches, and may be made more often.
+const FREE: Duration = Duration::from_millis(2);
+const BRISK_PAUSE: Duration = Duration::from_millis(80);
+const FEW_NODES: usize = 16;
 /// A shorter wait is not worth a line in a log.
 const UNREMARKABLE: Duration = Duration::from_secs(1);
 
@@ -58,16 +62,22 @@ pub struct Wait<'a> {
     node: Option<&'a str>,
     limit: Duration,
     lease: Option<&'a Lease<'a>>,
+    is_brisk: bool,
 }
 
 impl<'a> Wait<'a> {
     pub fn new(events: &'a dyn Events, node: Option<&'a str>, limit: Duration) -> Self {
-        Self { events, node, limit, lease: None }
+        Self { events, node, limit, lease: None, is_brisk: false }
     }
 
     /// With no Lease, for what has to be done even while the API is down.
     pub fn under(self, lease: Option<&'a Lease<'a>>) -> Self {
         Self { lease, ..self }
+    }
+
+    /// `nodes` is how many are under way, each with a wait like this one.
+    pub fn among(self, nodes: usize) -> Self {
+        Self { is_brisk: nodes <= FEW_NODES, ..self }
     }
 
     /// Repeats `attempt` until it succeeds, fails for good, or the time is up. An attempt must
@@ -82,6 +92,7 @@ impl<'a> Wait<'a> {
                 self.lease.map_or(Ok(()), Lease::check)?;
                 attempt().await
             };
+            let attempted = Instant::now();
             match timeout_at(deadline, guarded).await {
                 Ok(Ok(value)) => break Ok(value),
                 Ok(Err(Halt::Failed(problem))) => break Err(problem),
@@ -96,7 +107,7 @@ impl<'a> Wait<'a> {
                 told = headline;
                 self.tell(told.clone());
             }
-            sleep(pause).await;
+            sleep(if self.is_brisk && attempted.elapsed() < FREE { pause.min(BRISK_PAUSE) } else { pause }).await;
             pause = (pause * 2).min(LONGEST_PAUSE);
         };
         if told.is_some() && result.is_ok() {

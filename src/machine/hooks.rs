@@ -1,13 +1,14 @@
 //! Runs a hook's command, here or on a node. Nothing is pasted into it: it gets variables.
 
 use std::io::{self, Read, Write};
+use std::path::Path;
 use std::process::Stdio;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use rustix::process::{Pid, Signal, kill_process_group};
 use tempfile::NamedTempFile;
-use tokio::process::Command;
+use tokio::process::{Child, Command};
 use tokio::time::{Instant, timeout};
 
 use super::script::script;
@@ -52,12 +53,18 @@ impl HookRunner<'_> {
         let name = format!("{}-{}", call.hook.moment, if call.hook.pool.is_some() { "pool" } else { "plan" });
         let (id, deadline) = (jiff::Timestamp::now().as_nanosecond(), Instant::now() + call.limit);
         let report = loop {
-            match self.fleet.ssh.run(login, jobs::detached(hop, &name, &id.to_string(), &body)).await {
+            match self
+                .fleet
+                .ssh
+                .run(login, jobs::detached(hop, &name, &id.to_string(), &body, self.fleet.watch()))
+                .await
+            {
                 Err(Fault::Unknown(_)) if Instant::now() < deadline => tokio::time::sleep(5 * GLANCE).await,
                 Ok(report) if report.text("state") == "running" => {
                     if Instant::now() > deadline + 4 * GRACE {
                         return Err(too_slow(call));
                     }
+                    self.fleet.let_others_in().await;
                 }
                 report => break report?,
             }
@@ -88,6 +95,7 @@ impl HookRunner<'_> {
         }
         let mut child = command.spawn()?;
         let mut group = Group(child.id().and_then(|id| Pid::from_raw(id.cast_signed())));
+        let _watchdog = child.id().map(|id| watchdog(id, kubeconfig.path())).transpose()?;
         let deadline = Instant::now() + call.limit;
         loop {
             let status = timeout(GLANCE, child.wait()).await.ok().transpose()?;
@@ -110,6 +118,19 @@ impl HookRunner<'_> {
             }
         }
     }
+}
+
+/// Ends the hook's group if kupgrade is killed, or the next run would start a second beside it.
+fn watchdog(group: u32, kubeconfig: &Path) -> io::Result<Child> {
+    let mut command = Command::new("sh");
+    command.args(["-c", r#"read -r _; rm -f "$1"; kill -s KILL -- "-$0""#]).arg(group.to_string()).arg(kubeconfig);
+    command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        .process_group(0)
+        .kill_on_drop(true)
+        .spawn()
 }
 
 fn too_slow(call: &HookCall<'_>) -> Fault {

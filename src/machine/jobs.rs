@@ -14,6 +14,8 @@ use crate::world::{Job, JobName, JobState};
 /// as the call lasts.
 pub const WATCH: Duration = Duration::from_secs(45);
 const MARGIN: Duration = Duration::from_secs(30);
+/// As long as kubeadm gives a control plane to come up.
+const COMEBACK: Duration = Duration::from_mins(4);
 const WORKER_IMAGES: &str = "/(kube-proxy|pause|coredns):";
 
 pub fn work_dir(hop: &Hop) -> String {
@@ -60,7 +62,12 @@ fn body(job: Job<'_>, hop: &Hop, plan: &Plan) -> Script {
         Job::Advance => kubeadm()
             .args(["apply", &format!("v{to}"), "--yes", "--skip-phases=control-plane,addon"])
             .args(kubeadm::upgrade_flags(&plan.kubeadm)),
-        Job::Upgrade => kubeadm().args(["node", "--skip-phases=addon"]).args(kubeadm::upgrade_flags(&plan.kubeadm)),
+        Job::Upgrade { node, facts, config } => {
+            let manifests = kubeadm::manifests(node, facts, config, &plan.kubeadm, to).unwrap_or_default();
+            // The rest of the job's time is for the way back.
+            let patience = COMEBACK.min(plan.timeouts.kubeadm / 3).as_secs();
+            script!("upgrade", run, to, manifests, patience).args(kubeadm::upgrade_flags(&plan.kubeadm))
+        }
         Job::Addons => kubeadm().args(["node", "phase", "addon", "all"]).args(kubeadm::patch_flag(&plan.kubeadm)),
         Job::Reset(reset) | Job::Clear(reset) => {
             script!("reset", run, reset.cri_socket.unwrap_or_default(), reset.config.certificates_dir())
@@ -75,13 +82,13 @@ fn body(job: Job<'_>, hop: &Hop, plan: &Plan) -> Script {
     }
 }
 
-pub fn start(job: Job<'_>, hop: &Hop, plan: &Plan) -> Script {
+pub fn start(job: Job<'_>, hop: &Hop, plan: &Plan, wait: Duration) -> Script {
     let once = if job.name().runs_once() { "once" } else { "" };
-    detached(hop, &label(job.name()), once, &body(job, hop, plan))
+    detached(hop, &label(job.name()), once, &body(job, hop, plan), wait)
 }
 
-pub fn detached(hop: &Hop, name: &str, once: &str, body: &Script) -> Script {
-    script!("job", &hop.run, name, once, WATCH.as_secs(), body.text()).within(WATCH + MARGIN)
+pub fn detached(hop: &Hop, name: &str, once: &str, body: &Script, wait: Duration) -> Script {
+    script!("job", &hop.run, name, once, wait.as_secs(), body.text()).within(wait + MARGIN)
 }
 
 pub fn look(name: JobName, hop: &Hop, wait: Duration) -> Script {

@@ -19,8 +19,14 @@ pub fn cluster_at(config: &ClusterConfig, version: Version) -> Value {
     Value::Object(cluster)
 }
 
-/// What makes kubeadm write this control plane's present manifests.
-pub fn present(node: &str, facts: &Facts, config: &ClusterConfig, options: &Kubeadm) -> Option<String> {
+/// What makes kubeadm write this control plane's manifests, for a version.
+pub fn manifests(
+    node: &str,
+    facts: &Facts,
+    config: &ClusterConfig,
+    options: &Kubeadm,
+    version: Version,
+) -> Option<String> {
     let init = json!({
         "apiVersion": config.kubeadm["apiVersion"],
         "kind": "InitConfiguration",
@@ -28,7 +34,7 @@ pub fn present(node: &str, facts: &Facts, config: &ClusterConfig, options: &Kube
         "nodeRegistration": { "name": node, "criSocket": facts.cri_socket },
         "patches": patches(options),
     });
-    Some(format!("---\n{init}\n---\n{}", cluster_at(config, facts.api_server_version.or(config.version())?)))
+    Some(format!("---\n{init}\n---\n{}", cluster_at(config, version)))
 }
 
 /// Discovery is by a file that holds the CA, so the join need not wait for a controller manager

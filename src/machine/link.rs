@@ -12,6 +12,7 @@ use tokio::io::AsyncWriteExt;
 use tokio::sync::OnceCell;
 use tokio::time::timeout;
 
+use super::pool::Connection;
 use crate::model::address::Address;
 use crate::model::host::NoAccess;
 use crate::plan::HostKeys;
@@ -40,6 +41,16 @@ enum WayToRoot {
     Password(String),
 }
 
+impl Connection for Link {
+    fn is_pinned(&self) -> bool {
+        self.forward.initialized()
+    }
+
+    async fn is_alive(&self) -> bool {
+        matches!(timeout(CONNECT_TIMEOUT, self.session.check()).await, Ok(Ok(())))
+    }
+}
+
 impl Link {
     pub async fn open(login: &Login, sudo_password: Option<&str>) -> Result<Self, NoAccess> {
         let open = async {
@@ -59,10 +70,6 @@ impl Link {
             Err(NoAccess::NotRoot(refusal))
         };
         timeout(LOGIN_LIMIT, open).await.map_err(|_| NoAccess::Unreachable("the login timed out".to_owned()))?
-    }
-
-    pub async fn is_alive(&self) -> bool {
-        matches!(timeout(CONNECT_TIMEOUT, self.session.check()).await, Ok(Ok(())))
     }
 
     /// Nothing follows the password here, so a wrong one costs a single attempt.

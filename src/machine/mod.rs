@@ -7,6 +7,7 @@ mod jobs;
 mod kubeadm;
 mod link;
 mod parcels;
+mod pool;
 mod script;
 mod settings;
 mod ssh;
@@ -18,6 +19,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 pub use self::hooks::{HookRunner, SUDO_PASSWORD};
 use self::script::{Script, script, without_secrets};
@@ -37,6 +39,7 @@ use crate::world::{Answer, Fault, Job, JobName, JobState, MachineView, Machines,
 
 /// For a script that downloads, or waits for processes to end.
 const SLOW: Duration = Duration::from_secs(240);
+const OPEN_FILES: u64 = 4096;
 
 pub struct Fleet<'a> {
     ssh: Rc<Connections>,
@@ -46,6 +49,10 @@ pub struct Fleet<'a> {
 
 impl<'a> Fleet<'a> {
     pub fn new(plan: &'a Plan, sudo_password: Option<String>) -> Self {
+        // Each call holds four files open, and a shell's usual limit is 256 or 1,024.
+        let files = getrlimit(Resource::Nofile);
+        let wanted = files.current.map(|current| current.max(OPEN_FILES).min(files.maximum.unwrap_or(u64::MAX)));
+        setrlimit(Resource::Nofile, Rlimit { current: wanted, ..files }).ok();
         Self { ssh: Rc::new(Connections::new(sudo_password)), tunnel: None, plan }
     }
 
@@ -58,6 +65,17 @@ impl<'a> Fleet<'a> {
 
     async fn act(&self, login: &Login, script: Script) -> Answer {
         self.ssh.run(login, script).await.map(drop)
+    }
+
+    /// How long one call waits for a job. Where connections are short, none is held for waiting.
+    fn watch(&self) -> Duration {
+        if self.ssh.is_crowded() { Duration::ZERO } else { jobs::WATCH }
+    }
+
+    async fn let_others_in(&self) {
+        if self.ssh.is_crowded() {
+            tokio::time::sleep(Duration::from_secs(2)).await;
+        }
     }
 
     fn patches(&self) -> Option<&str> {
@@ -76,7 +94,8 @@ impl MachineView for Fleet<'_> {
     }
 
     async fn generated(&self, login: &Login, node: &str, facts: &Facts, config: &ClusterConfig) -> Answer<Generated> {
-        let present = kubeadm::present(node, facts, config, &self.plan.kubeadm);
+        let version = facts.api_server_version.or(config.version());
+        let present = version.and_then(|version| kubeadm::manifests(node, facts, config, &self.plan.kubeadm, version));
         if present.is_none() && self.patches().is_none() {
             return Ok(Generated::default());
         }
@@ -131,7 +150,7 @@ impl MachineView for Fleet<'_> {
     }
 
     async fn hang_up(&self, login: &Login) {
-        self.ssh.hang_up(login).await;
+        self.ssh.hang_up(login);
     }
 
     async fn read_log(&self, login: &Login, pod: &Pod) -> Answer {
@@ -146,6 +165,10 @@ impl MachineView for Fleet<'_> {
         Ok(jobs::state(&self.ssh.run(login, jobs::look(name, hop, Duration::ZERO)).await?))
     }
 
+    async fn holds(&self, login: &Login, hop: &Hop, parcel: Parcel<'_>) -> Answer<bool> {
+        parcels::is_on(&self.ssh, login, hop, parcel).await
+    }
+
     fn has_backup(&self, hop: &Hop, parcel: Parcel<'_>, directory: &Path) -> bool {
         parcels::is_in(directory, hop, parcel)
     }
@@ -154,14 +177,15 @@ impl MachineView for Fleet<'_> {
 #[async_trait(?Send)]
 impl Machines for Fleet<'_> {
     async fn run(&self, login: &Login, hop: &Hop, job: Job<'_>) -> Answer {
-        let mut script = jobs::start(job, hop, self.plan);
+        let mut script = jobs::start(job, hop, self.plan, self.watch());
         loop {
             match jobs::state(&self.ssh.run(login, script).await?) {
                 JobState::Succeeded => return Ok(()),
                 JobState::Failed(log) => return Err(Fault::Refused(log)),
                 JobState::NotStarted => return Err(Fault::Unknown("the job has not started".to_owned())),
-                JobState::Running => script = jobs::look(job.name(), hop, jobs::WATCH),
+                JobState::Running => self.let_others_in().await,
             }
+            script = jobs::look(job.name(), hop, self.watch());
         }
     }
 
@@ -198,7 +222,7 @@ impl Machines for Fleet<'_> {
     }
 
     async fn start_control_plane(&self, login: &Login, hop: &Hop) -> Answer {
-        self.act(login, script!("start-control-plane", &hop.run)).await
+        self.act(login, script!("start-control-plane", &hop.run).within(SLOW)).await
     }
 
     async fn reboot(&self, login: &Login, boot_id: &str) -> Answer {

@@ -26,6 +26,10 @@ pub fn is_in(directory: &Path, hop: &Hop, parcel: Parcel<'_>) -> bool {
     directory.join(places(parcel, hop).1).is_file()
 }
 
+pub async fn is_on(ssh: &Connections, login: &Login, hop: &Hop, parcel: Parcel<'_>) -> Answer<bool> {
+    Ok(ssh.run(login, script!("has", places(parcel, hop).0)).await?.get("has").is_some())
+}
+
 pub async fn download(ssh: &Connections, login: &Login, hop: &Hop, parcel: Parcel<'_>, directory: &Path) -> Answer {
     let (source, name) = places(parcel, hop);
     let path = directory.join(name);
@@ -43,7 +47,7 @@ pub async fn download(ssh: &Connections, login: &Login, hop: &Hop, parcel: Parce
 
 pub async fn upload(ssh: &Connections, login: &Login, hop: &Hop, parcel: Parcel<'_>, directory: &Path) -> Answer {
     let (destination, name) = places(parcel, hop);
-    if ssh.run(login, script!("has", &destination)).await?.get("has").is_some() {
+    if is_on(ssh, login, hop, parcel).await? {
         return Ok(());
     }
     let path = directory.join(name);

@@ -21,6 +21,7 @@ const LIBRARIES: &[(&str, &str)] = &[
     ("volumes.sh", include_str!("scripts/volumes.sh")),
     ("job-lib.sh", include_str!("scripts/job-lib.sh")),
     ("etcd-lib.sh", include_str!("scripts/etcd-lib.sh")),
+    ("static-pods.sh", include_str!("scripts/static-pods.sh")),
 ];
 
 /// `script!("name", arguments…)` is `scripts/name.sh` with those arguments.

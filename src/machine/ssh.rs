@@ -3,15 +3,13 @@
 //! The command line is fixed text that any login shell can read. The script and its arguments go
 //! through standard input, and markers set its output apart from banners and start-up files.
 
-use std::cell::RefCell;
-use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
-use tokio::sync::Mutex;
 use tokio::time::timeout;
 
 use super::link::{Child, Link, lost};
+use super::pool::Pool;
 use super::script::{Report, Script, account};
 use crate::model::host::NoAccess;
 use crate::route::Login;
@@ -20,29 +18,26 @@ use crate::world::{Answer, Fault};
 const BEGIN: &str = "\n--kupgrade-begin--\n";
 const END: &str = "\n--kupgrade-end-- ";
 
-type Slot = Rc<Mutex<Option<Rc<Link>>>>;
+/// Each is an ssh process here.
+const MOST_CONNECTIONS: usize = 128;
 
 pub struct Connections {
-    links: RefCell<BTreeMap<Login, Slot>>,
+    links: Pool<Login, Link>,
     sudo_password: Option<String>,
 }
 
 impl Connections {
     pub fn new(sudo_password: Option<String>) -> Self {
-        Self { links: RefCell::default(), sudo_password }
+        Self { links: Pool::new(MOST_CONNECTIONS), sudo_password }
     }
 
     /// Closes the connection, with whatever goes through it.
-    pub async fn hang_up(&self, login: &Login) {
-        let slots: Vec<Slot> = self
-            .links
-            .borrow_mut()
-            .extract_if(.., |own, _| own.address == login.address)
-            .map(|(_, slot)| slot)
-            .collect();
-        for slot in slots {
-            slot.lock().await.take();
-        }
+    pub fn hang_up(&self, login: &Login) {
+        self.links.close(|own| own.address == login.address);
+    }
+
+    pub fn is_crowded(&self) -> bool {
+        self.links.is_crowded()
     }
 
     pub async fn run(&self, login: &Login, script: Script) -> Answer<Report> {
@@ -107,14 +102,7 @@ impl Connections {
 
     /// The machine's connection, made anew if the last has been lost.
     pub async fn link(&self, login: &Login) -> Result<Rc<Link>, NoAccess> {
-        let slot = self.links.borrow_mut().entry(login.clone()).or_default().clone();
-        let mut slot = slot.lock().await;
-        if let Some(link) = slot.as_ref()
-            && link.is_alive().await
-        {
-            return Ok(link.clone());
-        }
-        Ok(slot.insert(Rc::new(Link::open(login, self.sudo_password.as_deref()).await?)).clone())
+        self.links.get(login, Link::open(login, self.sudo_password.as_deref())).await
     }
 }
 

@@ -1,6 +1,6 @@
 //! The baseline that a run must keep, and the budget implied for workloads that have none.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use serde::{Deserialize, Serialize};
 
@@ -38,22 +38,46 @@ impl Baseline {
     /// The first way in which the cluster is worse than it was. What has been deleted or scaled
     /// down since is not worse.
     pub fn check(&self, state: &ClusterState) -> Result<(), String> {
-        if let Some(node) = state.nodes.values().find(|node| !node.ready && self.ready_nodes.contains(&node.name)) {
-            return Err(format!("node {} is not Ready", node.name));
-        }
-        self.check_workloads(state)
+        self.check_nodes(state, |_| false)?;
+        self.check_workloads(state, |_| 0)
     }
 
-    pub fn check_workloads(&self, state: &ClusterState) -> Result<(), String> {
+    pub fn check_nodes(&self, state: &ClusterState, is_in_hand: impl Fn(&str) -> bool) -> Result<(), String> {
+        let mut down = state.nodes.values().filter(|node| !node.ready).map(|node| &node.name);
+        let lost = down.find(|name| self.ready_nodes.contains(*name) && !is_in_hand(name));
+        lost.map_or(Ok(()), |name| Err(format!("node {name} is not Ready")))
+    }
+
+    /// `on_the_move` is how many of a workload's pods have a right not to be ready yet.
+    pub fn check_workloads(
+        &self,
+        state: &ClusterState,
+        on_the_move: impl Fn(&WorkloadId) -> usize,
+    ) -> Result<(), String> {
         for (id, was) in &self.workloads {
-            let Some(workload) = state.workloads.get(id) else { continue };
-            let (ready, needed) = (state.ready_replicas(id), was.ready.min(workload.replicas));
-            if ready < needed {
-                return Err(format!("{id} has {ready} of {needed} pods ready"));
+            let ready = state.ready_replicas(id);
+            if ready < was.ready
+                && let Some(workload) = state.workloads.get(id)
+            {
+                let needed = was.ready.min(workload.replicas);
+                if ready + on_the_move(id) < needed {
+                    return Err(format!("{id} has {ready} of {needed} pods ready"));
+                }
             }
         }
         Ok(())
     }
+}
+
+/// How many pods of a workload with no budget may be away at once.
+pub fn implied_room(replicas: usize) -> usize {
+    (replicas / 4).max(1)
+}
+
+/// Whether some of a workload's pods are missing, and all of those fit on no node.
+pub fn is_stranded(state: &ClusterState, id: &WorkloadId) -> bool {
+    let mut missing = state.pods.of(id).filter(|pod| pod.phase != Phase::Finished && !pod.serves()).peekable();
+    missing.peek().is_some() && missing.all(|pod| pod.phase == Phase::Unschedulable)
 }
 
 /// A controller of an unknown kind has no spec to read, so its pods are counted.
@@ -76,41 +100,49 @@ pub enum Verdict {
 /// The evictions of this run, which count before any watch has reported them.
 #[derive(Debug, Default)]
 pub struct Ledger {
-    evicted: BTreeSet<String>,
+    /// Each pod's `namespace/name` and UID.
+    evicted: HashMap<WorkloadId, Vec<(String, String)>>,
 }
 
 impl Ledger {
-    pub fn record(&mut self, pod: &Pod) {
-        self.evicted.insert(pod.uid.clone());
+    /// It also forgets those that the watch has reported by now.
+    pub fn record(&mut self, pod: &Pod, state: &ClusterState) {
+        let Some(id) = &pod.workload else { return };
+        let evicted = self.evicted.entry(id.clone()).or_default();
+        evicted.retain(|entry| entry.1 != pod.uid && seems_to_serve(entry, state));
+        evicted.push((pod.object(), pod.uid.clone()));
     }
 
     pub fn strike(&mut self, pod: &Pod) {
-        self.evicted.remove(&pod.uid);
+        if let Some(evicted) = pod.workload.as_ref().and_then(|id| self.evicted.get_mut(id)) {
+            evicted.retain(|(_, uid)| *uid != pod.uid);
+        }
     }
 
     /// The implied budget: at most max(1, 25%) of a workload's pods unready beyond what was
     /// unready at the start, and never its last ready pod. A real budget takes its place.
     pub fn judge(&self, pod: &Pod, state: &ClusterState, baseline: &Baseline) -> Verdict {
-        let serves = |pod: &Pod| pod.serves() && !self.evicted.contains(&pod.uid);
         let Some(id) = pod.workload.as_ref().filter(|id| id.is_replicated()) else { return Verdict::Evict };
+        let evicted = self.evicted.get(id).map_or(&[][..], Vec::as_slice);
         let was = baseline.workloads.get(id);
         let wanted = wanted(state, id, was);
-        if wanted < 2 || !serves(pod) || state.budgets_over(pod).next().is_some() {
+        let serves = pod.serves() && evicted.iter().all(|(_, uid)| *uid != pod.uid);
+        if wanted < 2 || !serves || state.budgets_over(pod).next().is_some() {
             return Verdict::Evict;
         }
-        let (ready, others): (Vec<&Pod>, Vec<&Pod>) =
-            state.pods.of(id).filter(|pod| pod.phase != Phase::Finished).partition(|pod| serves(pod));
-        let allowed = (wanted / 4).max(1) + was.map_or(0, |was| was.wanted.saturating_sub(was.ready));
-        if ready.len() > 1 && wanted.saturating_sub(ready.len() - 1) <= allowed {
+        let unreported = evicted.iter().filter(|entry| seems_to_serve(entry, state)).count();
+        let ready = state.ready_replicas(id).saturating_sub(unreported);
+        let allowed = implied_room(wanted) + was.map_or(0, |was| was.wanted.saturating_sub(was.ready));
+        if ready > 1 && wanted.saturating_sub(ready - 1) <= allowed {
             return Verdict::Evict;
         }
-        let reason = format!("{id} has {} of {wanted} pods ready, so {} stays for now", ready.len(), pod.name);
-        if !others.is_empty() && others.iter().all(|pod| pod.phase == Phase::Unschedulable) {
-            Verdict::Stuck(reason)
-        } else {
-            Verdict::Wait(reason)
-        }
+        let reason = format!("{id} has {ready} of {wanted} pods ready, so {} stays for now", pod.name);
+        if unreported == 0 && is_stranded(state, id) { Verdict::Stuck(reason) } else { Verdict::Wait(reason) }
     }
+}
+
+fn seems_to_serve((object, uid): &(String, String), state: &ClusterState) -> bool {
+    state.pods.get(object).is_some_and(|pod| pod.uid == *uid && pod.serves())
 }
 
 #[cfg(test)]
@@ -185,7 +217,7 @@ mod tests {
     #[test]
     fn an_eviction_counts_before_the_cluster_reports_it() {
         let (state, mut ledger) = (cluster("RR"), Ledger::default());
-        ledger.record(state.pods.get("shop/1").unwrap());
+        ledger.record(state.pods.get("shop/1").unwrap(), &state);
         assert!(matches!(
             ledger.judge(state.pods.get("shop/0").unwrap(), &state, &Baseline::of(&state)),
             Verdict::Wait(_)

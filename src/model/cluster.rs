@@ -1,9 +1,10 @@
 //! The cluster's objects at one moment, indexed for the questions that an upgrade asks.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use super::node::{Node, Role};
 use super::pod::{Budget, Pod, Workload, WorkloadId};
+use super::pods::Pods;
 use super::version::Version;
 
 pub const API_SERVER: &str = "kube-apiserver";
@@ -51,71 +52,6 @@ impl ClusterState {
     }
 
     pub fn ready_replicas(&self, workload: &WorkloadId) -> usize {
-        self.pods.of(workload).filter(|pod| pod.serves()).count()
-    }
-}
-
-/// Pods by `namespace/name`, by node and by workload.
-#[derive(Clone, Debug, Default)]
-pub struct Pods {
-    all: BTreeMap<String, Pod>,
-    by_node: BTreeMap<String, BTreeSet<String>>,
-    by_workload: BTreeMap<WorkloadId, BTreeSet<String>>,
-}
-
-impl Pods {
-    pub fn insert(&mut self, pod: Pod) {
-        let object = pod.object();
-        self.remove(&object);
-        if let Some(node) = &pod.node {
-            self.by_node.entry(node.clone()).or_default().insert(object.clone());
-        }
-        if let Some(workload) = &pod.workload {
-            self.by_workload.entry(workload.clone()).or_default().insert(object.clone());
-        }
-        self.all.insert(object, pod);
-    }
-
-    pub fn remove(&mut self, object: &str) -> Option<Pod> {
-        let pod = self.all.remove(object)?;
-        unlist(&mut self.by_node, pod.node.as_ref(), object);
-        unlist(&mut self.by_workload, pod.workload.as_ref(), object);
-        Some(pod)
-    }
-
-    pub fn get(&self, object: &str) -> Option<&Pod> {
-        self.all.get(object)
-    }
-
-    pub fn count_on(&self, node: &str) -> usize {
-        self.by_node.get(node).map_or(0, BTreeSet::len)
-    }
-
-    pub fn in_namespace<'a>(&'a self, namespace: &'a str) -> impl Iterator<Item = &'a Pod> {
-        self.all.range(format!("{namespace}/")..).map(|(_, pod)| pod).take_while(move |pod| pod.namespace == namespace)
-    }
-
-    pub fn on<'a>(&'a self, node: &str) -> impl Iterator<Item = &'a Pod> + use<'a> {
-        self.listed(self.by_node.get(node))
-    }
-
-    pub fn of<'a>(&'a self, workload: &WorkloadId) -> impl Iterator<Item = &'a Pod> + use<'a> {
-        self.listed(self.by_workload.get(workload))
-    }
-
-    /// Every controller that has a pod, whether or not kupgrade knows its kind.
-    pub fn workloads(&self) -> impl Iterator<Item = &WorkloadId> {
-        self.by_workload.keys()
-    }
-
-    fn listed<'a>(&'a self, objects: Option<&'a BTreeSet<String>>) -> impl Iterator<Item = &'a Pod> {
-        objects.into_iter().flatten().filter_map(|object| self.all.get(object))
-    }
-}
-
-fn unlist<K: Ord>(index: &mut BTreeMap<K, BTreeSet<String>>, key: Option<&K>, object: &str) {
-    let Some(key) = key else { return };
-    if index.get_mut(key).is_some_and(|objects| objects.remove(object) && objects.is_empty()) {
-        index.remove(key);
+        self.pods.serving(workload)
     }
 }

@@ -46,6 +46,11 @@ pub enum Event {
         hook: String,
         line: String,
     },
+    /// How long a part of the survey took.
+    Timing {
+        phase: &'static str,
+        seconds: f64,
+    },
     Status(Status),
     Summary(Summary),
 }
@@ -112,6 +117,9 @@ pub struct NodeStop {
     pub dead: bool,
     pub steps: Vec<Step>,
     pub resumed: bool,
+    /// How many nodes of its pool may have their turns together.
+    #[serde(rename = "atOnce")]
+    pub at_once: usize,
     pub moves: Vec<Move>,
 }
 

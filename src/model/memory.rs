@@ -8,6 +8,7 @@ use super::cluster::ClusterState;
 use super::host::{ControlPlane, Facts, Flag};
 use super::node::{Identity, Node, Taint};
 use super::pod::{Phase, WorkloadId};
+use super::steering;
 
 pub const UNINITIALIZED_TAINT: &str = "node.cloudprovider.kubernetes.io/uninitialized";
 /// Keeps pods off a successor until it has its labels.
@@ -114,6 +115,7 @@ impl Memory {
         let mut identity = node.identity.clone();
         identity.taints.retain(|taint| !PASSING_TAINTS.contains(&taint.key.as_str()));
         identity.annotations.retain(|key, _| !is_state(key));
+        steering::remove(&mut identity);
         let serving =
             state.pods.on(&node.name).filter(|pod| pod.serves() || (!node.ready && pod.phase == Phase::Running));
         Self {
@@ -214,6 +216,7 @@ impl Memory {
 
     /// Cordons a Node. An autoscaler would take the empty machine away, so it is told not to.
     pub fn close(identity: &mut Identity) {
+        steering::remove(identity);
         identity.cordoned = true;
         identity.annotations.insert(NO_SCALE_DOWN.to_owned(), "true".to_owned());
     }
@@ -221,7 +224,8 @@ impl Memory {
     /// Whether the Node is still as `close` or `new_node` left it.
     pub fn is_closed(&self, node: &Node) -> bool {
         let is_marked = node.identity.cordoned && node.identity.annotations.contains_key(NO_SCALE_DOWN);
-        node.kubelet.is_none() || (is_marked && !self.identity.cordoned)
+        let was_marked = self.identity.cordoned && self.identity.annotations.contains_key(NO_SCALE_DOWN);
+        node.kubelet.is_none() || (is_marked && !was_marked)
     }
 
     /// Undoes `close`, as far as the Node was open before.

@@ -1,6 +1,7 @@
 //! Pods, and the workloads and budgets over them, trimmed to what an upgrade needs.
 
 use std::fmt;
+use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
 
@@ -9,7 +10,7 @@ use super::placement::Placement;
 use super::selector::{Labels, Selector};
 
 /// A pod's top controller, as people name it: `Deployment shop/web`.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct WorkloadId(String);
 
 impl WorkloadId {
@@ -82,7 +83,7 @@ pub struct Pod {
     pub name: String,
     pub uid: String,
     pub node: Option<String>,
-    pub labels: Labels,
+    pub labels: Rc<Labels>,
     pub workload: Option<WorkloadId>,
     pub mirror: bool,
     pub phase: Phase,
@@ -92,7 +93,7 @@ pub struct Pod {
     pub claims: Vec<String>,
     /// The names of its emptyDir volumes on disk.
     pub empty_dirs: Vec<String>,
-    pub demand: Demand,
+    pub demand: Rc<Demand>,
     /// The name, the runtime's ID and the image of the first container.
     pub container: String,
     pub container_id: String,
@@ -102,7 +103,7 @@ pub struct Pod {
 impl Pod {
     /// `namespace/name`.
     pub fn object(&self) -> String {
-        format!("{}/{}", self.namespace, self.name)
+        [&*self.namespace, &self.name].join("/")
     }
 
     pub fn serves(&self) -> bool {
@@ -157,6 +158,14 @@ impl Amount {
 impl Budget {
     pub fn object(&self) -> String {
         format!("{}/{}", self.namespace, self.name)
+    }
+
+    /// How many of a workload's pods may be away at once, when all is well.
+    pub fn room(&self, replicas: usize) -> usize {
+        match (self.max_unavailable, self.min_available) {
+            (Some(most), _) => most.of(replicas),
+            (None, least) => replicas.saturating_sub(least.map_or(replicas, |least| least.of(replicas))),
+        }
     }
 
     pub fn covers(&self, pod: &Pod) -> bool {

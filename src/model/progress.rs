@@ -114,6 +114,8 @@ pub struct Progress {
     pub lineage: Lineage,
     /// The hop before, if none is open.
     pub last: Option<(Hop, End)>,
+    /// The node whose turn each successor was last named in.
+    pub predecessors: BTreeMap<String, String>,
 }
 
 /// What outlasts a hop, so that a plan still makes sense once its machines have changed.
@@ -162,7 +164,11 @@ impl Progress {
                 Turn { memory: Some(_), .. } => return Err(OutOfOrder::Remembered(node)),
                 turn => turn.memory = Some(*memory),
             },
-            Record::Successor { node, successor } => self.turn_mut(&node)?.successor = Some(*successor),
+            Record::Successor { node, successor } => {
+                let name = successor.spare.name.clone();
+                self.turn_mut(&node)?.successor = Some(*successor);
+                self.predecessors.insert(name, node);
+            }
             Record::Maintained { node, machine } => {
                 self.turn_mut(&node)?.memory.iter_mut().for_each(|memory| memory.machine.clone_from(&machine))
             }
@@ -267,10 +273,8 @@ impl Progress {
     }
 
     fn successor_named(&self, node: &str) -> Option<&Successor> {
-        self.turns
-            .values()
-            .filter(|turn| !turn.is_over())
-            .find_map(|turn| turn.successor.as_ref().filter(|successor| successor.spare.name == node))
+        let turn = self.turns.get(self.predecessors.get(node)?).filter(|turn| !turn.is_over())?;
+        turn.successor.as_ref().filter(|successor| successor.spare.name == node)
     }
 
     /// What a half-done node was, or what a successor is to be.

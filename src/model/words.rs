@@ -13,7 +13,11 @@ pub fn some(items: impl IntoIterator<Item = impl Display>) -> String {
     const SHOWN: usize = 3;
     let mut items = items.into_iter();
     let shown: Vec<String> = items.by_ref().take(SHOWN).map(|item| item.to_string()).collect();
-    match (shown.split_last(), items.count()) {
+    let more = match items.size_hint() {
+        (least, Some(most)) if least == most => least,
+        _ => items.count(),
+    };
+    match (shown.split_last(), more) {
         (None, _) => "none".to_owned(),
         (Some((only, [])), _) => only.clone(),
         (Some((last, rest)), 0) => format!("{} and {last}", rest.join(", ")),

@@ -7,7 +7,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Deserializer};
 
 use super::reader::{Placed, WordOrKeys};
-use super::values::{LabelQuery, Mirror, NodeName, NodePath, Release, Span, SshUser, Word};
+use super::values::{LabelKey, LabelQuery, Mirror, NodeName, NodePath, Release, Share, Span, SshUser, Word};
 use crate::model::address::Address;
 use crate::model::finding::Allowance;
 use crate::model::hook::Moment;
@@ -24,6 +24,9 @@ pub struct File {
     pub kubeconfig: Option<String>,
     pub context: Option<String>,
     pub strategy: Option<Strategy>,
+    pub max_unavailable: Option<Share>,
+    pub max_surge: Option<Share>,
+    pub failure_domain: Option<LabelKey>,
     pub reboot: Option<bool>,
     pub restart_daemon_sets: Option<bool>,
     #[serde(default)]
@@ -173,6 +176,8 @@ pub struct Entry {
     pub selector: Option<LabelQuery>,
     #[serde(default, deserialize_with = "present")]
     pub nodes: Option<Entries>,
+    pub max_unavailable: Option<Share>,
+    pub max_surge: Option<Share>,
     pub reboot: Option<bool>,
     pub ssh: Option<Ssh>,
     pub hooks: Option<Hooks>,

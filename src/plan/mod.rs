@@ -20,7 +20,7 @@ pub use self::draft::Draft;
 use self::error::PlanError;
 pub use self::file::{AddressKind, HostKeys, Kubeadm, Packages, Source, Ssh, Strategy};
 use self::reader::{Environment, Reader};
-pub use self::values::NodeName;
+pub use self::values::{NodeName, Share};
 use crate::model::address::Address;
 use crate::model::finding::{Allowance, Id};
 use crate::model::hook::{Hook, Moment};
@@ -43,6 +43,8 @@ pub struct Plan {
     pub kubeconfig: Option<PathBuf>,
     pub context: Option<String>,
     pub restart_daemon_sets: bool,
+    /// The label whose value the workers that are out together share.
+    pub failure_domain: String,
     pub keep: Vec<String>,
     pub backup_dir: PathBuf,
     pub allow: Vec<Allowance>,
@@ -69,6 +71,8 @@ pub struct Timeouts {
 pub struct Settings {
     pub strategy: Option<Strategy>,
     pub reboot: bool,
+    pub max_unavailable: Share,
+    pub max_surge: Share,
     pub ssh: Ssh,
 }
 

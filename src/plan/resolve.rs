@@ -7,6 +7,7 @@ use std::time::Duration;
 use super::error::{PlanError, Position};
 use super::file::{Entries, Entry, File, Hooks, Ssh, Strategy};
 use super::reader::{Environment, Placed};
+use super::values::Share;
 use super::values::{Release, Span};
 use super::{Member, Plan, PlannedNode, Selection, Settings, Timeouts};
 use crate::model::address::Address;
@@ -29,6 +30,7 @@ pub fn resolve(file: File, directory: &Path, environment: Environment<'_>) -> Re
         kubeconfig: file.kubeconfig.map(|path| paths.resolve(path)).transpose()?,
         context: file.context,
         restart_daemon_sets: file.restart_daemon_sets == Some(true),
+        failure_domain: file.failure_domain.map_or_else(|| "topology.kubernetes.io/zone".to_owned(), |key| key.0),
         keep: file.keep.into_iter().map(|path| path.0).collect(),
         backup_dir: paths.resolve(file.backup_dir.as_deref().unwrap_or("~/.local/state/kupgrade"))?,
         allow: file.allow,
@@ -43,6 +45,8 @@ pub fn resolve(file: File, directory: &Path, environment: Environment<'_>) -> Re
         settings: Settings {
             strategy: file.strategy,
             reboot: file.reboot == Some(true),
+            max_unavailable: file.max_unavailable.unwrap_or(Share::Count(1)),
+            max_surge: file.max_surge.unwrap_or(Share::Count(1)),
             ssh: paths.resolve_ssh(file.ssh)?,
         },
         pools: BTreeMap::new(),
@@ -105,6 +109,8 @@ impl Builder<'_> {
             ("selector", entry.selector.is_some()),
             ("nodes", entry.nodes.is_some()),
             ("reboot", entry.reboot.is_some()),
+            ("maxUnavailable", entry.max_unavailable.is_some()),
+            ("maxSurge", entry.max_surge.is_some()),
             ("ssh", entry.ssh.is_some()),
             ("hooks", entry.hooks.is_some()),
         ];
@@ -149,6 +155,10 @@ impl Builder<'_> {
             "a node",
             "move it under the pool's `nodes`",
         )?;
+        if role == Role::ControlPlane {
+            let keys = [("maxUnavailable", entry.max_unavailable.is_some()), ("maxSurge", entry.max_surge.is_some())];
+            refuse_keys(&keys, "a pool of workers", "remove it: control planes go one at a time")?;
+        }
         if self.plan.pools.len() >= MAX_POOLS {
             return Err(PlanError::new(
                 format!("the plan has more than {MAX_POOLS} pools"),
@@ -161,6 +171,8 @@ impl Builder<'_> {
         let settings = Settings {
             strategy: entry.strategy.or(base.strategy),
             reboot: entry.reboot.unwrap_or(base.reboot),
+            max_unavailable: entry.max_unavailable.unwrap_or(base.max_unavailable),
+            max_surge: entry.max_surge.unwrap_or(base.max_surge),
             ssh: ssh.over(base.ssh),
         };
         self.plan.pools.insert(pool.clone(), settings);

@@ -20,7 +20,7 @@ macro_rules! from_text {
     )*};
 }
 
-from_text!(Release, NodeName, Span, NodePath, SshUser, Word, Mirror, LabelQuery);
+from_text!(Release, NodeName, Span, NodePath, SshUser, Word, Mirror, LabelQuery, Share, LabelKey);
 
 /// The first kubeadm whose `upgrade apply` can leave the control plane alone.
 pub const OLDEST: Version = Version::new(1, 32, 0);
@@ -146,5 +146,49 @@ impl FromStr for LabelQuery {
 
     fn from_str(text: &str) -> Result<Self, String> {
         text.parse().map(Self)
+    }
+}
+
+/// How many of a pool's nodes: a count, or a percentage.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Share {
+    Count(usize),
+    Percent(usize),
+}
+
+impl Share {
+    /// A percentage is rounded down, but never to none.
+    pub fn of(self, nodes: usize) -> usize {
+        match self {
+            Self::Count(count) => count,
+            Self::Percent(percent) => (nodes * percent / 100).max(1),
+        }
+    }
+}
+
+impl FromStr for Share {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match text.strip_suffix('%').map_or_else(|| text.parse().map(Self::Count), |n| n.parse().map(Self::Percent)) {
+            Ok(share @ (Self::Count(1..) | Self::Percent(1..=100))) => Ok(share),
+            _ => Err(format!(
+                "`{text}` is not a number of nodes; write a count of 1 or more, or a percentage up to 100%"
+            )),
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct LabelKey(pub String);
+
+impl FromStr for LabelKey {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        if text.is_empty() || !text.chars().all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c)) {
+            return Err(format!("`{text}` is not a label's key; write it like topology.kubernetes.io/zone"));
+        }
+        Ok(Self(text.to_owned()))
     }
 }

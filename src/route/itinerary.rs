@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::Width;
 use super::target::must_go_in_place;
 use super::{Leg, Route, Standing, Target, Visit, left_behind};
 use crate::model::event::{Itinerary, Move, NodeStop, Stop};
@@ -17,7 +18,7 @@ impl Route {
         let stop = |leg: &Leg| match leg {
             Leg::Stage(targets) => Stop::Stage { nodes: targets.iter().map(|target| target.name.clone()).collect() },
             Leg::Cluster(step) => Stop::Cluster { step: *step },
-            Leg::Node(visit) => Stop::Node(node_stop(visit, moves)),
+            Leg::Node(visit) => Stop::Node(node_stop(visit, self.width_at(&visit.target), moves)),
         };
         Itinerary {
             from: self.from,
@@ -30,7 +31,11 @@ impl Route {
     }
 }
 
-fn node_stop(Visit { target, steps, resumed, .. }: &Visit, moves: &BTreeMap<String, Vec<Move>>) -> NodeStop {
+fn node_stop(
+    Visit { target, steps, resumed, .. }: &Visit,
+    width: Width,
+    moves: &BTreeMap<String, Vec<Move>>,
+) -> NodeStop {
     let course = target.course.clone();
     NodeStop {
         node: target.name.clone(),
@@ -42,6 +47,7 @@ fn node_stop(Visit { target, steps, resumed, .. }: &Visit, moves: &BTreeMap<Stri
         dead: course.dead,
         steps: steps.clone(),
         resumed: *resumed,
+        at_once: width.of(course.way),
         moves: moves.get(&target.name).filter(|_| steps.contains(&Step::Drain)).cloned().unwrap_or_default(),
     }
 }

@@ -2,10 +2,12 @@
 
 mod itinerary;
 mod target;
+mod width;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 pub use self::target::{Login, Standing, Target, control_plane_logins, targets};
+pub use self::width::Width;
 use crate::model::hook::Moment;
 use crate::model::inventory::Inventory;
 use crate::model::pod::WorkloadId;
@@ -19,6 +21,12 @@ pub enum Leg {
     Stage(Vec<Target>),
     Cluster(Step),
     Node(Box<Visit>),
+}
+
+impl Leg {
+    pub fn visit(&self) -> Option<&Visit> {
+        if let Self::Node(visit) = self { Some(visit) } else { None }
+    }
 }
 
 /// Steps of one node's turn that are taken together.
@@ -39,6 +47,7 @@ pub struct Route {
     pub targets: Vec<Target>,
     pub legs: Vec<Leg>,
     pub notes: Vec<String>,
+    widths: BTreeMap<Option<String>, Width>,
 }
 
 impl Route {
@@ -80,11 +89,22 @@ impl Route {
             legs.legs.push(Leg::Cluster(Step::CleanUp));
         }
         let from = progress.hop.as_ref().map_or_else(|| starting_point(&targets, inventory, to), |hop| hop.from);
-        Self { from, to, notes: itinerary::notes(plan, &targets, inventory, from), legs: legs.legs, targets }
+        Self {
+            from,
+            to,
+            widths: width::widths(plan, &targets),
+            notes: itinerary::notes(plan, &targets, inventory, from),
+            legs: legs.legs,
+            targets,
+        }
     }
 
     pub fn due(&self) -> impl Iterator<Item = &Target> {
         self.targets.iter().filter(|target| target.is_due())
+    }
+
+    pub fn width_at(&self, target: &Target) -> Width {
+        self.widths.get(&target.course.pool).filter(|_| !target.is_control_plane()).copied().unwrap_or(Width::ONE)
     }
 
     /// Whether it takes no node that `agreed` did not.
@@ -94,7 +114,7 @@ impl Route {
     }
 
     pub fn visits(&self) -> impl Iterator<Item = &Visit> {
-        self.legs.iter().filter_map(|leg| if let Leg::Node(visit) = leg { Some(&**visit) } else { None })
+        self.legs.iter().filter_map(Leg::visit)
     }
 
     pub fn urgent(&self) -> impl Iterator<Item = &Visit> {

@@ -54,7 +54,11 @@ impl ClusterView for Sim {
                 .iter()
                 .map(|member| &member.name)
                 .find(|host| universe.machines.get(*host).is_some_and(|machine| universe.serves_api(machine)));
-            Ok(leader.map(|host| Leadership { hostname: host.clone(), stamp: format!("{:?}", Instant::now()) }))
+            Ok(leader.map(|host| Leadership {
+                hostname: host.clone(),
+                process: host.clone(),
+                stamp: format!("{:?}", Instant::now()),
+            }))
         })
         .await
     }

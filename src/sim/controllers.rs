@@ -6,7 +6,7 @@ use crate::model::node::Node;
 use crate::model::pod::{Phase, Pod, WorkloadId};
 use crate::model::version::Version;
 
-const TERMINATION_MILLIS: u64 = 600;
+pub const TERMINATION_MILLIS: u64 = 600;
 
 impl Universe {
     pub fn create_node(&mut self, node: Node) {
@@ -73,8 +73,12 @@ impl Universe {
 
     fn replica(&mut self, id: &WorkloadId) -> Option<Pod> {
         let (app, image) = (self.apps.get(id)?.clone(), self.state.workloads.get(id)?.image.clone());
-        let name = format!("{}-{:05x}", app.name, self.serial().wrapping_mul(0x9e37b) & 0xfffff);
-        Some(Pod { workload: Some(id.clone()), labels: app.labels(), ..self.new_pod(app.namespace, name, image) })
+        let name = format!("{}-{:08x}", app.name, self.serial().wrapping_mul(0x9e37_79b1) & 0xffff_ffff);
+        Some(Pod {
+            workload: Some(id.clone()),
+            labels: app.labels().into(),
+            ..self.new_pod(&app.namespace, name, image)
+        })
     }
 
     fn place_daemon(&mut self, id: &WorkloadId, node: &str) {
@@ -123,7 +127,7 @@ impl Universe {
         self.check_budget(pod);
         pod.workload.iter().for_each(|id| self.replenish(id));
         let pod = pod.clone();
-        self.after(TERMINATION_MILLIS, move |universe| {
+        self.after(self.tempo * TERMINATION_MILLIS, move |universe| {
             // Only a kubelet confirms that a pod has ended.
             if pod.node.as_ref().and_then(|node| universe.state.nodes.get(node)).is_none_or(|node| node.ready) {
                 universe.remove_pod(&pod);

@@ -11,6 +11,17 @@ use crate::model::version::Version;
 use crate::route::Login;
 use crate::world::{Answer, Job, JobName, JobState, Join};
 
+pub const KUBELET_MILLIS: u64 = 300;
+
+pub fn millis(job: JobName, role: Role) -> u64 {
+    match job {
+        JobName::Stage => 1200,
+        JobName::Join if role == Role::ControlPlane => 1800,
+        JobName::Advance | JobName::Upgrade | JobName::Join => 1100,
+        _ => 500,
+    }
+}
+
 impl Universe {
     /// Gives the time that the job will take.
     pub fn start_job(&mut self, login: &Login, job: Job<'_>, to: Version, fails: bool) -> Answer<u64> {
@@ -27,12 +38,8 @@ impl Universe {
         // A kubelet of another minor restarts the static pods too.
         let restarts = matches!(name, JobName::Upgrade | JobName::Restart);
         self.edit(&host, |machine| machine.restarting |= restarts);
-        let length = match name {
-            JobName::Stage => 1200 + self.serial() % 7 * 200,
-            JobName::Join if machine.role == Role::ControlPlane => 1800,
-            JobName::Advance | JobName::Upgrade | JobName::Join => 1100,
-            _ => 500,
-        };
+        let spread = if name == JobName::Stage { self.serial() % 7 * 200 } else { 0 };
+        let length = self.tempo * (millis(name, machine.role) + spread);
         self.after(length, move |universe| {
             let powered = universe.machines.get(&host).is_some_and(|machine| machine.powered);
             let ended = begun.and(if powered { Ok(()) } else { Err("the power failed") });
@@ -70,7 +77,7 @@ impl Universe {
                 Ok(())
             }
             Job::Join(join) => self.begin_join(host, machine, join),
-            Job::Advance | Job::Upgrade | Job::Install if !machine.staged => Err("nothing is staged"),
+            Job::Advance | Job::Upgrade { .. } | Job::Install if !machine.staged => Err("nothing is staged"),
             _ => Ok(()),
         }
     }
@@ -118,7 +125,7 @@ impl Universe {
         let configured = self.config.version().filter(|_| machine.role == Role::ControlPlane);
         match name {
             JobName::Stage => self.edit(host, |machine| machine.staged = true),
-            JobName::Snapshot => {}
+            JobName::Snapshot => self.edit(host, |machine| machine.has_snapshot = true),
             JobName::Restart => self.kubelet_reports(host),
             JobName::Advance => self.config.kubeadm["kubernetesVersion"] = json!(format!("v{to}")),
             JobName::Upgrade => {
@@ -140,7 +147,7 @@ impl Universe {
                     .filter(|member| member.peer_urls == [machine.peer_url()])
                     .for_each(|member| member.learner = false);
                 let host = host.to_owned();
-                self.after(300, move |universe| universe.kubelet_reports(&host));
+                self.after(self.tempo * KUBELET_MILLIS, move |universe| universe.kubelet_reports(&host));
             }
         }
     }

@@ -24,6 +24,8 @@ pub struct Judge {
     pub more_workers_out: usize,
     pub evictions: usize,
     pub out: BTreeSet<String>,
+    /// When the first worker went out of service, and when the last was back.
+    pub workers_phase: Option<(Instant, Instant)>,
     is_down: bool,
     last_outage: Option<Instant>,
 }
@@ -86,11 +88,11 @@ impl Universe {
         if is_out && self.successors.contains_key(&first) {
             self.broken(format!("neither {first} nor its successor was in service"));
         }
-        if is_out {
-            self.judge.out.insert(first)
-        } else {
-            self.judge.out.remove(&first)
-        };
+        let is_worker = self.machines.get(&first).is_some_and(|machine| machine.role == Role::Worker);
+        let has_changed = if is_out { self.judge.out.insert(first) } else { self.judge.out.remove(&first) };
+        if has_changed && is_worker {
+            self.judge.workers_phase.get_or_insert((self.clock, self.clock)).1 = self.clock;
+        }
 
         let oldest = self.members.0.iter().filter_map(|member| self.machines.get(&member.name)?.control_plane).min();
         if self.state.nodes.get(name).is_some_and(|node| node.role() == Role::Worker && node.kubelet > oldest) {

@@ -7,6 +7,7 @@ use async_trait::async_trait;
 use tokio::time::sleep;
 
 use super::Sim;
+use super::universe::Machine;
 use crate::model::config::ClusterConfig;
 use crate::model::host::{DeprecatedApi, Facts, Generated, NoAccess, Supply};
 use crate::model::memory::MachineId;
@@ -91,6 +92,13 @@ impl MachineView for Sim {
             .await
     }
 
+    async fn holds(&self, login: &Login, _: &Hop, parcel: Parcel<'_>) -> Answer<bool> {
+        let holds = |machine: &mut Machine| {
+            if matches!(parcel, Parcel::Snapshot) { machine.has_snapshot } else { machine.kept }
+        };
+        self.look(|universe| universe.on(login, holds)).await
+    }
+
     fn has_backup(&self, hop: &Hop, parcel: Parcel<'_>, _: &Path) -> bool {
         self.backups.borrow().contains(&file_name(hop, parcel))
     }
@@ -173,6 +181,10 @@ impl Machines for Sim {
     }
 
     async fn clean_up(&self, login: &Login, _: &Hop) -> Answer {
+        let is_busy = |machine: &mut Machine| machine.jobs.values().any(|job| *job == JobState::Running);
+        while self.now().on(login, is_busy) == Ok(true) {
+            sleep(Duration::from_millis(100)).await;
+        }
         self.act(|universe| {
             universe.on(login, |machine| (machine.staged, machine.kept, machine.jobs) = Default::default())
         })

@@ -8,6 +8,7 @@ mod controllers;
 mod hooks;
 mod jobs;
 mod judge;
+mod large;
 mod machines;
 mod outages;
 mod runner;

@@ -8,7 +8,7 @@ use crate::model::pod::{Phase, Pod};
 
 const MOST_PODS: usize = 110;
 
-type Rank = (usize, usize);
+type Rank = (usize, usize, u64);
 
 #[derive(Default)]
 pub struct Scheduler {
@@ -17,6 +17,8 @@ pub struct Scheduler {
     /// The nodes that have changed since they were ranked.
     pub stale: BTreeSet<String>,
     pending: BTreeSet<String>,
+    /// Breaks ties as if by chance, as a real scheduler does. At zero, they go by name.
+    pub dice: u64,
 }
 
 impl Universe {
@@ -44,14 +46,15 @@ impl Universe {
                 && !node.identity.cordoned
                 && node.identity.taints.iter().all(|taint| taint.effect == "PreferNoSchedule")
         };
-        let Scheduler { open, ranks, stale, .. } = &mut self.scheduler;
+        let Scheduler { open, ranks, stale, dice, .. } = &mut self.scheduler;
         for name in std::mem::take(stale) {
             if let Some(rank) = ranks.remove(&name) {
                 open.remove(&(rank, name.clone()));
             }
             let pods = self.state.pods.count_on(&name);
             if let Some(node) = self.state.nodes.get(&name).filter(is_open).filter(|_| pods < MOST_PODS) {
-                let rank = (node.identity.taints.len(), pods);
+                *dice = dice.wrapping_mul(0xda94_2042_e4dd_58b5);
+                let rank = (node.identity.taints.len(), pods, *dice);
                 ranks.insert(name.clone(), rank);
                 open.insert((rank, name));
             }

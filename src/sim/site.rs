@@ -19,12 +19,14 @@ pub struct Site {
     pub control_planes: usize,
     pub workers: usize,
     pub apps: Vec<App>,
+    /// How many times longer than in the demo its machines take over everything.
+    pub tempo: u64,
 }
 
 #[derive(Clone, Debug)]
 pub struct App {
     pub kind: &'static str,
-    pub namespace: &'static str,
+    pub namespace: String,
     pub name: String,
     pub replicas: usize,
     pub start_millis: u64,
@@ -33,12 +35,12 @@ pub struct App {
 }
 
 impl App {
-    pub fn new(kind: &'static str, namespace: &'static str, name: &str, replicas: usize) -> Self {
-        Self { kind, namespace, name: name.to_owned(), replicas, start_millis: 500, budget: None }
+    pub fn new(kind: &'static str, namespace: &str, name: &str, replicas: usize) -> Self {
+        Self { kind, namespace: namespace.to_owned(), name: name.to_owned(), replicas, start_millis: 500, budget: None }
     }
 
     pub fn id(&self) -> WorkloadId {
-        WorkloadId::new(self.kind, self.namespace, &self.name)
+        WorkloadId::new(self.kind, &self.namespace, &self.name)
     }
 
     pub fn labels(&self) -> Labels {
@@ -54,7 +56,7 @@ impl Site {
             App { budget: Some(1), start_millis: 1500, ..App::new("Deployment", "shop", "web", 4) },
             App { start_millis: 2500, ..App::new("Deployment", "shop", "search", 2) },
         ];
-        Self { version: Version::new(1, 32, 3), control_planes: 3, workers: 3, apps }
+        Self { version: Version::new(1, 32, 3), control_planes: 3, workers: 3, apps, tempo: 1 }
     }
 
     pub(super) fn build(&self) -> Universe {
@@ -68,6 +70,8 @@ impl Site {
             server_version: self.version,
             ..ClusterConfig::default()
         });
+        universe.tempo = self.tempo;
+        universe.scheduler.dice = u64::from(self.workers > 9);
         let control_planes = (1..=self.control_planes).map(|n| (format!("cp{n}"), Role::ControlPlane));
         for (name, role) in control_planes.chain((1..=self.workers).map(|n| (format!("w{n}"), Role::Worker))) {
             self.add_node(&mut universe, &name, role);
@@ -83,7 +87,7 @@ impl Site {
             universe.state().workloads.insert(app.id(), workload);
             let budget = app.budget.map(|most| Budget {
                 max_unavailable: Some(Amount::Count(most)),
-                namespace: app.namespace.to_owned(),
+                namespace: app.namespace.clone(),
                 name: app.name.clone(),
                 selector: Some(Selector::equal_to(&app.labels())),
                 ..Budget::default()
@@ -142,6 +146,7 @@ impl Universe {
             restarting: false,
             staged: false,
             kept: false,
+            has_snapshot: false,
             resets: 0,
             boots: 0,
             host_key: 0,

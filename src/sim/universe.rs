@@ -37,6 +37,7 @@ pub struct Machine {
     pub restarting: bool,
     pub staged: bool,
     pub kept: bool,
+    pub has_snapshot: bool,
     pub resets: usize,
     pub boots: usize,
     pub host_key: usize,
@@ -75,6 +76,7 @@ pub struct Universe {
     pub scheduler: Scheduler,
     pub judge: Judge,
     pub clock: Instant,
+    pub tempo: u64,
     serial: u64,
     timeline: BTreeMap<(Instant, u64), Happening>,
 }
@@ -98,6 +100,7 @@ impl Universe {
             scheduler: Scheduler::default(),
             judge: Judge::default(),
             clock: Instant::now(),
+            tempo: 1,
             serial: 0,
             timeline: BTreeMap::new(),
         }

@@ -9,14 +9,15 @@ use console::{Term, style, truncate_str};
 use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressState, ProgressStyle};
 
 use super::print;
+use super::tally::MOST_SHOWN;
 use super::tally::{Activity, Ended, Tally, Who};
+use super::text::timing;
 use super::text::{Page, VANISHED, clean};
 use crate::model::event::{Event, StepState};
 use crate::model::step::Step;
 use crate::model::words;
 
 const FRAME: Duration = Duration::from_millis(100);
-const MOST_SHOWN: usize = 8;
 
 pub struct Bars {
     tally: Tally,
@@ -43,8 +44,8 @@ impl Bars {
         let ran = matches!(event, Event::Summary(_) | Event::Route(_))
             && self.overall.take().inspect(|bar| self.clear(bar)).is_some();
         if matches!(event, Event::Step { .. }) && self.overall.is_none() {
-            let template = "\n{prefix:.bold} {wide_bar:.green/dim} {msg}  {span:>6}";
-            self.overall = Some(self.multi.add(bar(template)).with_prefix("overall"));
+            let template = "{prefix:.dim}\n{wide_bar:.green/dim} {msg}  {span:>6}";
+            self.overall = Some(self.multi.add(bar(template)));
             self.overall.iter().for_each(|bar| bar.enable_steady_tick(FRAME));
         }
         self.refresh();
@@ -59,6 +60,7 @@ impl Bars {
             (Event::Output { node, hook, line }, _) => {
                 format!("  {:width$} {:8}{}\n", name(node), "", style(format!("{hook} | {}", clean(line))).dim())
             }
+            (Event::Timing { phase, seconds }, _) => format!("{}\n", style(timing(phase, *seconds)).dim()),
             (Event::Vanished { node }, _) => {
                 format!("{} {:width$} {:8}{VANISHED}\n", style("•").yellow(), clean(node), "")
             }
@@ -105,11 +107,11 @@ impl Bars {
             }
             draw(row, who, activity, self.tally.name_width);
         }
-        let ((done, all), hidden) = (self.tally.nodes, self.tally.active.len().saturating_sub(self.rows.len()));
-        let more = if hidden == 0 { String::new() } else { format!(", {hidden} more under way") };
+        let crowd = if self.tally.active.len() > self.rows.len() { self.tally.crowd() } else { String::new() };
+        overall.set_prefix(crowd);
         overall.set_length(self.tally.steps.1 as u64);
         overall.set_position(self.tally.steps.0 as u64);
-        overall.set_message(format!("{done} of {}{more}", words::count(all, "node")));
+        overall.set_message(self.tally.standing());
     }
 }
 

@@ -1,10 +1,13 @@
 //! Progress as plain timestamped lines, for a log.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use jiff::Timestamp;
+use tokio::time::Instant;
 
+use super::tally::MOST_SHOWN;
 use super::tally::{Tally, Who};
+use super::text::timing;
 use super::text::{VANISHED, clean};
 use crate::model::event::{Event, StepState};
 use crate::model::step::Step;
@@ -32,17 +35,16 @@ impl Lines {
             }
             Event::Notice { node, message } => self.line(node, self.step_of(node), message),
             Event::Output { node, hook, line } => self.line(node, self.step_of(node), &format!("{hook} | {line}")),
+            Event::Timing { phase, seconds } => self.line(&None, None, &timing(phase, *seconds)),
             Event::Vanished { node } => self.line(&Some(node.clone()), None, VANISHED),
             _ => String::new(),
         };
         if let (Some(ended), Event::Step { node, step, .. }) = (ended, event) {
-            let (took, (done, all)) = (words::span(ended.took()), self.tally.nodes);
+            let took = words::span(ended.took());
             text += &match node {
-                Some(_) if *step != Step::Stage => self.line(
-                    node,
-                    None,
-                    &format!("{} in {took}; {done} of {} done", ended.what, words::count(all, "node")),
-                ),
+                Some(_) if *step != Step::Stage => {
+                    self.line(node, None, &format!("{} in {took}; {}", ended.what, self.tally.standing()))
+                }
                 _ => self.line(&None, Some(*step), &format!("done in {took}")),
             };
         }
@@ -57,7 +59,8 @@ impl Lines {
             return String::new();
         }
         self.last = Some(Instant::now());
-        let still = self.tally.active.iter().map(|(who, activity)| {
+        let crowd = (self.tally.active.len() > MOST_SHOWN).then(|| self.line(&None, None, &self.tally.crowd()));
+        let still = self.tally.slowest().into_iter().map(|(who, activity)| {
             let doing = activity.waiting.as_deref().unwrap_or(activity.step.summary());
             self.line(
                 &who.node().map(str::to_owned),
@@ -65,7 +68,7 @@ impl Lines {
                 &format!("{} so far: {doing}", words::span(activity.since.elapsed())),
             )
         });
-        still.collect()
+        crowd.into_iter().chain(still).collect()
     }
 
     fn step_of(&self, node: &Option<String>) -> Option<Step> {

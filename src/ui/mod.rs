@@ -1,6 +1,7 @@
 //! One stream of events, shown as bars on a terminal, as lines in a log, or as JSON.
 
 mod bars;
+mod forecast;
 mod json;
 mod lines;
 mod status;
@@ -28,7 +29,7 @@ pub enum Format {
 
 pub struct Display {
     mode: RefCell<Mode>,
-    /// Whether to show what hooks print.
+    /// Whether to show what hooks print, and the like.
     verbose: bool,
 }
 
@@ -65,7 +66,7 @@ impl Display {
 
 impl Events for Display {
     fn emit(&self, event: Event) {
-        if matches!(event, Event::Output { .. }) && !self.verbose {
+        if matches!(event, Event::Output { .. } | Event::Timing { .. }) && !self.verbose {
             return;
         }
         let mut mode = self.mode.borrow_mut();
@@ -76,7 +77,7 @@ impl Events for Display {
         };
         let text = match &event {
             Event::Finding(finding) => page.finding(finding),
-            Event::Route(route) => page.route(route),
+            Event::Route(route) => page.route(route, self.verbose),
             Event::Status(status) => status::text(status),
             Event::Summary(summary) => page.summary(summary),
             _ => String::new(),

@@ -1,11 +1,16 @@
 //! Adds step events up into what bars and lines both show: who is busy, and what has ended.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
+use tokio::time::Instant;
+
+use super::forecast::Forecast;
 use crate::model::event::{Event, Itinerary, NodeStop, StepState, Stop};
 use crate::model::step::{Step, Way};
 use crate::model::words;
+
+pub const MOST_SHOWN: usize = 8;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Who {
@@ -56,6 +61,7 @@ pub struct Tally {
     visits: BTreeMap<String, VecDeque<NodeStop>>,
     unstaged: BTreeSet<String>,
     to_stage: usize,
+    forecast: Forecast,
 }
 
 impl Tally {
@@ -70,12 +76,46 @@ impl Tally {
             Event::Summary(_) => self.active.clear(),
             Event::Vanished { node } => {
                 self.active.remove(&Who::Node(node.clone()));
-                self.nodes.0 += usize::from(self.visits.remove(node).is_some_and(|visits| !visits.is_empty()));
+                let visits = self.visits.remove(node).unwrap_or_default();
+                visits.iter().for_each(|visit| self.forecast.end(visit, None));
+                self.nodes.0 += usize::from(!visits.is_empty());
                 return self.stage(node, StepState::Finished);
             }
-            Event::Finding(_) | Event::Status(_) | Event::Notice { .. } | Event::Output { .. } => {}
+            Event::Finding(_)
+            | Event::Status(_)
+            | Event::Timing { .. }
+            | Event::Notice { .. }
+            | Event::Output { .. } => {}
         }
         None
+    }
+
+    /// `4 of 6 nodes done, about 1m05s left`.
+    pub fn standing(&self) -> String {
+        let left =
+            self.forecast.time_left().map(|left| format!(", about {} left", words::span(left))).unwrap_or_default();
+        format!("{} of {} done{left}", self.nodes.0, words::count(self.nodes.1, "node"))
+    }
+
+    /// The steps that nodes are at, the most crowded first: `210 drain, 120 join`.
+    pub fn crowd(&self) -> String {
+        let mut counts: BTreeMap<Step, usize> = BTreeMap::new();
+        self.active
+            .iter()
+            .filter(|(who, _)| who.node().is_some())
+            .for_each(|(_, activity)| *counts.entry(activity.step).or_default() += 1);
+        let mut counts: Vec<(Step, usize)> = counts.into_iter().collect();
+        counts.sort_by_key(|(_, count)| std::cmp::Reverse(*count));
+        let all: usize = counts.iter().map(|(_, count)| count).sum();
+        format!("{all} under way: {}", words::some(counts.iter().map(|(step, count)| format!("{count} at {step}"))))
+    }
+
+    /// Those that have been at their steps longest.
+    pub fn slowest(&self) -> Vec<(&Who, &Activity)> {
+        let mut active: Vec<_> = self.active.iter().collect();
+        active.sort_by_key(|(_, activity)| activity.since);
+        active.truncate(MOST_SHOWN);
+        active
     }
 
     fn of(route: &Itinerary) -> Self {
@@ -86,7 +126,14 @@ impl Tally {
                 Stop::Stage { nodes } => {
                     (tally.unstaged, tally.to_stage) = (nodes.iter().cloned().collect(), nodes.len())
                 }
-                Stop::Node(stop) => tally.visits.entry(stop.node.clone()).or_default().push_back(stop.clone()),
+                Stop::Node(stop) => {
+                    tally.forecast.expect(stop);
+                    tally
+                        .visits
+                        .entry(stop.node.clone())
+                        .or_default()
+                        .push_back(NodeStop { moves: Vec::new(), ..stop.clone() });
+                }
                 Stop::Cluster { .. } => {}
             }
         }
@@ -137,6 +184,7 @@ impl Tally {
                 let visits = self.visits.get_mut(node)?;
                 let visit = visits.pop_front_if(|visit| visit.steps.last() == Some(&step))?;
                 self.nodes.0 += usize::from(visits.is_empty());
+                self.forecast.end(&visit, Some(activity.behind.iter().map(|(_, took)| *took).sum()));
                 let what = match visit.strategy {
                     _ if step == Step::Upgrade => "static pods upgraded".to_owned(),
                     _ if step == Step::Provision => "its successor is made".to_owned(),

@@ -10,6 +10,13 @@ use crate::model::words;
 
 pub const VANISHED: &str = "has left the cluster, so it is done";
 
+/// Of a pool's workers, in a route.
+const WORKERS_SHOWN: usize = 12;
+
+pub fn timing(phase: &str, seconds: f64) -> String {
+    format!("the survey took {seconds:.2} s over the {phase}")
+}
+
 /// Text from a cluster, a host or a plan must not drive the terminal.
 pub fn clean(text: &str) -> String {
     let harmless = |c: char| match c {
@@ -65,52 +72,56 @@ impl Page {
         ) + "\n"
     }
 
-    pub fn route(self, route: &Itinerary) -> String {
+    /// Unless it is to be `whole`, a long pool is cut short.
+    pub fn route(self, route: &Itinerary, whole: bool) -> String {
         let names = route.legs.iter().map(|leg| if let Stop::Node(stop) = leg { stop.node.len() } else { 0 });
-        let width = names.max().unwrap_or(0).clamp(8, 32);
-        let digits = route.legs.len().to_string().len() + 1;
-        let mut text = format!("{}\n", style(format!("Route from {} to {}", route.from, route.to)).bold());
-        let component_width = route.versions.iter().map(|change| change.component.len()).max().unwrap_or(0);
-        let mut versions = String::new();
-        for Change { component, from, to } in &route.versions {
-            let to = to.map_or("kubeadm's choice".to_owned(), |to| to.to_string());
-            versions += &format!("  {component:component_width$}  {} → {to}\n", words::some(from));
-        }
-        if route.from != route.to {
-            text = format!("{}\n{versions}\n{text}", style("Versions").bold());
-        }
-        for (number, leg) in (1..).zip(&route.legs) {
-            let (name, what) = match leg {
-                Stop::Stage { nodes } => (
-                    style(Step::Stage.to_string()),
-                    format!("{} on {}", Step::Stage.summary(), words::count(nodes.len(), "node")),
-                ),
-                Stop::Cluster { step } => (style(step.to_string()), step.summary().to_owned()),
-                Stop::Node(stop) => (style(clean(&stop.node)).bold(), visit(stop)),
-            };
-            text +=
-                &self.hang(&format!("{:>digits$}  {name:width$}  ", style(number).dim()), digits + width + 4, &what);
-            if let Stop::Node(NodeStop { moves, .. }) = leg
-                && !moves.is_empty()
-            {
-                let moves =
-                    words::some(moves.iter().map(|moved| format!("{} ×{}", moved.workload.object(), moved.pods)));
-                text += &self.hang(
-                    &format!("{:1$}{2} ", "", digits + width + 4, style("evicts").dim()),
-                    digits + width + 4,
-                    &moves,
-                );
+        let columns = (route.legs.len().to_string().len() + 1, names.max().unwrap_or(0).clamp(8, 32));
+        let indent = columns.0 + columns.1 + 4;
+        let mut text = heading(route);
+        let share_a_pool = |one: &Stop, other: &Stop| matches!((one, other), (Stop::Node(one), Stop::Node(other)) if one.role == other.role && one.pool == other.pool);
+        let mut number = 1;
+        for legs in route.legs.chunk_by(share_a_pool) {
+            let shown = if whole { legs.len() } else { legs.len().min(WORKERS_SHOWN) };
+            text.extend((number..).zip(&legs[..shown]).map(|(number, leg)| self.leg(number, leg, columns)));
+            if shown < legs.len() {
+                text +=
+                    &self.hang(&" ".repeat(indent), indent, &format!("and {} more; -v lists them", legs.len() - shown));
             }
+            if let [Stop::Node(NodeStop { at_once: at_once @ 2.., .. }), _, ..] = legs {
+                text += &self.hang(&" ".repeat(indent), indent, &format!("these go up to {at_once} at a time"));
+            }
+            number += legs.len();
         }
-        for Outage { workload, node, reason } in &route.outages {
-            text += &self.hang(
-                &format!("{} ", style("down:").yellow()),
-                6,
-                &format!("{workload}, in {node}'s turn: {reason}"),
-            );
+        let outages = if whole { route.outages.len() } else { route.outages.len().min(WORKERS_SHOWN) };
+        let down = format!("{} ", style("down:").yellow());
+        for Outage { workload, node, reason } in &route.outages[..outages] {
+            text += &self.hang(&down, 6, &format!("{workload}, in {node}'s turn: {reason}"));
+        }
+        if outages < route.outages.len() {
+            text += &self.hang(&down, 6, &format!("{} more; -v lists them", route.outages.len() - outages));
         }
         text.extend(route.notes.iter().map(|note| self.hang(&format!("{} ", style("note:").cyan()), 6, note)));
         text + "\n"
+    }
+
+    fn leg(self, number: usize, leg: &Stop, (digits, width): (usize, usize)) -> String {
+        let indent = digits + width + 4;
+        let (name, what) = match leg {
+            Stop::Stage { nodes } => (
+                style(Step::Stage.to_string()),
+                format!("{} on {}", Step::Stage.summary(), words::count(nodes.len(), "node")),
+            ),
+            Stop::Cluster { step } => (style(step.to_string()), step.summary().to_owned()),
+            Stop::Node(stop) => (style(clean(&stop.node)).bold(), visit(stop)),
+        };
+        let mut text = self.hang(&format!("{:>digits$}  {name:width$}  ", style(number).dim()), indent, &what);
+        if let Stop::Node(NodeStop { moves, .. }) = leg
+            && !moves.is_empty()
+        {
+            let moves = words::some(moves.iter().map(|moved| format!("{} ×{}", moved.workload.object(), moved.pods)));
+            text += &self.hang(&format!("{:indent$}{} ", "", style("evicts").dim()), indent, &moves);
+        }
+        text
     }
 
     pub fn summary(self, summary: &Summary) -> String {
@@ -124,6 +135,19 @@ impl Page {
         let account = &summary.account;
         self.account(&format!("{} ", lead.bold()), &account.message, &account.details, account.hint.as_deref())
     }
+}
+
+fn heading(route: &Itinerary) -> String {
+    if route.from == route.to {
+        return format!("{}\n", style(format!("Route, at {}", route.to)).bold());
+    }
+    let width = route.versions.iter().map(|change| change.component.len()).max().unwrap_or(0);
+    let mut text = format!("{}\n", style("Versions").bold());
+    for Change { component, from, to } in &route.versions {
+        let to = to.map_or("kubeadm's choice".to_owned(), |to| to.to_string());
+        text += &format!("  {component:width$}  {} → {to}\n", words::some(from));
+    }
+    format!("{text}\n{}\n", style(format!("Route from {} to {}", route.from, route.to)).bold())
 }
 
 fn visit(stop: &NodeStop) -> String {

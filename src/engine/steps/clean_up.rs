@@ -1,4 +1,4 @@
-//! Removes the run's tokens, and what it put on the machines.
+//! Removes the run's tokens and taints, and what it put on the machines.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -7,6 +7,7 @@ use futures::{StreamExt, stream};
 
 use crate::engine::observe::HOSTS_AT_ONCE;
 use crate::engine::run::Run;
+use crate::engine::steering;
 use crate::model::problem::Problem;
 use crate::model::step::Way;
 use crate::route::Target;
@@ -15,6 +16,7 @@ const MACHINE_LIMIT: Duration = Duration::from_secs(30);
 
 pub async fn run(run: &Run<'_>) -> Result<(), Problem> {
     run.wait(None).until(async || Ok(run.world.cluster.revoke_tokens(&run.hop, None).await?)).await?;
+    steering::end(run).await?;
     machines(run).await;
     Ok(())
 }

@@ -6,8 +6,10 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use crate::engine::run::Run;
+use crate::engine::traffic::{Advice, Position, SETTLING};
 use crate::engine::wait::{Halt, not_yet, require};
-use crate::model::budget::Verdict;
+use crate::model::budget::{Verdict, is_stranded};
+use crate::model::cluster::ClusterState;
 use crate::model::finding::Id;
 use crate::model::memory::Memory;
 use crate::model::pod::{Pod, WorkloadId};
@@ -19,8 +21,6 @@ use crate::world::Eviction;
 
 /// The second pass takes pods that raced the cordon. What comes back after it ignores cordons.
 const PASSES: usize = 2;
-/// A pod may be unschedulable for a moment, until the scheduler learns that a node has returned.
-const STUCK_FOR: Duration = Duration::from_secs(10);
 /// An autoscaler may be bringing a node for it.
 const STUCK_WITH_AUTOSCALER: Duration = Duration::from_mins(5);
 
@@ -33,9 +33,17 @@ pub async fn run(run: &Run<'_>, node: &Target) -> Result<(), Problem> {
         pending: Vec::new(),
         accepted: BTreeSet::new(),
         stuck: BTreeMap::new(),
+        is_stuck: false,
         yielded: BTreeSet::new(),
     };
+    run.traffic.borrow_mut().report(&node.name, Position::Out);
     let drained = run.wait_for(node, run.plan.timeouts.drain).until(async || drain.attempt().await).await;
+    // What has not gone by now is staying.
+    drain
+        .pending
+        .iter()
+        .filter(|pod| !drain.accepted.contains(&pod.uid))
+        .for_each(|pod| run.ledger.borrow_mut().strike(pod));
     drained.map_err(|problem| match problem.hint {
         Some(_) => problem,
         None => problem.hint("Mend what holds the pod: add a replica, or relax its budget. If it only needs longer, raise `timeouts.drain`."),
@@ -50,7 +58,9 @@ struct Drain<'a> {
     /// The pods of this pass that are still there.
     pending: Vec<Pod>,
     accepted: BTreeSet<String>,
+    /// The workloads whose missing pods fit nowhere, and until when that is borne with.
     stuck: BTreeMap<WorkloadId, Instant>,
+    is_stuck: bool,
     yielded: BTreeSet<WorkloadId>,
 }
 
@@ -59,6 +69,7 @@ impl Drain<'_> {
         if !self.cordoned {
             self.run.edit_node(self.node, Memory::close).await?;
             self.cordoned = true;
+            self.run.steered.borrow_mut().remove(&self.node.name);
         }
         loop {
             self.evict_pending().await?;
@@ -108,84 +119,110 @@ impl Drain<'_> {
     /// Evicts what may go now, and succeeds once every pod of the pass has gone.
     async fn evict_pending(&mut self) -> Result<(), Halt> {
         let state = self.run.state().await?;
-        self.pending.retain_mut(|pod| match state.pods.get(&pod.object()).filter(|live| live.uid == pod.uid) {
-            Some(live) => {
-                pod.clone_from(live);
-                true
+        let mut staying = Vec::new();
+        self.pending.retain(|pod| {
+            let live = state.pods.get(&pod.object()).filter(|live| live.uid == pod.uid);
+            if live.is_some_and(|live| live.terminating) && !self.accepted.contains(&pod.uid) {
+                self.accepted.insert(pod.uid.clone());
             }
+            let is_accepted = self.accepted.contains(&pod.uid);
             // The watch may not have seen it yet. Evicting a pod that is gone does no harm.
-            None => !self.accepted.contains(&pod.uid),
+            staying.extend((!is_accepted).then(|| live.unwrap_or(pod).clone()));
+            live.is_some() || !is_accepted
         });
         drop(state);
-        let mut held = None;
-        for pod in self.pending.clone() {
-            if pod.terminating {
-                self.accepted.insert(pod.uid);
-            } else if !self.accepted.contains(&pod.uid) {
-                held = held.or(self.evict(&pod).await?);
+
+        let (mut held, mut refusing) = (None, BTreeSet::new());
+        self.is_stuck = false;
+        for pod in staying {
+            // Its fellows would only get the same answer.
+            if pod.ready && refusing.contains(&pod.workload) {
+                continue;
+            }
+            if let Some(reason) = self.evict(&pod).await? {
+                held.get_or_insert(reason);
+                refusing.insert(pod.workload);
             }
         }
-        if let Some(reason) = held {
-            return Err(not_yet(reason));
-        }
+        self.stuck.retain(|workload, _| refusing.iter().flatten().any(|own| own == workload));
+        self.mind_the_others()?;
+        held.map_or(Ok(()), |reason| Err(not_yet(reason)))?;
         require(self.pending.is_empty(), || {
             format!("{} still terminating", words::some(self.pending.iter().map(Pod::object)))
         })
+    }
+
+    /// Nodes that are out together may each hold the room that another's pods need.
+    fn mind_the_others(&self) -> Result<(), Problem> {
+        let (name, mut traffic) = (&self.node.name, self.run.traffic.borrow_mut());
+        traffic.report(name, if self.is_stuck { Position::Stuck } else { Position::Out });
+        if self.is_stuck && traffic.advise(name) == Advice::GiveWay {
+            traffic.report(name, Position::GivingWay);
+            let stranded = words::some(self.stuck.keys());
+            return Err(Problem::new(format!("with so many nodes out, the pods of {stranded} fit nowhere")));
+        }
+        Ok(())
     }
 
     /// Gives the reason if the pod has to stay for now.
     async fn evict(&mut self, pod: &Pod) -> Result<Option<String>, Halt> {
         let state = self.run.state().await?;
         let verdict = self.run.ledger.borrow().judge(pod, &state, &self.run.progress().baseline);
-        let budgets: Vec<String> = state.budgets_over(pod).map(|budget| budget.object()).collect();
-        let scales = matches!(verdict, Verdict::Stuck(_)) && state.workloads.keys().any(WorkloadId::adds_nodes);
-        let patience = if scales { STUCK_WITH_AUTOSCALER.min(self.run.plan.timeouts.drain / 2) } else { STUCK_FOR };
-        drop(state);
-        if let Some(reason) = self.heed(pod, verdict, patience) {
-            return Ok(Some(reason));
+        match (verdict, &pod.workload) {
+            (Verdict::Wait(reason), workload) => {
+                self.stuck.retain(|own, _| Some(own) != workload.as_ref());
+                return Ok(Some(reason));
+            }
+            (Verdict::Stuck(reason), Some(workload)) if !self.yields(workload, &state) => return Ok(Some(reason)),
+            _ => {}
         }
         // It counts from before the call, whose reply may be lost.
-        self.run.ledger.borrow_mut().record(pod);
-        match self.run.world.cluster.evict(pod).await? {
-            Eviction::Accepted => {
-                self.accepted.insert(pod.uid.clone());
-                Ok(None)
-            }
-            Eviction::Deferred(reason) => {
-                self.run.ledger.borrow_mut().strike(pod);
-                Ok(Some(match budgets.first() {
-                    Some(budget) => format!("budget {budget} does not let pod {} go\n{reason}", pod.object()),
-                    None => format!("pod {} may not go yet: {reason}", pod.object()),
-                }))
-            }
+        self.run.ledger.borrow_mut().record(pod, &state);
+        drop(state);
+        let Eviction::Deferred(reason) = self.run.world.cluster.evict(pod).await? else {
+            self.accepted.insert(pod.uid.clone());
+            pod.workload.iter().for_each(|workload| self.run.traffic.borrow_mut().note_eviction(workload));
+            return Ok(None);
+        };
+        self.run.ledger.borrow_mut().strike(pod);
+        let state = self.run.state().await?;
+        match &pod.workload {
+            Some(workload) if is_stranded(&state, workload) => self.is_stuck |= self.is_overdue(workload, &state),
+            workload => self.stuck.retain(|own, _| Some(own) != workload.as_ref()),
         }
+        Ok(Some(match state.budgets_over(pod).next() {
+            Some(budget) => format!("budget {} does not let pod {} go\n{reason}", budget.object(), pod.object()),
+            None => format!("pod {} may not go yet: {reason}", pod.object()),
+        }))
     }
 
-    /// The implied budget yields when the pods that it waits for need this node back.
-    fn heed(&mut self, pod: &Pod, verdict: Verdict, patience: Duration) -> Option<String> {
-        let workload = pod.workload.as_ref()?;
-        match verdict {
-            Verdict::Evict => None,
-            Verdict::Wait(reason) => {
-                self.stuck.remove(workload);
-                Some(reason)
-            }
-            Verdict::Stuck(reason)
-                if self.stuck.entry(workload.clone()).or_insert_with(Instant::now).elapsed() < patience
-                    && !self.yielded.contains(workload) =>
-            {
-                Some(reason)
-            }
-            Verdict::Stuck(_) => {
-                if self.yielded.insert(workload.clone()) {
-                    self.run.notice(
-                        Some(self.node),
-                        format!("the pods of {workload} fit on no other node, so they are down until this one returns"),
-                    );
-                }
-                None
-            }
+    /// For a workload whose missing pods fit nowhere: whether that has gone on too long to mend itself.
+    fn is_overdue(&mut self, workload: &WorkloadId, state: &ClusterState) -> bool {
+        let limit = self.run.plan.timeouts.drain / 2;
+        let patience = || {
+            if state.workloads.keys().any(WorkloadId::adds_nodes) { STUCK_WITH_AUTOSCALER.min(limit) } else { SETTLING }
+        };
+        *self.stuck.entry(workload.clone()).or_insert_with(|| Instant::now() + patience()) <= Instant::now()
+    }
+
+    /// The implied budget yields when the pods that it waits for need this very node back.
+    fn yields(&mut self, workload: &WorkloadId, state: &ClusterState) -> bool {
+        if self.yielded.contains(workload) {
+            return true;
         }
+        if !self.is_overdue(workload, state) {
+            return false;
+        }
+        if self.run.traffic.borrow().advise(&self.node.name) != Advice::Alone {
+            self.is_stuck = true;
+            return false;
+        }
+        self.yielded.insert(workload.clone());
+        self.run.notice(
+            Some(self.node),
+            format!("the pods of {workload} fit on no other node, so they are down until this one returns"),
+        );
+        true
     }
 
     async fn volumes_have_left(&self) -> Result<(), Halt> {

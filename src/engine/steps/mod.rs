@@ -2,7 +2,7 @@
 
 mod addons;
 mod advance;
-mod clean_up;
+pub mod clean_up;
 mod delete;
 mod destroy;
 mod drain;
@@ -18,9 +18,9 @@ mod register;
 pub mod remember;
 mod reset;
 mod restart;
-mod snapshot;
-pub mod stage;
-mod upgrade;
+pub mod snapshot;
+mod stage;
+pub mod upgrade;
 mod verify;
 
 use super::hooks;

@@ -4,6 +4,7 @@ use futures::future::try_join_all;
 
 use crate::engine::run::Run;
 use crate::model::problem::Problem;
+use crate::model::step::Step;
 use crate::world::{Job, Parcel};
 
 /// A snapshot stays on this many control planes, where a reset does not reach.
@@ -35,4 +36,31 @@ pub async fn run(run: &Run<'_>) -> Result<(), Problem> {
     download(Parcel::Snapshot).await?;
     run.notice(None, format!("etcd and the PKI are backed up in {}", directory.display()));
     Ok(())
+}
+
+/// Sees that this machine has the backup too: the run may have begun on another.
+pub async fn secure(run: &Run<'_>) -> Result<(), Problem> {
+    let (machines, directory, pki) = (run.world.machines, run.backup_dir(), Parcel::Pki { config: &run.config });
+    let last = if run.config.has_local_etcd() { Parcel::Snapshot } else { pki };
+    if !run.progress().cluster.done.contains(&Step::Snapshot) || machines.has_backup(&run.hop, last, &directory) {
+        return Ok(());
+    }
+    for holder in run.control_planes().iter().filter(|node| node.is_included() && run.config.has_local_etcd()) {
+        let fetch = async || {
+            let holds = machines.holds(&holder.login, &run.hop, Parcel::Snapshot).await?;
+            for parcel in [pki, Parcel::Snapshot].into_iter().filter(|_| holds) {
+                machines.download(&holder.login, &run.hop, parcel, &directory).await?;
+            }
+            Ok(holds)
+        };
+        if run.wait_for(None, run.plan.timeouts.kubeadm).until(fetch).await? {
+            run.notice(
+                None,
+                format!("the run's backup has been fetched from {} into {}", holder.name, directory.display()),
+            );
+            return Ok(());
+        }
+    }
+    run.notice(None, "the backup from before the run is only on the machine that began it, so another is taken");
+    super::take(run, None, Step::Snapshot).await
 }

@@ -3,41 +3,95 @@
 use super::{ready, reboot};
 use crate::engine::hooks;
 use crate::engine::run::Run;
+use crate::engine::wait::{Halt, require};
+use crate::model::cluster::{CONTROLLER_MANAGER, SCHEDULER};
 use crate::model::hook::Moment;
+use crate::model::host::Facts;
 use crate::model::problem::Problem;
 use crate::route::Target;
 use crate::world::{Job, JobName, JobState};
 
 pub async fn run(run: &Run<'_>, node: &Target) -> Result<(), Problem> {
+    let earlier = last_try(run, node).await?;
     let facts = run.confirm_host(node).await?;
-    let earlier = run
-        .wait(node)
-        .until(async || Ok(run.world.machines.job(&node.login, &run.hop, JobName::Upgrade).await?))
-        .await?;
-    // A balancer can do without one control plane of several while its API server restarts.
-    let detaches = node.is_control_plane() && run.control_planes().len() > 1;
-    if detaches
+    if detaches(run, node)
         && earlier == JobState::NotStarted
         && let Err(problem) = hooks::call(run, Moment::Detach, Some(node)).await
     {
-        return Err(hooks::call(run, Moment::Attach, Some(node))
-            .await
-            .err()
-            .into_iter()
-            .fold(problem, |problem, second| problem.detail(second.message)));
+        let second = hooks::call(run, Moment::Attach, Some(node)).await.err();
+        return Err(second.into_iter().fold(problem, |problem, second| problem.detail(second.message)));
     }
     if earlier != JobState::Succeeded {
         // On a resume, the gate is long past.
-        if earlier != JobState::Running {
-            reboot::can_be_spared(run, node, facts.control_plane.as_ref()).await?;
-        }
-        ready::explained(run, node, run.job(Some(node), node, Job::Upgrade).await).await?;
+        reboot::can_be_spared(run, node, facts.control_plane.as_ref()).await?;
+        let leaders = leaders_to_restart(run, &facts).await;
+        let job = Job::Upgrade { node: &node.name, facts: &facts, config: &run.config };
+        ready::explained(run, node, run.job(Some(node), node, job).await).await?;
+        run.wait(node).until(async || free_leases(run, &leaders).await).await?;
     }
     if let Some(listens) = &facts.control_plane {
         ready::explained(run, node, ready::control_plane(run, node, listens).await).await?;
     }
-    if detaches {
+    attach(run, node).await
+}
+
+/// For `abort`. Says whether the control plane serves at its old version, and so can stay there.
+pub async fn give_up(run: &Run<'_>, node: &Target) -> Result<bool, Problem> {
+    let has_failed = last_try(run, node).await? != JobState::Succeeded;
+    let stays =
+        has_failed && run.world.machines.api_server(&node.login).await.is_ok_and(|version| version != run.hop.to);
+    if stays {
+        attach(run, node).await?;
+    }
+    Ok(stays)
+}
+
+/// How an earlier command's job has ended. A power cut may have caught it with manifests set aside.
+async fn last_try(run: &Run<'_>, node: &Target) -> Result<JobState, Problem> {
+    let machines = run.world.machines;
+    let has_ended = async || {
+        let state = machines.job(&node.login, &run.hop, JobName::Upgrade).await?;
+        require(state != JobState::Running, || "its job is still running".to_owned())?;
+        if matches!(state, JobState::Failed(_)) && node.is_control_plane() {
+            machines.start_control_plane(&node.login, &run.hop).await?;
+        }
+        Ok(state)
+    };
+    run.wait_for(node, run.plan.timeouts.kubeadm).until(has_ended).await
+}
+
+/// A balancer can do without one control plane of several while its API server restarts.
+fn detaches(run: &Run<'_>, node: &Target) -> bool {
+    node.is_control_plane() && run.control_planes().len() > 1
+}
+
+async fn attach(run: &Run<'_>, node: &Target) -> Result<(), Problem> {
+    if detaches(run, node) {
         hooks::call(run, Moment::Attach, Some(node)).await?;
+    }
+    Ok(())
+}
+
+/// The processes that lead from this machine, and that a new version is sure to end.
+async fn leaders_to_restart(run: &Run<'_>, facts: &Facts) -> Vec<(&'static str, String)> {
+    let mut leaders = Vec::new();
+    for component in [CONTROLLER_MANAGER, SCHEDULER] {
+        if facts.api_server_version.is_some_and(|version| version != run.hop.to)
+            && let Ok(Some(held)) = run.world.cluster.leadership(component).await
+            && held.hostname == facts.machine.hostname
+        {
+            leaders.push((component, held.process));
+        }
+    }
+    leaders
+}
+
+/// Their successors would wait 15 s for each lease to expire.
+async fn free_leases(run: &Run<'_>, ended: &[(&str, String)]) -> Result<(), Halt> {
+    for (component, process) in ended {
+        if let Some(held) = run.world.cluster.leadership(component).await?.filter(|held| held.process == *process) {
+            run.world.cluster.free_leadership(component, &held).await?;
+        }
     }
     Ok(())
 }

@@ -76,3 +76,11 @@ runtime_socket() {
   done
   echo "${1:-unix:///var/run/containerd/containerd.sock}"
 }
+
+# last_words PROGRAM: the end of the log of one of a control plane's programs, if it is not running.
+last_words() {
+  if [ -f "$manifests/$1.yaml" ] && ! grep -qsx "$(echo "$1" | cut -c1-15)" /proc/[0-9]*/comm; then
+    find /var/log/pods -path "*/kube-system_$1-*/$1/*.log" -printf '%T@ %p\n' | sort -n | tail -n 1 | cut -d' ' -f2- |
+      xargs -r tail -n 3 | cut -d' ' -f4- | sed "s/^/$1: /"
+  fi
+}

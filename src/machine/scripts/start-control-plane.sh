@@ -1,5 +1,6 @@
 # shellcheck shell=sh
-# start-control-plane RUN: puts back the manifests that stop-control-plane took away.
+# start-control-plane RUN: puts back the manifests that were set aside.
 . ./lib.sh
 work_in "$1"
-for file in "$private/stopped"/*; do [ ! -e "$file" ] || mv "$file" "$manifests/"; done
+. ./static-pods.sh
+bring_back

@@ -45,12 +45,12 @@ impl Cluster {
                 namespace: "shop".into(),
                 name: format!("{name}-{n}"),
                 node: Some(node.trim_end_matches('?').into()),
-                labels: [("app".into(), name.into())].into(),
+                labels: std::rc::Rc::new([("app".into(), name.into())].into()),
                 workload: Some(id.clone()),
                 phase: Phase::Running,
                 ready: !node.ends_with('?'),
                 claims: vec![name.into()],
-                demand: demand.clone(),
+                demand: demand.clone().into(),
                 ..Pod::default()
             });
         }

@@ -6,6 +6,7 @@ mod runs;
 mod seeds;
 mod sweep;
 mod ways;
+mod window;
 
 use std::future::pending;
 

@@ -49,7 +49,14 @@ async fn a_run_that_is_taken_over_stops_before_the_other_starts() {
         bench.reaches("cp2:join").await;
         bench.apply_on(1, true, pending()).await
     };
-    let (first, second) = tokio::join!(bench.apply(), second);
+    let first = async {
+        let summary = bench.apply().await;
+        let steps = bench.log.steps();
+        sleep(Duration::from_secs(10)).await;
+        assert_eq!(bench.log.steps(), steps);
+        summary
+    };
+    let (first, second) = tokio::join!(first, second);
     assert_eq!((first.outcome, second.outcome), (Outcome::Locked, Outcome::Upgraded), "{second:?}");
     assert_eq!(bench.faults(), [""; 0]);
 }
@@ -144,4 +151,25 @@ async fn with_the_api_down_the_journals_owner_starts_what_it_has_stopped() {
     };
     tokio::join!(bench.assert_finishes(), mend);
     assert!(bench.log.mentions("looking at it over SSH"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_new_runner_gets_the_snapshot_too() {
+    for (holders_remain, snapshots) in [(true, 1), (false, 2)] {
+        let bench = Bench::new(3, 2);
+        bench.kill_at("cp1:join").await;
+        bench.lose_runner();
+        bench.sim.now().machines.values_mut().for_each(|machine| machine.has_snapshot &= holders_remain);
+        bench.assert_finishes().await;
+        assert!(bench.sim.backups.borrow().iter().any(|file| file.ends_with("Snapshot")));
+        assert_eq!(bench.log.steps().iter().filter(|step| *step == "snapshot").count(), snapshots);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_file_alone_finishes_a_successor_that_is_joining() {
+    let bench = Bench::of(&Site::demo(), "hooks: {provision: make, destroy: destroy}");
+    bench.kill_at("cp2:ready").await;
+    bench.sim.now().pages.clear();
+    bench.assert_finishes().await;
 }

@@ -5,6 +5,7 @@
 use fastrand::Rng;
 
 use super::sweep::MISHAPS;
+use super::sweep::in_virtual_time;
 use super::*;
 
 fn random_bench(rng: &mut Rng) -> Bench {
@@ -24,7 +25,13 @@ fn random_bench(rng: &mut Rng) -> Bench {
     };
     hooks.extend(hook);
     hooks.extend(rng.bool().then_some("gate: ok, detach: ok, attach: ok"));
-    Bench::of(&site, &format!("{way}\nreboot: {}\nhooks: {{{}}}", rng.bool(), hooks.join(", ")))
+    let (reboot, hooks, width) = (rng.bool(), hooks.join(", "), rng.usize(1..=3));
+    let bench = Bench::of(
+        &site,
+        &format!("{way}\nreboot: {reboot}\nhooks: {{{hooks}}}\nmaxUnavailable: {width}\nmaxSurge: {width}"),
+    );
+    bench.sim.now().judge.more_workers_out = width - 1;
+    bench
 }
 
 async fn run(seed: u64) {
@@ -52,11 +59,11 @@ async fn run(seed: u64) {
     assert_eq!(bench.faults(), [""; 0], "{}", story());
 }
 
-#[tokio::test(start_paused = true)]
-async fn several_mishaps_on_random_clusters() {
+#[test]
+fn several_mishaps_on_random_clusters() {
     let number = |name: &str, default: u64| std::env::var(name).map_or(default, |text| text.parse().unwrap());
     let first = number("KUPGRADE_SEED", 0);
     for seed in first..first + number("KUPGRADE_SEEDS", 200) {
-        run(seed).await;
+        in_virtual_time(run(seed));
     }
 }

@@ -67,21 +67,35 @@ async fn sweep_aborts(bench: impl Fn() -> Bench) {
         let bench = bench();
         bench.sim.mishaps.borrow_mut().insert(action, Mishap::LoseRunner);
         bench.or_crash(bench.apply()).await;
-        let summary = bench.abort().await;
+        // The first abort is cut short too, at some action of its own.
+        bench.sim.mishaps.borrow_mut().insert(bench.sim.actions.get() + action % 23, Mishap::CrashAfter);
+        let summary = match bench.or_crash(bench.abort()).await {
+            Some(summary) => summary,
+            None => bench.abort().await,
+        };
         let story = || format!("at {action}: {summary:?} after {:?}", bench.log.steps());
         assert!(summary.outcome.is_success() && !bench.owes_a_hook(), "{}", story());
-        assert_eq!(bench.sim.now().leftovers(), [""; 0], "{}", story());
+        bench.outlast_outages().await;
+        let universe = bench.sim.now();
+        assert_eq!([universe.leftovers(), universe.littered()].concat(), [""; 0], "{}", story());
     }
 }
 
 macro_rules! sweeps {
     ($($name:ident: $bench:expr;)*) => {$(
-        #[tokio::test(start_paused = true)]
-        async fn $name() {
-            sweep(|| $bench).await;
-            sweep_aborts(|| $bench).await;
+        #[test]
+        fn $name() {
+            in_virtual_time(async {
+                sweep(|| $bench).await;
+                sweep_aborts(|| $bench).await;
+            });
         }
     )*};
+}
+
+/// With no I/O driver, which would cost a system call at each tick.
+pub fn in_virtual_time(test: impl Future<Output = ()>) {
+    tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap().block_on(test);
 }
 
 const SUCCESSORS: &str = "version: 1.33.4\ncontrolPlane: [{name: cp1, replacement: cp2}]\nworkers: [w1]
@@ -95,11 +109,18 @@ fn bench(control_planes: usize, workers: usize, more: &str) -> Bench {
     Bench::of(&site, more)
 }
 
+fn wide() -> Bench {
+    let bench = bench(1, 3, "maxUnavailable: 2");
+    bench.sim.now().judge.more_workers_out = 1;
+    bench
+}
+
 sweeps! {
     replacing: bench(3, 2, "");
     a_sole_control_plane: bench(1, 2, "hooks: {beforeDrain: ok, afterNode: ok}");
     successors: Bench::new(1, 1).spare("cp1", "cp2").with_plan(SUCCESSORS);
     in_place_with_reboots: bench(3, 1, "strategy: in-place\nreboot: true\nrestartDaemonSets: true");
     reimaging: bench(2, 2, "hooks: {maintain: reimage}");
+    two_at_a_time: wide();
     a_dead_control_plane: bench(3, 0, "").spare("cp3", "cp4").with_plan(DEAD).kill("cp3");
 }

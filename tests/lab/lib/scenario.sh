@@ -84,8 +84,10 @@ identities() {
 }
 
 nothing_is_left() {
-  same "left in the cluster" "" "$(kubectl -n kube-system get leases,configmaps -o name | grep kupgrade || true)"
-  same "tokens left" "" "$(kubectl -n kube-system get secrets -l kupgrade/run -o name)"
+  local objects tokens
+  objects=$(kubectl -n kube-system get leases,configmaps -o name)
+  tokens=$(kubectl -n kube-system get secrets -l kupgrade/run -o name)
+  same "left in the cluster" "" "$(grep kupgrade <<<"$objects" || true)$tokens"
 }
 
 field() { kubectl get node "$1" -o "jsonpath={$2}"; }

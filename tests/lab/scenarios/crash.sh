@@ -60,6 +60,7 @@ judged 1.33.4 -- story
 
 same "a Node is not as it was" "$(<before)" "$(identities)"
 nothing_is_left
+ls backups/*/{etcd.db,pki.tar}
 kubectl -n kube-system wait --for condition=Ready pod/extra-cp1 pod/extra-w1
 for node in cp1 cp2 cp3; do
   same "the Secret through $node" "written before the upgrade" \

@@ -29,14 +29,18 @@ story() {
   step "cp2 loses power, once etcd has heard of it"
   lab stop cp2
   lab start cp2
+  goes_on_to 'cp2 +join +clearing a failed join'
 
   goes_on_to 'cp3 +join'
   within 30 is_joining cp3
   step "killed; the token and kubeadm-certs go before the resume"
+  on cp3 'pkill -STOP -f "[k]ubeadm join"'
   kill_apply
   kubectl -n kube-system delete secret -l kupgrade/run | grep bootstrap-token
+  on cp3 'pkill -CONT -f "[k]ubeadm join"'
   kubectl -n kube-system delete secret kubeadm-certs --ignore-not-found
   start_apply
+  goes_on_to 'cp3 +join +clearing a failed join'
 
   goes_on_to 'w1 +reset'
   step "the balancer is away for 20 s"

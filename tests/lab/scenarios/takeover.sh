@@ -65,11 +65,11 @@ nothing_is_left
 step "a full disk"
 write_plan four
 mkdir full
-mount -t tmpfs -o size=4k full full
-head -c 4096 /dev/zero >full/filler
-exits 1 apply --checkpoint full/checkpoint
-says 'cannot write the checkpoint full/checkpoint: No space left'
+mount -t tmpfs -o size=4k full "$PWD/full"
+head -c 4096 /dev/zero >"$PWD/full/filler"
+exits 1 apply --checkpoint "$PWD/full/checkpoint"
+says 'cannot write the checkpoint .*/full/checkpoint: No space left'
 says 'Free some space'
-umount full
+umount "$PWD/full"
 same "a Node is not as it was" "$(<before)" "$(identities)"
 nothing_is_left

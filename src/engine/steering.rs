@@ -1,0 +1,53 @@
+//! Moves each pod once, by tainting the nodes that have yet to be drained.
+
+use std::time::Duration;
+
+use futures::{StreamExt, TryStreamExt, stream};
+
+use super::observe::HOSTS_AT_ONCE;
+use super::run::Run;
+use crate::model::node::Identity;
+use crate::model::problem::Problem;
+use crate::model::steering;
+use crate::model::step::Step;
+use crate::route::Route;
+
+const LIMIT: Duration = Duration::from_secs(30);
+
+/// It only saves time, so a failure is worth a word and no more.
+pub async fn begin(run: &Run<'_>, route: &Route) {
+    let Ok(state) = run.state().await else { return };
+    let drained = route.visits().filter(|visit| visit.steps.contains(&Step::Drain));
+    let nodes: Vec<_> = drained.filter_map(|visit| state.nodes.get(&visit.target.name)).collect();
+    let weight = steering::weight(nodes.iter().map(|node| &node.identity));
+    // The first is about to be cordoned anyway.
+    let names: Vec<String> =
+        nodes.iter().skip(1).filter(|node| !node.identity.cordoned).map(|node| node.name.clone()).collect();
+    drop(state);
+    run.steered.borrow_mut().extend(names.iter().cloned());
+    if let Err(problem) = edit_all(run, names, |identity| steering::add(identity, weight)).await {
+        run.notice(None, format!("pods may move twice, since a node could not be tainted: {problem}"));
+    }
+}
+
+/// Takes off this command's taints, which the watch may not show yet, and any earlier command's.
+pub async fn end(run: &Run<'_>) -> Result<(), Problem> {
+    let mut names = run.steered.borrow().clone();
+    let state = run.wait_for(None, LIMIT).until(async || run.state().await).await?;
+    names.extend(state.nodes.values().filter(|node| steering::is_on(&node.identity)).map(|node| node.name.clone()));
+    drop(state);
+    edit_all(run, names, steering::remove).await?;
+    run.steered.borrow_mut().clear();
+    Ok(())
+}
+
+async fn edit_all(
+    run: &Run<'_>,
+    names: impl IntoIterator<Item = String>,
+    change: impl Fn(&mut Identity),
+) -> Result<(), Problem> {
+    let edit = async |name: String| {
+        run.wait_for(None, LIMIT).until(async || run.edit_if_there(&name, &change).await.map(drop)).await
+    };
+    stream::iter(names).map(Ok).try_for_each_concurrent(HOSTS_AT_ONCE, &edit).await
+}

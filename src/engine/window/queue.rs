@@ -1,0 +1,122 @@
+//! Which of a pool's nodes goes next: one in the failure domain at hand, whose budgets have room.
+
+use std::collections::{BTreeMap, HashMap, VecDeque};
+
+use crate::model::budget::implied_room;
+use crate::model::cluster::ClusterState;
+use crate::route::Visit;
+
+/// How far down the plan's order a better node is looked for.
+const LOOKAHEAD: usize = 32;
+
+/// How many of a node's pods are under each budget, real or implied.
+pub type Load = Vec<(BudgetNumber, usize)>;
+type BudgetNumber = usize;
+
+struct Budget {
+    room: usize,
+    /// The pods on nodes that are being drained.
+    taken: usize,
+}
+
+struct Waiting<'a> {
+    visit: &'a Visit,
+    load: Option<Load>,
+}
+
+#[derive(Default)]
+pub struct Queue<'a> {
+    /// The first is the domain at hand.
+    domains: VecDeque<VecDeque<Waiting<'a>>>,
+    numbers: HashMap<String, BudgetNumber>,
+    budgets: Vec<Budget>,
+}
+
+impl<'a> Queue<'a> {
+    /// Domains come in the order of their first nodes.
+    pub fn new<'s>(visits: &[&'a Visit], domain_of: impl Fn(&Visit) -> Option<&'s String>) -> Self {
+        let (mut queue, mut places) = (Self::default(), BTreeMap::new());
+        for &visit in visits {
+            let place = *places.entry(domain_of(visit)).or_insert_with(|| {
+                queue.domains.push_back(VecDeque::new());
+                queue.domains.len() - 1
+            });
+            queue.domains[place].push_back(Waiting { visit, load: None });
+        }
+        queue
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.domains.iter().all(VecDeque::is_empty)
+    }
+
+    /// For when no node is out: the first that is left, in whichever domain.
+    pub fn first(&mut self, state: &ClusterState) -> Option<(&'a Visit, Load)> {
+        while self.domains.pop_front_if(|domain| domain.is_empty()).is_some() {}
+        self.take(0, state)
+    }
+
+    /// The first node that would wait for no other; or else the one that would wait least, unless
+    /// it would only stand in a line, cordoned.
+    pub fn best(&mut self, state: &ClusterState, may_start: impl Fn(&Visit) -> bool) -> Option<(&'a Visit, Load)> {
+        let mut best: Option<(usize, usize)> = None;
+        for index in 0..self.domains.front()?.len().min(LOOKAHEAD) {
+            let Waiting { visit, load } = &mut self.domains[0][index];
+            let (visit, known) = (*visit, load.take());
+            let load = known.unwrap_or_else(|| self.load_of(visit, state));
+            let clashes = self.clashes(&load).filter(|_| may_start(visit));
+            self.domains[0][index].load = Some(load);
+            best = best.into_iter().chain(clashes.map(|clashes| (clashes, index))).min();
+            if clashes == Some(0) {
+                break;
+            }
+        }
+        self.take(best?.1, state)
+    }
+
+    /// For a node that has given way.
+    pub fn push_front(&mut self, visit: &'a Visit) {
+        if let Some(domain) = self.domains.front_mut() {
+            domain.push_front(Waiting { visit, load: None });
+        }
+    }
+
+    pub fn release(&mut self, load: &Load) {
+        load.iter().for_each(|&(number, pods)| self.budgets[number].taken -= pods);
+    }
+
+    fn take(&mut self, index: usize, state: &ClusterState) -> Option<(&'a Visit, Load)> {
+        let visit = self.domains.front_mut()?.remove(index)?.visit;
+        let load = self.load_of(visit, state);
+        load.iter().for_each(|&(number, pods)| self.budgets[number].taken += pods);
+        Some((visit, load))
+    }
+
+    /// How many of its budgets other nodes would hold it up on. None if one has a line already.
+    fn clashes(&self, load: &Load) -> Option<usize> {
+        load.iter().try_fold(0, |clashes, &(number, pods)| {
+            let Budget { room, taken } = self.budgets[number];
+            (taken < 2 * room).then_some(clashes + usize::from(taken > 0 && taken + pods > room))
+        })
+    }
+
+    fn load_of(&mut self, visit: &Visit, state: &ClusterState) -> Load {
+        let mut load: BTreeMap<BudgetNumber, usize> = BTreeMap::new();
+        for pod in state.pods.on(&visit.target.name).filter(|pod| pod.is_drained() && pod.serves()) {
+            let Some(id) = &pod.workload else { continue };
+            let replicas =
+                state.workloads.get(id).map_or_else(|| state.ready_replicas(id), |workload| workload.replicas);
+            let (name, room) = match state.budgets_over(pod).next() {
+                Some(budget) => (budget.object(), budget.room(replicas).max(1)),
+                None if id.is_replicated() => (id.to_string(), implied_room(replicas)),
+                None => continue,
+            };
+            let number = *self.numbers.entry(name).or_insert_with(|| {
+                self.budgets.push(Budget { room, taken: 0 });
+                self.budgets.len() - 1
+            });
+            *load.entry(number).or_default() += 1;
+        }
+        load.into_iter().collect()
+    }
+}

@@ -1,0 +1,50 @@
+# shellcheck shell=sh disable=SC2154 # the caller has called work_in
+# Stops a control plane's programs gracefully, by taking their manifests away, and starts them again.
+
+stopped=$private/stopped
+programs="kube-apiserver kube-controller-manager kube-scheduler"
+
+# A script whose kupgrade has been killed goes on, and must end before another undoes its work.
+exec 8>/run/kupgrade-manifests
+flock -w 200 8 || fail "another command is still moving the manifests"
+
+# The host's own processes by that name, and not those of a cluster that runs in pods.
+pids_of() {
+  grep -lsx "$1" /proc/[0-9]*/comm | cut -d/ -f3 | while read -r pid; do
+    [ "$(readlink "/proc/$pid/ns/net")" != "$(readlink /proc/self/ns/net)" ] || echo "$pid"
+  done
+}
+has_ended() { [ -z "$(pids_of "$1")" ]; }
+signal() { for pid in $(pids_of "$2"); do kill "-$1" "$pid" 2>/dev/null || true; done; }
+port_is_closed() { ! grep -qsE "^ *[0-9]+: [0-9A-F]+:$(printf %04X "$1") [0-9A-F:]+ 0A" /proc/net/tcp /proc/net/tcp6; }
+
+# ask_to_stop PROCESS: the kubelet does this, if there is one. A second SIGTERM would be a kill.
+ask_to_stop() { systemctl --quiet is-active kubelet || signal TERM "$1"; }
+end() { within "$2" has_ended "$1" || { signal KILL "$1" && within 100 has_ended "$1"; } || fail "$1 does not stop"; }
+
+set_aside() {
+  mkdir -p "$stopped"
+  for file; do [ ! -e "$file" ] || mv "$file" "$stopped/"; done
+}
+
+# A manifest that has been written since is the newer one.
+bring_back() {
+  for file in "$stopped"/*; do [ ! -e "$file" ] || [ -e "$manifests/${file##*/}" ] || mv "$file" "$manifests/"; done
+  rm -rf "$stopped"
+}
+
+# These go first, while they can still hand on their leases.
+stop_controllers() {
+  set_aside "$manifests/kube-controller-manager.yaml" "$manifests/kube-scheduler.yaml"
+  for process in kube-controller kube-scheduler; do ask_to_stop "$process"; done
+  for process in kube-controller kube-scheduler; do end "$process" 300; done
+}
+
+stop_api_server() {
+  set_aside "$manifests/kube-apiserver.yaml"
+  port=$(manifests=$stopped flag_of kube-apiserver secure-port 2>/dev/null)
+  ask_to_stop kube-apiserver
+  within 600 port_is_closed "${port:-6443}" || true
+  # Once its port is closed, it only holds on to watches, for up to a minute.
+  end kube-apiserver 15
+}

@@ -1,0 +1,103 @@
+# shellcheck shell=sh
+# upgrade RUN VERSION CONFIG SECONDS ARGUMENT...: `kubeadm upgrade node`. CONFIG is empty on a worker.
+#
+# kubeadm restarts a control plane's programs one by one, under a kubelet that waits for each, and
+# takes minutes. So they are restarted together first, and kubeadm finds its manifests in place.
+. ./lib.sh
+. ./api-lib.sh
+work_in "$1"
+use_kubeadm "$2"
+. ./static-pods.sh
+config=$3 seconds=$4
+shift 4
+scratch=$private/upgrading new=$private/upgrading/manifests old=$private/manifests-before
+
+image_tag() { sed -n 's/^ *image: *[^@]*:\([^@:/]*\).*/\1/p' "$1" | head -n 1; }
+
+generate() {
+  rm -rf "$scratch"
+  mkdir -p "$new"
+  printf '%s\n' "$config" >"$scratch/config.yaml"
+  # shellcheck disable=SC2016 # for the inner shell
+  unshare -m sh -ec 'mount --bind "$1" "$2"; "$3" init phase control-plane all --config "$4"; "$3" init phase etcd local --config "$4"' \
+    generate "$new" "$manifests" "$kubeadm" "$scratch/config.yaml"
+  # As kubeadm has it, etcd never goes back.
+  if [ -f "$new/etcd.yaml" ] && ! { image_tag "$manifests/etcd.yaml" && image_tag "$new/etcd.yaml"; } | sort -VC; then
+    rm "$new/etcd.yaml"
+  fi
+}
+
+differs() { [ -f "$new/$1.yaml" ] && ! cmp -s "$new/$1.yaml" "$manifests/$1.yaml"; }
+is_behind() { differs etcd || differs kube-apiserver || differs kube-controller-manager || differs kube-scheduler; }
+
+# restart DIRECTORY NAME...: stops those programs, and starts them from the manifests there.
+restart() {
+  directory=$1
+  shift
+  stop_controllers
+  stop_api_server
+  if [ "$1" = etcd ]; then
+    etcd_port=$(etcd_client_port)
+    set_aside "$manifests/etcd.yaml"
+    within 600 port_is_closed "$etcd_port" || echo "etcd has not stopped yet"
+  fi
+  for name; do
+    # The kubelet passes over a name that begins with a dot.
+    cp -p "$directory/$name.yaml" "$manifests/.kupgrade"
+    sync "$manifests/.kupgrade"
+    mv "$manifests/.kupgrade" "$manifests/$name.yaml"
+  done
+  bring_back
+}
+
+etcd_client_port() { flag_of etcd advertise-client-urls | sed 's/,.*//; s/.*://'; }
+
+# answers PROGRAM PORT
+answers() {
+  address=$(flag_of "$1" bind-address) port=$(flag_of "$1" secure-port)
+  case $address in *:*) address="[$address]" ;; esac
+  curl -gfks -m 3 --noproxy '*' -o /dev/null "https://${address:-127.0.0.1}:${port:-$2}/healthz"
+}
+is_ready() { [ "$(api_get "$1" 2>/dev/null)" = 200 ]; }
+is_healthy() { is_ready /readyz && answers kube-controller-manager 10257 && answers kube-scheduler 10259; }
+
+# comes COMMAND...
+comes() {
+  deadline=$(($(date +%s) + seconds))
+  until "$@"; do
+    [ "$(date +%s)" -lt "$deadline" ] || return 1
+    sleep 0.3
+  done
+}
+
+# shellcheck disable=SC2086 # one word a program
+go_back() {
+  for name in etcd $programs; do last_words "$name"; done
+  # An etcd that runs may have moved its data on, so it stays.
+  if [ -f "$new/etcd.yaml" ] && port_is_closed "$(etcd_client_port)"; then restart "$old" etcd $programs; else restart "$old" $programs; fi
+  comes is_healthy || fail "the new control plane did not come up, nor has the old one come back; its manifests are in $old"
+  fail "the new control plane did not come up within ${seconds}s, so the old one is back"
+}
+
+if [ -n "$config" ]; then
+  trap 'bring_back; rm -rf "$scratch"' EXIT
+  bring_back
+  generate
+  if is_behind; then
+    if [ ! -d "$old" ]; then
+      cp -aT "$manifests/." "$old.new"
+      sync "$old.new"/*
+      mv "$old.new" "$old"
+    fi
+    "$kubeadm" certs renew all --config "$scratch/config.yaml"
+    # shellcheck disable=SC2086 # one word a program
+    if differs etcd; then restart "$new" etcd $programs; else restart "$new" $programs; fi
+  fi
+  if ! comes is_healthy; then
+    [ -d "$old" ] || fail "the control plane is not healthy"
+    go_back
+  fi
+  # A balancer has yet to notice a sole API server.
+  comes is_ready "$(sed -n 's/^ *server: *//p' /etc/kubernetes/admin.conf)/readyz" || true
+fi
+"$kubeadm" upgrade node --skip-phases=addon "$@"
