@@ -18,6 +18,7 @@ use crate::model::event::Event;
 use crate::model::hook::Hook;
 use crate::model::host::{ControlPlane, DeprecatedApi, Facts, Flag, Generated, NoAccess, Supply};
 use crate::model::inventory::{Volume, Webhook};
+use crate::model::memory::MachineId;
 use crate::model::node::{Identity, Node, Role};
 use crate::model::pod::Pod;
 use crate::model::problem::Problem;
@@ -178,6 +179,8 @@ pub struct Token(pub String);
 #[async_trait(?Send)]
 pub trait MachineView {
     async fn facts(&self, login: &Login, config: &ClusterConfig) -> Result<Facts, NoAccess>;
+    /// The part of its facts that tells a machine from another, at a fraction of their cost.
+    async fn identify(&self, login: &Login) -> Answer<MachineId>;
     /// What kubeadm would write on this machine at the version that it runs now.
     async fn generated(&self, login: &Login, node: &str, facts: &Facts, config: &ClusterConfig) -> Answer<Generated>;
     /// With `all_images`, it has the target's kubeadm name a control plane's images.

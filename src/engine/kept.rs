@@ -3,7 +3,9 @@
 
 use super::run::Run;
 use super::wait::Halt;
+use crate::model::host::NoAccess;
 use crate::model::problem::Problem;
+use crate::model::step::Step;
 use crate::route::Target;
 use crate::world::{Fault, Parcel};
 
@@ -22,7 +24,11 @@ pub async fn secure(run: &Run<'_>, node: &Target) -> Result<(), Problem> {
     let owner = run.targets().iter().find(|target| target.name == node.turn && !target.course.dead).cloned();
     if let Some(owner) = owner.map(|owner| owner.with_host_key(&run.progress())) {
         let fetch = async || {
-            let holds = run.world.machines.holds(&owner.login, &run.hop, parcel).await?;
+            let machines = run.world.machines;
+            // An earlier command's hook has reimaged it.
+            let is_new = matches!(machines.facts(&owner.login, &run.config).await, Err(NoAccess::Stranger(_)))
+                && run.progress().has_begun(&node.turn, Step::Maintain);
+            let holds = !is_new && machines.holds(&owner.login, &run.hop, parcel).await?;
             if holds {
                 download(run, node, &owner).await?;
             }

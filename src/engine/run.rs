@@ -1,7 +1,7 @@
 //! What every step is given: the world, the plan, the journal, and the questions that steps share.
 
 use std::cell::{Ref, RefCell};
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::rc::Rc;
 use std::time::Duration;
@@ -35,6 +35,8 @@ pub struct Run<'a> {
     pub config: ClusterConfig,
     pub ledger: RefCell<Ledger>,
     pub traffic: RefCell<Traffic>,
+    /// What a gate has just learnt of a machine, for `remember`.
+    pub fresh_facts: RefCell<BTreeMap<String, Facts>>,
     /// The nodes that this command may have left its steering taints on.
     pub steered: RefCell<BTreeSet<String>>,
     tenure: &'a Tenure<'a>,
@@ -57,6 +59,7 @@ impl<'a> Run<'a> {
             config: survey.inventory.config.clone(),
             ledger: RefCell::default(),
             traffic: RefCell::default(),
+            fresh_facts: RefCell::default(),
             steered: RefCell::default(),
             tenure,
             targets: RefCell::default(),
@@ -183,12 +186,14 @@ impl<'a> Run<'a> {
     /// The machine's facts, once it has proved to be this node of this cluster.
     pub async fn confirm_host(&self, node: &Target) -> Result<Facts, Problem> {
         let facts = self.facts(node).await?;
-        match facts.mismatch(&node.name, &self.config, self.progress().memory(&node.name)) {
-            Some(mismatch) => {
-                Err(Problem::new(format!("the host {} is not {}: {mismatch}", node.login.address, node.name)))
-            }
-            None => Ok(facts),
-        }
+        refuse_mismatch(node, facts.mismatch(&node.name, &self.config, self.progress().memory(&node.name)))?;
+        Ok(facts)
+    }
+
+    /// Sees that it is still the machine that is remembered.
+    pub async fn recognise(&self, node: &Target) -> Result<(), Problem> {
+        let machine = self.wait(node).until(async || Ok(self.world.machines.identify(&node.login).await?)).await?;
+        refuse_mismatch(node, machine.mismatch(&self.memory(node)?.machine))
     }
 
     /// Applies `change` to the Node as it is now.
@@ -292,6 +297,12 @@ impl<'a> Run<'a> {
     pub fn backup_dir(&self) -> PathBuf {
         self.plan.backup_dir.join(&self.hop.run)
     }
+}
+
+fn refuse_mismatch(node: &Target, mismatch: Option<String>) -> Result<(), Problem> {
+    mismatch.map_or(Ok(()), |mismatch| {
+        Err(Problem::new(format!("the host {} is not {}: {mismatch}", node.login.address, node.name)))
+    })
 }
 
 /// Sorts by time, and is safe in a path and as a label's value.

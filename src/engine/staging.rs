@@ -1,10 +1,13 @@
 //! When each machine is staged: two before anything changes, and the rest while others have their turns.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
+use futures::StreamExt;
 use futures::future::join_all;
-use futures::{StreamExt, stream};
+use futures::stream::FuturesUnordered;
 use tokio::sync::OnceCell;
+use tokio::time::timeout;
 
 use super::observe::HOSTS_AT_ONCE;
 use super::run::Run;
@@ -17,6 +20,9 @@ use crate::model::step::Step;
 use crate::preflight::hosts::unavailable;
 use crate::route::{Route, Target};
 use crate::world::{JobName, JobState};
+
+/// Where downloads take longer than this, more of them go side by side.
+const STAGGER: Duration = Duration::from_secs(20);
 
 type Staged = OnceCell<Result<(), Problem>>;
 
@@ -52,11 +58,20 @@ impl<'a> Staging<'a> {
         }
     }
 
-    /// Keeps ahead of the turns. A failure waits for its node's turn: stopping sooner would help nobody.
+    /// Keeps ahead of the turns, and no further: unpacking competes with them for the network, and for
+    /// any hardware that the machines share. A failure waits for its node's turn.
     pub async fn all(&self) {
-        let widest = self.route.staged().map(|target| self.route.width_at(target).of(target.way())).max();
-        let stage = async |target: &Target| drop(self.machine(&target.name).await);
-        stream::iter(self.route.staged()).for_each_concurrent(widest.max(Some(HOSTS_AT_ONCE)), &stage).await;
+        let widths = self.route.staged().map(|target| self.route.width_at(target).of(target.way()));
+        let (widest, mut stagings) = (widths.max().unwrap_or(1), FuturesUnordered::new());
+        for target in self.route.staged() {
+            if stagings.len() >= widest.max(HOSTS_AT_ONCE) {
+                stagings.next().await;
+            } else if stagings.len() >= widest {
+                timeout(STAGGER, stagings.next()).await.ok();
+            }
+            stagings.push(self.machine(&target.name));
+        }
+        while stagings.next().await.is_some() {}
     }
 
     /// A control plane and a worker stand for the others. While the cluster is untouched, a download

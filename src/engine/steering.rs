@@ -6,7 +6,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 
 use super::observe::HOSTS_AT_ONCE;
 use super::run::Run;
-use crate::model::node::Identity;
+use crate::model::node::{Identity, Role};
 use crate::model::problem::Problem;
 use crate::model::steering;
 use crate::model::step::Step;
@@ -15,14 +15,13 @@ use crate::route::Route;
 const LIMIT: Duration = Duration::from_secs(30);
 
 /// It only saves time, so a failure is worth a word and no more.
-pub async fn begin(run: &Run<'_>, route: &Route) {
+pub async fn begin(run: &Run<'_>, route: &Route, role: Role) {
     let Ok(state) = run.state().await else { return };
-    let drained = route.visits().filter(|visit| visit.steps.contains(&Step::Drain));
+    let drained = route.visits().filter(|visit| visit.target.role() == role && visit.steps.contains(&Step::Drain));
     let nodes: Vec<_> = drained.filter_map(|visit| state.nodes.get(&visit.target.name)).collect();
     let weight = steering::weight(nodes.iter().map(|node| &node.identity));
-    // The first is about to be cordoned anyway.
-    let names: Vec<String> =
-        nodes.iter().skip(1).filter(|node| !node.identity.cordoned).map(|node| node.name.clone()).collect();
+    let open = nodes.iter().filter(|node| nodes.len() > 1 && !node.identity.cordoned);
+    let names: Vec<String> = open.map(|node| node.name.clone()).collect();
     drop(state);
     run.steered.borrow_mut().extend(names.iter().cloned());
     if let Err(problem) = edit_all(run, names, |identity| steering::add(identity, weight)).await {

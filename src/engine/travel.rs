@@ -16,6 +16,7 @@ use super::{steering, window};
 use super::{steps, visit};
 use crate::model::budget::Baseline;
 use crate::model::event::{Outcome, Summary};
+use crate::model::node::Role;
 use crate::model::problem::Problem;
 use crate::model::progress::Record;
 use crate::model::step::Step;
@@ -120,7 +121,7 @@ pub async fn look_again(run: &Run<'_>) -> Result<Survey, Summary> {
 }
 
 async fn follow(run: &Run<'_>, pace: &Pace, route: &Route) -> Result<(), Detour> {
-    let journey = Journey { run, pace, route, staging: Staging::of(run, route), has_steered: Cell::new(false) };
+    let journey = Journey { run, pace, route, staging: Staging::of(run, route), steered: Cell::new(None) };
     let (opening, rest) =
         route.legs.split_at(route.legs.iter().position(|leg| matches!(leg, Leg::Stage(_))).unwrap_or(0));
     journey.take(opening).await?;
@@ -141,7 +142,8 @@ struct Journey<'a> {
     pace: &'a Pace,
     route: &'a Route,
     staging: Staging<'a>,
-    has_steered: Cell<bool>,
+    /// The role whose nodes have been tainted last.
+    steered: Cell<Option<Role>>,
 }
 
 impl Journey<'_> {
@@ -160,9 +162,20 @@ impl Journey<'_> {
         Ok(())
     }
 
+    async fn steer(&self, role: Role) {
+        let is_over = |node: &&Target| self.run.progress().turns.get(&node.name).is_some_and(|turn| turn.is_over());
+        let left = || self.route.due().filter(|node| !is_over(node)).count();
+        // A canary should not draw every evicted pod to itself.
+        if self.steered.replace(Some(role)) != Some(role) && self.pace.has_room_for(left()) {
+            steering::begin(self.run, self.route, role).await;
+        }
+    }
+
     async fn cluster(&self, step: Step) -> Result<(), Detour> {
         match step {
             Step::Gate | Step::Verify => look_for_arrivals(self.run, self.route).await?,
+            // CoreDNS's new pods need not move at all.
+            Step::Addons => self.steer(Role::Worker).await,
             Step::Advance => self.staging.machine(&self.run.first_control_plane()?.name).await?,
             _ => {}
         }
@@ -176,12 +189,8 @@ impl Journey<'_> {
             pace.objection(0).map_or(Ok(()), |objection| Err(Detour::End(Outcome::Stopped.saying(objection))))?;
             look_for_arrivals(run, route).await?;
         }
-        // A canary should not draw every evicted pod to itself.
-        if first.steps.contains(&Step::Drain)
-            && !self.has_steered.replace(true)
-            && pace.has_room_for(route.due().count())
-        {
-            steering::begin(run, route).await;
+        if first.steps.contains(&Step::Drain) {
+            self.steer(first.target.role()).await;
         }
         let staged_turn = async |visit: &Visit| {
             self.staging.turn(&visit.target).await?;

@@ -9,6 +9,14 @@ use crate::model::host::{ControlPlane, DeprecatedApi, Facts, Flag, Generated, Ma
 use crate::model::memory::MachineId;
 use crate::model::version::Version;
 
+pub fn machine(report: &Report) -> MachineId {
+    MachineId {
+        hostname: report.text("hostname").to_owned(),
+        id: report.text("machine-id").to_owned(),
+        boot_id: report.text("boot-id").to_owned(),
+    }
+}
+
 pub fn facts(report: &Report) -> Facts {
     let kubelet_flags = flags(
         report
@@ -32,11 +40,7 @@ pub fn facts(report: &Report) -> Facts {
         .next()
         .and_then(|certificate| certificate.common_name);
     Facts {
-        machine: MachineId {
-            hostname: report.text("hostname").to_owned(),
-            id: report.text("machine-id").to_owned(),
-            boot_id: report.text("boot-id").to_owned(),
-        },
+        machine: machine(report),
         default_ip: report.text("default-ip").to_owned(),
         kubeadm: Version::reported(report.text("kubeadm")),
         node_name: common_name.map(|name| name.trim_start_matches("system:node:").to_owned()),

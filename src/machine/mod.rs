@@ -28,6 +28,7 @@ pub use self::tunnel::Opening;
 use self::tunnel::Tunnel;
 use crate::model::config::{ClusterConfig, host_and_port};
 use crate::model::host::{DeprecatedApi, Facts, Generated, NoAccess, Supply};
+use crate::model::memory::MachineId;
 use crate::model::node::Role;
 use crate::model::pod::Pod;
 use crate::model::problem::Problem;
@@ -91,6 +92,10 @@ impl MachineView for Fleet<'_> {
         let hosts: BTreeSet<&str> = addresses.into_iter().flatten().map(|address| host_and_port(address).0).collect();
         let report = self.ssh.run(login, script!("facts", config.certificates_dir()).args(hosts)).await;
         Ok(facts::facts(&report.map_err(|fault| NoAccess::Unreachable(fault.to_string()))?))
+    }
+
+    async fn identify(&self, login: &Login) -> Answer<MachineId> {
+        Ok(facts::machine(&self.ssh.run(login, script!("identify")).await?))
     }
 
     async fn generated(&self, login: &Login, node: &str, facts: &Facts, config: &ClusterConfig) -> Answer<Generated> {

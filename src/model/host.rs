@@ -52,12 +52,8 @@ impl Facts {
     /// How the machine differs from the Node `name` of this cluster. A machine that has been reset
     /// has no certificate to show, and is held against what is remembered of it instead.
     pub fn mismatch(&self, name: &str, config: &ClusterConfig, memory: Option<&Memory>) -> Option<String> {
-        if let Some(Memory { machine: was, .. }) = memory {
-            let (is, same) =
-                (&self.machine.hostname, was.id == self.machine.id && was.hostname == self.machine.hostname);
-            return (!same).then(|| {
-                format!("it is the machine {is}, and the run began on {} (machine ID {})", was.hostname, was.id)
-            });
+        if let Some(memory) = memory {
+            return self.machine.mismatch(&memory.machine);
         }
         match &self.node_name {
             None => Some("it has no kubelet certificate".to_owned()),

@@ -103,6 +103,18 @@ pub struct MachineId {
     pub boot_id: String,
 }
 
+impl MachineId {
+    pub fn mismatch(&self, was: &Self) -> Option<String> {
+        let is_same = was.id == self.id && was.hostname == self.hostname;
+        (!is_same).then(|| {
+            format!(
+                "it is the machine {}, and the run began on {} (machine ID {})",
+                self.hostname, was.hostname, was.id
+            )
+        })
+    }
+}
+
 /// A DaemonSet's pod, and the container that ran in it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Daemon {

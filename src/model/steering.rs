@@ -1,6 +1,6 @@
 //! The taints that steer evicted pods away from nodes that have yet to be drained.
 
-use super::node::{CONTROL_PLANE_LABEL, Identity, Taint};
+use super::node::{Identity, Taint};
 
 const KEY: &str = "kupgrade/pending";
 const EFFECT: &str = "PreferNoSchedule";
@@ -17,9 +17,8 @@ pub fn weight<'a>(nodes: impl Iterator<Item = &'a Identity>) -> usize {
     (nodes.map(own).max().unwrap_or(0) + 1).min(MOST)
 }
 
-/// A control plane gets one more: its drain holds up everything, and comes first.
 pub fn add(identity: &mut Identity, weight: usize) {
-    for number in 1..=weight + usize::from(identity.labels.contains_key(CONTROL_PLANE_LABEL)) {
+    for number in 1..=weight {
         let key = if number == 1 { KEY.to_owned() } else { format!("{KEY}-{number}") };
         identity.add_taint(Taint::new(&key, EFFECT));
     }

@@ -47,6 +47,10 @@ impl MachineView for Sim {
         })
     }
 
+    async fn identify(&self, login: &Login) -> Answer<MachineId> {
+        Ok(self.facts(login, &ClusterConfig::default()).await?.machine)
+    }
+
     async fn generated(&self, login: &Login, _: &str, _: &Facts, _: &ClusterConfig) -> Answer<Generated> {
         self.look(|universe| universe.on(login, |_| Generated::default())).await
     }

@@ -44,7 +44,7 @@ pub async fn machines(run: &Run<'_>) {
         if let Err(problem) = run.wait_for(None, MACHINE_LIMIT).until(attempt).await {
             run.notice(
                 Some(node),
-                format!("its staged files are still in /var/lib/kupgrade/{}: {problem}", run.hop.run),
+                format!("staged files are still on {}, in /var/lib/kupgrade/{}: {problem}", node.name, run.hop.run),
             );
         }
     };

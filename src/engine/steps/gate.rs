@@ -22,8 +22,9 @@ pub async fn run(run: &Run<'_>, node: &Target) -> Result<(), Problem> {
     run.wait(node).until(&is_safe).await?;
     if run.plan.has_hook(Moment::Gate, node.pool()) {
         hooks::call(run, Moment::Gate, Some(node)).await?;
-        run.wait(node).until(&is_safe).await?;
+        return run.wait(node).until(&is_safe).await;
     }
+    run.fresh_facts.borrow_mut().insert(node.name.clone(), facts);
     Ok(())
 }
 

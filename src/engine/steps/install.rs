@@ -8,15 +8,18 @@ use crate::route::Target;
 use crate::world::{Job, Parcel};
 
 pub async fn run(run: &Run<'_>, node: &Target) -> Result<(), Problem> {
-    run.confirm_host(node).await?;
+    run.recognise(node).await?;
+    let supply = async {
+        if run.memory(node)?.has_kept_files {
+            kept::secure(run, node).await?;
+            let (machines, kept) = (run.world.machines, Parcel::KeptFiles { node: &node.turn });
+            run.wait(node)
+                .until(async || Ok(machines.upload(&node.login, &run.hop, kept, &run.backup_dir()).await?))
+                .await?;
+        }
+        Ok(())
+    };
     // Both of these find their work done, unless the disk is new.
-    stage::run(run, node).await?;
-    if run.memory(node)?.has_kept_files {
-        kept::secure(run, node).await?;
-        let (machines, kept) = (run.world.machines, Parcel::KeptFiles { node: &node.turn });
-        run.wait(node)
-            .until(async || Ok(machines.upload(&node.login, &run.hop, kept, &run.backup_dir()).await?))
-            .await?;
-    }
+    tokio::try_join!(stage::run(run, node), supply)?;
     run.job(Some(node), node, Job::Install).await
 }

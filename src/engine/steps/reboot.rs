@@ -29,7 +29,7 @@ pub async fn run(run: &Run<'_>, node: &Target) -> Result<(), Problem> {
         Err(not_yet("the machine has not gone down yet"))
     };
     run.wait(node).until(rebooted).await?;
-    run.confirm_host(node).await.map(drop)
+    run.recognise(node).await
 }
 
 /// A control plane that goes in place is still a member of etcd when its machine goes down.

@@ -32,7 +32,11 @@ pub async fn run(run: &Run<'_>, node: &Target) -> Result<(), Problem> {
 }
 
 async fn facts_of_living(run: &Run<'_>, node: &Target) -> Result<Facts, Problem> {
-    let facts = run.confirm_host(node).await?;
+    let fresh = run.fresh_facts.borrow_mut().remove(&node.name);
+    let facts = match fresh {
+        Some(facts) => facts,
+        None => run.confirm_host(node).await?,
+    };
     if node.is_control_plane() && facts.control_plane.is_none() {
         return Err(Problem::new("it has no kube-apiserver manifest that says where it listens"));
     }

@@ -7,7 +7,7 @@ use crate::route::Target;
 use crate::world::{Job, Reset};
 
 pub async fn run(run: &Run<'_>, node: &Target) -> Result<(), Problem> {
-    run.confirm_host(node).await?;
+    run.recognise(node).await?;
     if !node.course.departs() {
         kept::secure(run, node).await?;
     }

@@ -6,9 +6,7 @@ shift
 conf=/etc/kubernetes/kubelet.conf
 setting() { sed -n "s/^ *$1: *\"\{0,1\}\([^\"]*\).*/\1/p" "$conf" | head -n 1; }
 
-uname -n | emit hostname
-emit_file machine-id /etc/machine-id
-emit boot-id </proc/sys/kernel/random/boot_id
+emit_identity
 { ip -o -4 route get 192.0.2.1 || ip -o -6 route get 2001:db8::1; } 2>/dev/null | sed -n 's/.* src \([^ ]*\).*/\1/p' | emit default-ip # a look at the routing table; nothing is sent
 kubeadm version -o short 2>/dev/null | emit kubeadm
 emit_file kubeadm-flags /var/lib/kubelet/kubeadm-flags.env

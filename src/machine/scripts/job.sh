@@ -26,7 +26,7 @@ if flock -n 9 && ! is_answered; then
   # A scope of its own, since logind may end all that a session started.
   cd "$job"
   set --
-  [ ! -d /run/systemd/system ] || set -- systemd-run --quiet --collect --scope
+  [ ! -d /run/systemd/system ] || set -- systemd-run --quiet --collect --scope --description "kupgrade: ${job##*/}"
   # shellcheck disable=SC2016 # for the inner shell
   setsid "$@" sh -c 'sh script 9>&-; echo "$?" >status.new; rm -f script; sync status.new; mv status.new status' \
     </dev/null >>"$job/log" 2>&1 &

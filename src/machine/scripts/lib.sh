@@ -27,6 +27,12 @@ within() {
 emit() { printf '%s %s\n' "$1" "$(base64 -w0)"; }
 emit_file() { [ ! -f "$2" ] || emit "$1" <"$2"; }
 
+emit_identity() {
+  uname -n | emit hostname
+  emit_file machine-id /etc/machine-id
+  emit boot-id </proc/sys/kernel/random/boot_id
+}
+
 # work_in RUN: the directory for all that a run puts on this machine.
 work_in() {
   work=/var/lib/kupgrade/$1

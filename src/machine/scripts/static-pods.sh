@@ -2,7 +2,6 @@
 # Stops a control plane's programs gracefully, by taking their manifests away, and starts them again.
 
 stopped=$private/stopped
-programs="kube-apiserver kube-controller-manager kube-scheduler"
 
 # A script whose kupgrade has been killed goes on, and must end before another undoes its work.
 exec 8>/run/kupgrade-manifests

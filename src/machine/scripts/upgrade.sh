@@ -11,6 +11,7 @@ use_kubeadm "$2"
 config=$3 seconds=$4
 shift 4
 scratch=$private/upgrading new=$private/upgrading/manifests old=$private/manifests-before
+programs="kube-apiserver kube-controller-manager kube-scheduler"
 
 image_tag() { sed -n 's/^ *image: *[^@]*:\([^@:/]*\).*/\1/p' "$1" | head -n 1; }
 

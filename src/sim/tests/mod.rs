@@ -44,7 +44,7 @@ impl Log {
     }
 
     fn tells_of_files_on(&self, host: &str) -> bool {
-        let tells = |event: &Event| matches!(event, Event::Notice { node: Some(node), message } if host.starts_with(node) && message.contains("/var/lib/kupgrade"));
+        let tells = |event: &Event| matches!(event, Event::Notice { node: Some(node), message } if (host == node || message.contains(&format!("on {host},"))) && message.contains("/var/lib/kupgrade"));
         self.0.borrow().iter().any(tells)
     }
 

@@ -84,9 +84,9 @@ async fn nodes_are_chosen_so_that_their_budgets_do_not_block_one_another() {
 
 #[tokio::test(start_paused = true)]
 async fn a_window_that_leaves_no_room_narrows_and_nothing_goes_down() {
-    for budget in [None, Some(1)] {
-        let app = |name| App { budget, ..App::new("Deployment", "shop", name, 4) };
-        let bench = wide(2, 2, vec![app("web")]);
+    for budget in [None, Some(2)] {
+        let bench = wide(3, 3, vec![App { budget, ..App::new("Deployment", "shop", "web", 9) }]);
+        bench.change("w3", |node| node.cordoned = true);
         bench.assert_finishes().await;
         assert!(bench.log.mentions("the pool goes on 1 at a time") && !bench.log.mentions("so they are down"));
     }
@@ -98,10 +98,7 @@ async fn successors_are_made_in_parallel() {
         Bench::of(&Site { workers: 4, ..Site::demo() }, "maxSurge: 50%\nhooks: {provision: make, destroy: destroy}");
     bench.assert_finishes().await;
     let calls = bench.hook_calls();
-    assert!(
-        calls.contains("provision:w1 provision:w2 destroy:w") && !calls.contains("provision:w2 provision:w3"),
-        "{calls}"
-    );
+    assert!(calls.contains("cp3n provision:w1 provision:w3 destroy:w1>w1n provision:w2"), "{calls}");
 }
 
 #[tokio::test(start_paused = true)]
@@ -112,7 +109,8 @@ async fn after_a_failure_those_under_way_finish_and_no_other_starts() {
     );
     assert_eq!(bench.apply().await.outcome, Outcome::Failed);
     assert_eq!((bench.order(), bench.progress().unsettled().count()), ("cp1 cp2 cp3 w1 w2".into(), 0));
-    assert_eq!((bench.sim.now().state.nodes["w2"].kubelet, bench.steered()), (Some(TARGET), 0));
+    assert_eq!(bench.sim.now().state.nodes["w2"].kubelet, Some(TARGET));
+    assert_eq!(bench.steered(), 0);
 }
 
 #[tokio::test(start_paused = true)]
@@ -125,8 +123,8 @@ async fn a_canary_is_no_wider_than_asked() {
 async fn an_interrupt_takes_the_taints_off() {
     let bench = Bench::new(3, 3);
     let draining = async {
-        bench.reaches("cp2:drain").await;
-        assert!(bench.steered() >= 4);
+        bench.reaches("w1:drain").await;
+        assert!(bench.steered() >= 2);
     };
     assert_eq!((bench.apply_until(draining).await.outcome, bench.steered()), (Outcome::Interrupted, 0));
 }

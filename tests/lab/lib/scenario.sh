@@ -49,12 +49,15 @@ apply() { kupgrade apply plan.yaml --yes "$@"; }
 api_was_down_at_most() { jq -e ".api_down_s <= $1" verdict >/dev/null || fail "the API was down for more than $1 s"; }
 
 # Runs `apply` in the background, with its output in background.log.
+# shellcheck disable=SC2120 # scenarios pass flags
 start_apply() {
   rm -f background.log
   kupgrade apply plan.yaml --yes "$@" > >(tee background.log >&2) 2>&1 &
   background=$!
 }
 reaches() { within 600 grep -qE -- "$1" background.log; }
+signal_apply() { kill "-$1" "$background"; }
+apply_pid() { echo "$background"; }
 kill_apply() { kill -9 "$background" && { wait "$background" || true; }; }
 
 # ends STATUS: waits for the background run, keeping its output for `says`.

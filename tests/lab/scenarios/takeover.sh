@@ -12,7 +12,7 @@ YAML
 
 lost_runner() {
   mkdir first second
-  cd first
+  cd first || return
   write_plan two
   cp plan.yaml ../second/
   hold_back_node w2
@@ -21,12 +21,12 @@ lost_runner() {
 
   step "a second run, from the same directory and from another"
   for directory in first second; do
-    cd "../$directory"
+    cd "../$directory" || return
     exits 5 apply
-    says "another run holds the cluster: .*process $background.*, at w2"
+    says "another run holds the cluster: .*process $(apply_pid).*, at w2"
   done
   exits 0 kupgrade status plan.yaml
-  says "is under way: .*process $background"
+  says "is under way: .*process $(apply_pid)"
 
   step "the first is lost, with its directory"
   kill_apply
@@ -47,11 +47,11 @@ stuck_run() {
   start_apply
   reaches 'w2 +register +waiting'
   step "the run is stuck, and is taken over"
-  kill -STOP "$background"
+  signal_apply STOP
   hold_back_node none
   exits 5 apply
   apply --take-over
-  kill -CONT "$background"
+  signal_apply CONT
   ends 5
 }
 

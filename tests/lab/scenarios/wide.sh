@@ -24,15 +24,33 @@ killed() {
   kill_apply
   start_apply
   reaches 'w2 +drain'
-  kill "$background"
+  signal_apply TERM
   ends 143
   ! steered || fail "a taint is left after SIGTERM"
   apply
 }
 judged 1.32.3 -- killed
 
-step "every worker at once"
-write_plan three 100% 'failureDomain: kubernetes.io/os'
+step "a workload that runs only on w1 and w3, and both go at once"
+kubectl -n shop apply -f - <<'YAML'
+---
+{apiVersion: apps/v1, kind: Deployment, metadata: {name: pinned}, spec: {replicas: 0, selector: {matchLabels: {app: pinned}},
+  template: {metadata: {labels: {app: pinned}}, spec: {nodeSelector: {topology.kubernetes.io/zone: zone-1}, terminationGracePeriodSeconds: 1,
+  containers: [{name: pinned, image: registry.k8s.io/busybox, command: [sleep, infinity]}]}}}}
+---
+{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: pinned}, spec: {maxUnavailable: 2, selector: {matchLabels: {app: pinned}}}}
+YAML
+for placing in "w3 3" "w1 6"; do
+  kubectl cordon "${placing% *}"
+  kubectl -n shop scale deployment pinned --replicas "${placing#* }"
+  kubectl -n shop rollout status deployment pinned --timeout 60s
+  kubectl uncordon "${placing% *}"
+done
+kubectl -n shop delete deployment slow web
+kubectl -n shop delete service slow web
+# shellcheck disable=SC2016 # for the hook's shell
+write_plan three 100% 'failureDomain: kubernetes.io/os
+hooks: { beforeDrain: "kubectl cordon $KUPGRADE_NODE && sleep 4" }'
 judged 1.32.3 -- exits 0 apply
 says 'is back in service to make room'
 nothing_is_left

@@ -1,0 +1,3 @@
+# shellcheck shell=sh
+. ./lib.sh
+emit_identity
