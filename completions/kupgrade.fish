@@ -29,10 +29,13 @@ complete -c kupgrade -n "__fish_kupgrade_needs_command" -s V -l version -d 'Prin
 complete -c kupgrade -n "__fish_kupgrade_needs_command" -f -a "apply" -d 'Check the cluster, show the route, and upgrade; run again, it resumes'
 complete -c kupgrade -n "__fish_kupgrade_needs_command" -f -a "status" -d 'Show where the run stands, node by node, beside the live versions'
 complete -c kupgrade -n "__fish_kupgrade_needs_command" -f -a "abort" -d 'End an unfinished run: put its half-done nodes back in service, and remove its marks'
+complete -c kupgrade -n "__fish_kupgrade_needs_command" -f -a "report" -d 'Print what a run did, from its checkpoint; it needs no cluster'
 complete -c kupgrade -n "__fish_kupgrade_needs_command" -f -a "validate" -d 'Check a plan, and the version jump, with no cluster'
 complete -c kupgrade -n "__fish_kupgrade_needs_command" -f -a "init" -d 'Print a commented plan for the live cluster'
 complete -c kupgrade -n "__fish_kupgrade_needs_command" -f -a "demo" -d 'Watch an upgrade of a simulated cluster; it needs nothing, and touches nothing'
 complete -c kupgrade -n "__fish_kupgrade_needs_command" -f -a "completions" -d 'Print completions for a shell'
+complete -c kupgrade -n "__fish_kupgrade_needs_command" -f -a "schema" -d 'Print the plan\'s JSON Schema, for an editor to check and complete plans by'
+complete -c kupgrade -n "__fish_kupgrade_needs_command" -f -a "man" -d 'Write the man pages into a directory'
 complete -c kupgrade -n "__fish_kupgrade_needs_command" -f -a "help" -d 'Print this message or the help of the given subcommand(s)'
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand apply" -l dead -d 'These machines are off for good: remove their Nodes and etcd members without logging in' -r
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand apply" -l allow -d 'Accept a finding, as the plan\'s `allow` does' -r
@@ -70,6 +73,10 @@ complete -c kupgrade -n "__fish_kupgrade_using_subcommand abort" -l take-over -d
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand abort" -s K -l ask-sudo-password -d 'Ask for the nodes\' sudo password; KUPGRADE_SUDO_PASSWORD gives it with no terminal'
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand abort" -s v -l verbose -d 'Show what hooks print, the whole of a long route, and how long the checks took'
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand abort" -s h -l help -d 'Print help (see more with \'--help\')'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand report" -l format -d 'What to write' -r -f -a "markdown\t'For a ticket, or a CI job\'s summary'
+html\t'One page that needs no other file, with a timeline'"
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand report" -l checkpoint -d 'The run\'s journal [default: PLAN.checkpoint]' -r -F
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand report" -s h -l help -d 'Print help (see more with \'--help\')'
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand validate" -l from -d 'The version that the cluster runs now' -r
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand validate" -s o -l output -d 'How to show what happens' -r -f -a "text\t'Progress bars on a terminal, and timestamped lines elsewhere'
 json\t'One JSON object a line'"
@@ -82,16 +89,22 @@ complete -c kupgrade -n "__fish_kupgrade_using_subcommand init" -l context -d 'I
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand init" -s K -l ask-sudo-password -d 'Ask for the sudo password that --ssh needs'
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand init" -s h -l help -d 'Print help'
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand demo" -l workers -d 'Upgrade a cluster of this many workers, a tenth at a time, without waiting for the simulated clock' -r
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand demo" -l checkpoint -d 'Write the simulated run\'s journal to this new file, for `report`' -r -F
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand demo" -s o -l output -d 'How to show what happens' -r -f -a "text\t'Progress bars on a terminal, and timestamped lines elsewhere'
 json\t'One JSON object a line'"
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand demo" -s v -l verbose -d 'Show what hooks print, the whole of a long route, and how long the checks took'
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand demo" -s h -l help -d 'Print help (see more with \'--help\')'
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand completions" -s h -l help -d 'Print help'
-complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from apply status abort validate init demo completions help" -f -a "apply" -d 'Check the cluster, show the route, and upgrade; run again, it resumes'
-complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from apply status abort validate init demo completions help" -f -a "status" -d 'Show where the run stands, node by node, beside the live versions'
-complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from apply status abort validate init demo completions help" -f -a "abort" -d 'End an unfinished run: put its half-done nodes back in service, and remove its marks'
-complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from apply status abort validate init demo completions help" -f -a "validate" -d 'Check a plan, and the version jump, with no cluster'
-complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from apply status abort validate init demo completions help" -f -a "init" -d 'Print a commented plan for the live cluster'
-complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from apply status abort validate init demo completions help" -f -a "demo" -d 'Watch an upgrade of a simulated cluster; it needs nothing, and touches nothing'
-complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from apply status abort validate init demo completions help" -f -a "completions" -d 'Print completions for a shell'
-complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from apply status abort validate init demo completions help" -f -a "help" -d 'Print this message or the help of the given subcommand(s)'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand schema" -s h -l help -d 'Print help'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand man" -s h -l help -d 'Print help'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from apply status abort report validate init demo completions schema man help" -f -a "apply" -d 'Check the cluster, show the route, and upgrade; run again, it resumes'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from apply status abort report validate init demo completions schema man help" -f -a "status" -d 'Show where the run stands, node by node, beside the live versions'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from apply status abort report validate init demo completions schema man help" -f -a "abort" -d 'End an unfinished run: put its half-done nodes back in service, and remove its marks'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from apply status abort report validate init demo completions schema man help" -f -a "report" -d 'Print what a run did, from its checkpoint; it needs no cluster'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from apply status abort report validate init demo completions schema man help" -f -a "validate" -d 'Check a plan, and the version jump, with no cluster'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from apply status abort report validate init demo completions schema man help" -f -a "init" -d 'Print a commented plan for the live cluster'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from apply status abort report validate init demo completions schema man help" -f -a "demo" -d 'Watch an upgrade of a simulated cluster; it needs nothing, and touches nothing'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from apply status abort report validate init demo completions schema man help" -f -a "completions" -d 'Print completions for a shell'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from apply status abort report validate init demo completions schema man help" -f -a "schema" -d 'Print the plan\'s JSON Schema, for an editor to check and complete plans by'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from apply status abort report validate init demo completions schema man help" -f -a "man" -d 'Write the man pages into a directory'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from apply status abort report validate init demo completions schema man help" -f -a "help" -d 'Print this message or the help of the given subcommand(s)'

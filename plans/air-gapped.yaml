@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=plan.schema.json
 # A site with no way out. The mirror holds a copy of dl.k8s.io's tree: kubeadm, kubelet and kubectl,
 # each with its .sha256, under release/v1.33.4/bin/linux/ARCH/.
 # Images come from `imageRepository` in kubeadm-config, or through the runtime's own mirrors. One

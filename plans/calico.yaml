@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=plan.schema.json
 # Calico with BGP: no node goes until every calico-node is ready, which takes in its BGP sessions,
 # and no node is done until its own peers are established again.
 #

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=plan.schema.json
 # Rook Ceph: no storage node goes until every placement group is clean, and Ceph does not start
 # rebalancing for an absence of a few minutes. The disks stay with their machines.
 #

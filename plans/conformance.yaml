@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=plan.schema.json
 # Conformance tests before anything changes, and again once everything is verified.
 # A failure before stops the run with nothing changed. After, it ends in exit 1, and the same
 # command runs the tests again.

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=plan.schema.json
 # A homelab: one control plane and a few workers, reached from a laptop that has no kubeconfig.
 # Everything stays on its machine, and each machine gets its OS updates and a reboot on the way.
 #   kupgrade apply homelab.yaml -K      (-K asks for the sudo password)

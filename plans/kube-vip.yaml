@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=plan.schema.json
 # HA on bare metal, with kube-vip as a static pod that holds the cluster's address.
 # kube-vip needs no setting here. Its manifest is set aside before the reset and is back before the
 # join. It is stopped before the API server, and the node goes no further until the address answers

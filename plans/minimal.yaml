@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=plan.schema.json
 # The smallest plan. Each name is a Node's name, and ssh reaches the machine under it.
 # Run against: the lab, with these names.
 version: 1.33.4

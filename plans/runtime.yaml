@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=plan.schema.json
 # A change of container runtime, from CRI-O to containerd, with no change of Kubernetes version.
 # `version` is the one that runs, and the new `revision` is what gives each node a turn. The hook runs
 # on the machine after its reset. When the old socket is gone, the join finds the new one.

@@ -11,6 +11,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use jiff::Timestamp;
 
+use crate::model::announcement::Announcement;
 use crate::model::claim::{Claim, Holder};
 use crate::model::cluster::ClusterState;
 use crate::model::config::ClusterConfig;
@@ -160,6 +161,7 @@ pub trait Cluster: ClusterView + Store {
     async fn restart_pod(&self, pod: &Pod) -> Answer;
     /// Frees a lease whose holder is known to have stopped, unless it has changed since.
     async fn free_leadership(&self, component: &str, held: &Leadership) -> Answer;
+    async fn announce(&self, hop: &Hop, announcement: &Announcement) -> Answer;
     async fn issue_token(&self, hop: &Hop, node: &str) -> Answer<Token>;
     /// Revokes this hop's tokens: one node's, or all.
     async fn revoke_tokens(&self, hop: &Hop, node: Option<&str>) -> Answer;

@@ -51,6 +51,9 @@ fn every_example_plan_is_valid() {
     let plans = files("plans", "yaml");
     assert!(!plans.is_empty());
     for plan in plans {
+        let text = fs::read_to_string(&plan).unwrap();
+        let schema = text.lines().next().unwrap().strip_prefix("# yaml-language-server: $schema=").unwrap();
+        assert!(plan.with_file_name(schema).is_file());
         let ran = kupgrade(".", &["validate", plan.to_str().unwrap()]);
         assert_eq!(ran.code, 0, "{}", ran.stderr);
     }
@@ -72,13 +75,95 @@ fn every_plan_in_the_manual_is_valid() {
 }
 
 #[test]
-fn the_completions_are_up_to_date() {
-    for (shell, file) in [("bash", "kupgrade.bash"), ("zsh", "_kupgrade"), ("fish", "kupgrade.fish")] {
-        let fresh = kupgrade(".", &["completions", shell]).stdout;
+fn generated_files_are_up_to_date() {
+    let stale = |file: &Path, fresh: &str| {
         assert!(
-            fs::read_to_string(format!("completions/{file}")).unwrap() == fresh,
-            "run: cargo run -- completions {shell} > completions/{file}"
-        );
+            fs::read_to_string(file).is_ok_and(|text| text == fresh),
+            "{} is stale: run .ci/generate",
+            file.display()
+        )
+    };
+    for (shell, file) in [("bash", "kupgrade.bash"), ("zsh", "_kupgrade"), ("fish", "kupgrade.fish")] {
+        stale(&Path::new("completions").join(file), &kupgrade(".", &["completions", shell]).stdout);
+    }
+    stale(Path::new("plans/plan.schema.json"), &kupgrade(".", &["schema"]).stdout);
+    let directory = tempfile::tempdir().unwrap();
+    kupgrade(&directory, &["man", "."]);
+    let pages = files(directory.path().to_str().unwrap(), "1");
+    assert!(pages.len() > 1 && pages.len() == files("man", "1").len(), "run .ci/generate");
+    for page in pages {
+        stale(&Path::new("man").join(page.file_name().unwrap()), &fs::read_to_string(&page).unwrap());
+    }
+}
+
+fn plan_keys(schema: &Value) -> Vec<String> {
+    let own = schema["properties"].as_object().into_iter().flat_map(|properties| properties.keys().cloned());
+    let inner = schema
+        .as_object()
+        .into_iter()
+        .flat_map(|fields| fields.values())
+        .chain(schema.as_array().into_iter().flatten());
+    own.chain(inner.flat_map(plan_keys)).collect()
+}
+
+#[test]
+fn every_key_and_flag_is_in_the_manual_and_in_a_test() {
+    let read = |files: Vec<PathBuf>| files.iter().map(|file| fs::read_to_string(file).unwrap()).collect::<String>();
+    let manual = read(files("docs", "md"));
+    let tests =
+        read([files("tests/lab/scenarios", "sh"), files("src/sim/tests", "rs"), vec!["tests/cli.rs".into()]].concat());
+    let keys = plan_keys(&serde_json::from_str(&kupgrade(".", &["schema"]).stdout).unwrap());
+    let help = ["apply", "status", "abort", "report", "validate", "init", "demo"]
+        .map(|command| kupgrade(".", &[command, "--help"]).stdout)
+        .concat();
+    let flags: Vec<&str> = help.split([' ', '\n']).filter(|word| word.starts_with("--") && *word != "--help").collect();
+    assert!(keys.len() > 40 && flags.len() > 20);
+    let mut missing: Vec<String> =
+        keys.into_iter().filter(|key| !manual.contains(key) || !tests.contains(&format!("{key}:"))).collect();
+    missing.extend(flags.into_iter().filter(|flag| !manual.contains(flag) || !tests.contains(flag)).map(str::to_owned));
+    assert_eq!(missing, [""; 0]);
+}
+
+#[test]
+fn a_simulated_run_has_a_report() {
+    let directory = with_plan("version: 1.33.4");
+    let report = |format: &str| kupgrade(&directory, &["report", "plan.yaml", "--format", format]);
+    assert_eq!(report("html").code, 2);
+    let demo = || {
+        kupgrade(
+            &directory,
+            &["demo", "--workers", "20", "--checkpoint", "plan.yaml.checkpoint", "--output", "json", "--verbose"],
+        )
+    };
+    assert!(events(&demo().stdout).iter().any(|event| event["type"] == "timing"));
+    assert_eq!(demo().code, 2);
+    let text = report("markdown").stdout;
+    for part in [
+        "**Finished.** 23 nodes done",
+        "| kubelet | 1.32.3 | 1.33.4 |",
+        "| single-replica |",
+        "### Longest waits",
+        "| w20 | worker | replaced |",
+    ] {
+        assert!(text.contains(part), "{part}: {text}");
+    }
+    assert_eq!(report("html").stdout.matches(r#"class="lane""#).count(), 24);
+}
+
+#[test]
+fn a_closed_pipe_is_no_panic() {
+    for args in [
+        &["--help"][..],
+        &["schema"],
+        &["completions", "zsh"],
+        &["demo", "--workers", "2"],
+        &["validate", "missing.yaml"],
+    ] {
+        let (reader, writer) = std::io::pipe().unwrap();
+        drop(reader);
+        let mut command = std::process::Command::new(env!("CARGO_BIN_EXE_kupgrade"));
+        let status = command.args(args).stdout(writer.try_clone().unwrap()).stderr(writer).status().unwrap();
+        assert_eq!(status.code(), Some(if args[0] == "validate" { 2 } else { 0 }), "{args:?}");
     }
 }
 

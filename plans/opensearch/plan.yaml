@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../plan.schema.json
 # OpenSearch: data nodes first, and the cluster managers last. Before a node drains, its shards move
 # to the others; afterwards they may come back, and the next node waits for green.
 # Export OPENSEARCH_URL, and OPENSEARCH_PODS if the pods' labels differ; see shards.sh.

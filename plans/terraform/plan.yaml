@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../plan.schema.json
 # VMs that Terraform makes from an image with Kubernetes in it, behind a load balancer.
 # Each node gives way to a new VM, which is in service before the old one drains.
 # vms.sh says what it expects of the Terraform configuration in this directory.

@@ -77,6 +77,12 @@ pub fn parse(bytes: &[u8]) -> Result<Contents, FormatError> {
     Ok(contents)
 }
 
+/// Every record with its time, from lines that `parse` has passed.
+pub fn records(bytes: &[u8]) -> Vec<(Timestamp, Record)> {
+    let lines = bytes.split(|&byte| byte == b'\n').skip(1).filter_map(|line| serde_json::from_slice(line).ok());
+    lines.map(|Line { time, record }| (time, record)).collect()
+}
+
 #[cfg(test)]
 mod tests {
     use serde_json::Value;

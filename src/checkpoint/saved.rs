@@ -2,6 +2,7 @@
 
 use super::ClusterCopy;
 use super::format::{self, FormatError};
+use crate::model::history::History;
 use crate::model::problem::Problem;
 use crate::model::progress::{Progress, Record, Subject};
 use crate::model::words;
@@ -69,6 +70,10 @@ impl Saved {
     /// Takes the unfinished run to have been ended from elsewhere.
     pub fn supersede(&mut self) {
         self.unwritten = self.progress.apply(Record::Superseded).ok().map(|()| Record::Superseded);
+    }
+
+    pub fn history(&self) -> Vec<History> {
+        History::of(format::records(&self.bytes))
     }
 
     pub fn is_superseded(&self) -> bool {

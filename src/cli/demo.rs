@@ -1,8 +1,14 @@
+use std::fs::File;
+use std::io::{self, Write};
+use std::path::PathBuf;
+
 use super::Ending;
 use super::options::Output;
 use super::signals::Signals;
 use crate::engine::{self, Caller, Consent, Pace, Survey};
 use crate::model::event::{Event, Outcome, Summary};
+use crate::model::problem::Problem;
+use crate::world::Disk;
 
 use crate::plan::Plan;
 use crate::sim::{Sim, Site};
@@ -15,11 +21,14 @@ workers: [{pool: all, selector: example.com/rack, maxUnavailable: 10%}]";
 
 /// Watch an upgrade of a simulated cluster; it needs nothing, and touches nothing
 #[derive(clap::Args)]
-#[command(after_help = "Examples:\n  kupgrade demo\n  kupgrade demo --workers 500")]
+#[command(after_help = "Examples:\n  kupgrade demo\n  kupgrade demo --workers 500 --checkpoint demo.checkpoint")]
 pub struct Args {
     /// Upgrade a cluster of this many workers, a tenth at a time, without waiting for the simulated clock
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(2..=10_000))]
     workers: Option<u16>,
+    /// Write the simulated run's journal to this new file, for `report`
+    #[arg(long, value_name = "FILE", value_hint = clap::ValueHint::FilePath)]
+    checkpoint: Option<PathBuf>,
 
     #[command(flatten)]
     pub output: Output,
@@ -31,6 +40,12 @@ pub async fn run(args: &Args, display: &Display, signals: &Signals) -> Ending {
     if args.workers.is_some() {
         tokio::time::pause();
     }
+    let unwritable = |error: io::Error| {
+        Summary::invalid(
+            Problem::new(format!("cannot write the checkpoint: {error}")).hint("Name a file that does not exist yet."),
+        )
+    };
+    let file = args.checkpoint.as_ref().map(File::create_new).transpose().map_err(unwritable)?;
     let sim = Sim::new(&site);
     sim.allow_out(plan.settings_of(Some("all")).max_unavailable.of(site.workers));
     let message = "Simulation: the real engine, on a cluster that exists only in memory.".to_owned();
@@ -40,6 +55,9 @@ pub async fn run(args: &Args, display: &Display, signals: &Signals) -> Ending {
     let mut summary =
         engine::apply(sim.runner(0).world(display), &plan, &caller, &Pace::default(), consent, signals.received())
             .await?;
+    if let Some(mut file) = file {
+        file.write_all(&sim.runner(0).read()?).map_err(unwritable)?;
+    }
     let faults = sim.faults(plan.version);
     if summary.outcome == Outcome::Upgraded && !faults.is_empty() {
         summary = Outcome::Failed.saying(format!("the simulator found faults\n{}", faults.join("\n")));

@@ -7,7 +7,10 @@ mod connect;
 mod demo;
 mod hold;
 mod init;
+mod man;
 mod options;
+mod report;
+mod schema;
 mod signals;
 mod status;
 mod validate;
@@ -21,10 +24,16 @@ use clap::{Parser, Subcommand};
 
 use self::signals::Signals;
 use crate::model::event::{Event, Outcome, Summary};
+use crate::model::problem::Problem;
 use crate::ui::Display;
 use crate::world::Events;
 
-const EXIT_CODES: &str = "\
+const AFTER_HELP: &str = "\
+A first upgrade:
+  kupgrade init --to 1.33.4 > plan.yaml
+  kupgrade apply plan.yaml --dry-run
+  kupgrade apply plan.yaml
+
 Exit codes:
   0         upgraded, nothing to do, or a dry run with no blocker
   1         a step failed; run again to resume
@@ -36,7 +45,7 @@ Exit codes:
 
 /// Upgrades a kubeadm cluster from a YAML plan, over SSH
 #[derive(Parser)]
-#[command(name = "kupgrade", version, after_help = EXIT_CODES)]
+#[command(name = "kupgrade", version, after_help = AFTER_HELP)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -47,10 +56,13 @@ enum Command {
     Apply(Box<apply::Args>),
     Status(status::Args),
     Abort(abort::Args),
+    Report(report::Args),
     Validate(validate::Args),
     Init(init::Args),
     Demo(demo::Args),
     Completions(completions::Args),
+    Schema(schema::Args),
+    Man(man::Args),
 }
 
 /// A command's end. The error is for one that ends before its work is done.
@@ -74,6 +86,12 @@ pub fn main() -> ExitCode {
         Command::Demo(args) => {
             converse(args.output.display(), async |display, signals| demo::run(&args, display, signals).await)
         }
+        Command::Report(args) => Ok(quietly(report::run(&args))),
+        Command::Man(args) => Ok(quietly(man::run(&args))),
+        Command::Schema(_) => {
+            schema::run();
+            Ok(0)
+        }
         Command::Completions(args) => {
             completions::run(&args);
             Ok(0)
@@ -83,6 +101,13 @@ pub fn main() -> ExitCode {
         writeln!(std::io::stderr(), "error: {error:#}").ok();
         1
     }))
+}
+
+/// The exit code of a command that says nothing unless it fails.
+fn quietly(result: Result<(), Problem>) -> u8 {
+    let Err(problem) = result else { return 0 };
+    Display::aside().emit(Event::Summary(Summary::invalid(problem)));
+    2
 }
 
 /// Runs a command that speaks in events, ends them with its summary, and gives its exit code.

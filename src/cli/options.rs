@@ -35,6 +35,10 @@ pub struct PlanFile {
 }
 
 impl PlanFile {
+    pub fn checkpoint(&self) -> PathBuf {
+        self.path.with_added_extension("checkpoint")
+    }
+
     pub fn load(&self) -> Result<Plan, Summary> {
         let mut bytes = Vec::new();
         let read =
@@ -78,6 +82,6 @@ impl Site {
     }
 
     pub fn checkpoint(&self) -> PathBuf {
-        self.checkpoint.clone().unwrap_or_else(|| self.plan.path.with_added_extension("checkpoint"))
+        self.checkpoint.clone().unwrap_or_else(|| self.plan.checkpoint())
     }
 }

@@ -1,6 +1,7 @@
 //! The Kubernetes API.
 
 mod access;
+mod announce;
 mod client;
 mod config;
 mod convert;
@@ -28,6 +29,7 @@ use serde_json::{Map, Value, json};
 use self::client::{Connection, is_gone};
 pub use self::credentials::Credentials;
 use self::watch::Watches;
+use crate::model::announcement::Announcement;
 use crate::model::cluster::ClusterState;
 use crate::model::config::ClusterConfig;
 use crate::model::inventory::{Volume, Webhook};
@@ -182,6 +184,10 @@ impl Cluster for Kubernetes {
         let patch =
             Patch::Merge(json!({ "metadata": { "resourceVersion": held.stamp }, "spec": { "holderIdentity": "" } }));
         self.api.call(self.leases().patch(component, &PatchParams::default(), &patch)).await.map(drop)
+    }
+
+    async fn announce(&self, hop: &Hop, announcement: &Announcement) -> Answer {
+        announce::post(&self.api, hop, announcement).await
     }
 
     async fn issue_token(&self, hop: &Hop, node: &str) -> Answer<Token> {

@@ -4,12 +4,14 @@ use std::pin::pin;
 
 use super::admission::{Admission, Caller, unless_interrupted};
 use super::apply::with_standing;
+use super::chronicle;
 use super::run::Run;
 use super::survey::Survey;
 use super::tenure::Tenure;
 use super::wait::require;
 use super::window;
 use super::{steps, travel, visit};
+use crate::model::announcement::Reason;
 use crate::model::event::{Outcome, Summary};
 use crate::model::problem::Problem;
 use crate::model::progress::{Hop, Progress, Record};
@@ -69,6 +71,7 @@ async fn end(tenure: &Tenure<'_>, plan: &Plan) -> Result<Summary, Summary> {
     let in_hand = survey.route.visits().filter(|visit| visit.urgent || visit.resumed);
     window::settle(run, in_hand, async |visit| settle(run, visit).await).await?;
     steps::take(run, None, Step::CleanUp).await?;
+    chronicle::note_versions(run).await?;
     run.record(Record::Aborted)?;
     let mut account = Problem::new(format!("the run to {} is aborted, and every node is in service", run.hop.to));
     if progress.cluster.begun.contains(&Step::Advance) {
@@ -77,6 +80,7 @@ async fn end(tenure: &Tenure<'_>, plan: &Plan) -> Result<Summary, Summary> {
             run.hop.to
         ));
     }
+    chronicle::announce(run, None, Reason::Aborted, account.message.clone()).await;
     Ok(Outcome::Aborted.because(account))
 }
 

@@ -6,6 +6,7 @@ use std::time::Duration;
 use tokio::time::{Instant, timeout};
 
 use super::admission::{self, Admission, Caller, unless_interrupted};
+use super::chronicle;
 use super::lease::{self, GLANCE, Tenancy, locked};
 use super::observe::API_PATIENCE;
 use super::pace::Pace;
@@ -15,6 +16,7 @@ use super::survey::Survey;
 use super::tenure::Tenure;
 use super::{travel, visit};
 use crate::checkpoint::Saved;
+use crate::model::announcement::Reason;
 use crate::model::event::{Event, Outcome, Summary};
 use crate::model::problem::Problem;
 use crate::model::progress::Progress;
@@ -136,10 +138,13 @@ async fn hop(
     interrupt: impl Future<Output = ()>,
 ) -> Summary {
     let started = Instant::now();
+    let opening = if tenure.journal.progress().hop.is_some() { Reason::Resumed } else { Reason::Started };
     let run = match Run::open(tenure, plan, &survey) {
         Ok(run) => run,
         Err(problem) => return problem.detail("nothing has been changed").into(),
     };
+    let nodes = words::count(survey.route.due().count(), "node");
+    chronicle::announce(&run, None, opening, format!("run {} takes {nodes} to {}", run.hop.run, run.hop.to)).await;
     let mut summary = tokio::select! {
         biased;
         () = interrupt => Outcome::Interrupted.saying("interrupted"),
@@ -152,17 +157,30 @@ async fn hop(
             Err(summary) => summary,
         },
     };
-    if summary.outcome == Outcome::Interrupted && timeout(TIDY_LIMIT, visit::put_back_drained(&run)).await.is_err() {
-        summary.account.details.push("there was no time to put the node back in service".to_owned());
+    if !summary.outcome.is_success() {
+        tidy(&run, &mut summary).await;
     }
-    if !summary.outcome.is_success() && !timeout(TIDY_LIMIT, steering::end(&run)).await.is_ok_and(|ended| ended.is_ok())
-    {
-        summary
-            .account
-            .details
-            .push("nodes may keep the taint kupgrade/pending until the next `apply` or `abort`".to_owned());
-    }
+    let closing = match summary.outcome {
+        Outcome::Upgraded => Reason::Finished,
+        Outcome::Stopped | Outcome::Interrupted => Reason::Stopped,
+        _ => Reason::Failed,
+    };
+    chronicle::announce(&run, None, closing, summary.account.message.clone()).await;
     with_standing(summary, &run.progress())
+}
+
+/// For a command that stops short.
+async fn tidy(run: &Run<'_>, summary: &mut Summary) {
+    let details = &mut summary.account.details;
+    if summary.outcome == Outcome::Interrupted && timeout(TIDY_LIMIT, visit::put_back_drained(run)).await.is_err() {
+        details.push("there was no time to put the node back in service".to_owned());
+    }
+    if !timeout(TIDY_LIMIT, steering::end(run)).await.is_ok_and(|ended| ended.is_ok()) {
+        details.push("nodes may keep the taint kupgrade/pending until the next `apply` or `abort`".to_owned());
+    }
+    if run.progress().hop.is_some() {
+        chronicle::note_versions(run).await.ok();
+    }
 }
 
 /// Adds the state in which a command that has stopped short leaves the nodes.

@@ -3,6 +3,7 @@
 mod abort;
 mod admission;
 mod apply;
+mod chronicle;
 mod hooks;
 mod kept;
 mod lease;

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::rc::Rc;
 use std::time::Duration;
 
+use super::chronicle::{self, Stopwatch};
 use super::observe::is_trusted_control_plane;
 use super::survey::Survey;
 use super::tenure::Tenure;
@@ -35,6 +36,7 @@ pub struct Run<'a> {
     pub config: ClusterConfig,
     pub ledger: RefCell<Ledger>,
     pub traffic: RefCell<Traffic>,
+    pub stopwatch: Stopwatch<'a>,
     /// What a gate has just learnt of a machine, for `remember`.
     pub fresh_facts: RefCell<BTreeMap<String, Facts>>,
     /// The nodes that this command may have left its steering taints on.
@@ -59,6 +61,7 @@ impl<'a> Run<'a> {
             config: survey.inventory.config.clone(),
             ledger: RefCell::default(),
             traffic: RefCell::default(),
+            stopwatch: Stopwatch::new(tenure.world.events),
             fresh_facts: RefCell::default(),
             steered: RefCell::default(),
             tenure,
@@ -69,6 +72,7 @@ impl<'a> Run<'a> {
         if resumed.is_none() {
             run.record(Record::Opened(run.hop.clone()))?;
         }
+        chronicle::note_survey(&run, survey)?;
         Ok(run)
     }
 
@@ -134,7 +138,7 @@ impl<'a> Run<'a> {
     pub fn wait_for<'w>(&'w self, node: impl Into<Option<&'w Target>>, limit: Duration) -> Wait<'w> {
         let node = node.into();
         let lease = (!node.is_some_and(|node| self.api_may_wait_for(node))).then_some(&self.tenure.lease);
-        Wait::new(self.world.events, node.map(|node| node.turn.as_str()), limit)
+        Wait::new(&self.stopwatch, node.map(|node| node.turn.as_str()), limit)
             .under(lease)
             .among(self.traffic.borrow().count())
     }

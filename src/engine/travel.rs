@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
+use super::chronicle;
 use super::pace::Pace;
 use super::run::Run;
 use super::staging::Staging;
@@ -78,6 +79,7 @@ pub async fn travel(run: &Run<'_>, pace: &Pace, mut survey: Survey) -> Result<us
         survey.refuse(run.world.events, "every node is in service, and none is half-done")?;
         survey.report_route(run.world.events);
     }
+    chronicle::note_versions(run).await?;
     run.record(Record::Closed)?;
     Ok(pace.done() - before)
 }

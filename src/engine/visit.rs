@@ -6,9 +6,11 @@ use std::time::Duration;
 
 use tokio::time::sleep;
 
+use super::chronicle::announce;
 use super::hooks;
 use super::run::Run;
 use super::steps::{self, leave};
+use crate::model::announcement::Reason;
 use crate::model::event::Event;
 use crate::model::hook::Moment;
 use crate::model::problem::Problem;
@@ -30,11 +32,21 @@ pub async fn make(run: &Run<'_>, visit: &Visit) -> Result<(), Problem> {
         }
         run.record(Record::Began { node: node.name.clone(), course: node.course.clone() })?;
     }
+    let opening = if visit.resumed { Reason::Resumed } else { Reason::Started };
+    let steps: Vec<String> = visit.steps.iter().map(Step::to_string).collect();
+    announce(run, Some(node), opening, format!("on the way to {}: {}", run.hop.to, steps.join(", "))).await;
     let problem = match unless_vanished(run, node, take_steps(run, visit)).await {
-        Some(Ok(())) => return Ok(()),
+        Some(Ok(())) => {
+            if run.progress().turns.get(&node.name).is_some_and(|turn| turn.is_over()) {
+                announce(run, Some(node), Reason::Finished, format!("its turn on the way to {} is over", run.hop.to))
+                    .await;
+            }
+            return Ok(());
+        }
         Some(Err(problem)) => problem,
         None => return forget(run, node).await,
     };
+    announce(run, Some(node), Reason::Failed, problem.message.clone()).await;
     Err(match put_back(run, node).await {
         Ok(true) => problem.detail(format!("{} has been put back as it was, and has not been reset", node.name)),
         Ok(false) => problem,

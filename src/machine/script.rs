@@ -5,24 +5,9 @@ use std::time::Duration;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
+use include_dir::{Dir, DirEntry, include_dir};
 
-/// Files that scripts take in with `. ./NAME`.
-const LIBRARIES: &[(&str, &str)] = &[
-    ("lib.sh", include_str!("scripts/lib.sh")),
-    ("api-lib.sh", include_str!("scripts/api-lib.sh")),
-    ("apt.sh", include_str!("scripts/apt.sh")),
-    ("packages.sh", include_str!("scripts/packages.sh")),
-    ("dnf.sh", include_str!("scripts/dnf.sh")),
-    ("binary.sh", include_str!("scripts/binary.sh")),
-    ("preinstalled.sh", include_str!("scripts/preinstalled.sh")),
-    ("network.sh", include_str!("scripts/network.sh")),
-    ("settings.sh", include_str!("scripts/settings.sh")),
-    ("images.sh", include_str!("scripts/images.sh")),
-    ("volumes.sh", include_str!("scripts/volumes.sh")),
-    ("job-lib.sh", include_str!("scripts/job-lib.sh")),
-    ("etcd-lib.sh", include_str!("scripts/etcd-lib.sh")),
-    ("static-pods.sh", include_str!("scripts/static-pods.sh")),
-];
+static SCRIPTS: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/src/machine/scripts");
 
 /// `script!("name", arguments…)` is `scripts/name.sh` with those arguments.
 macro_rules! script {
@@ -68,12 +53,14 @@ impl Script {
     }
 }
 
+/// Pastes in the file that each `. ./NAME` names, or every file in that directory.
 fn with_libraries(source: &str) -> String {
-    let library = |line: &str| LIBRARIES.iter().find(|(name, _)| line.strip_prefix(". ./") == Some(name));
-    source
-        .lines()
-        .map(|line| library(line).map_or_else(|| format!("{line}\n"), |(_, source)| with_libraries(source)))
-        .collect()
+    let paste = |entry: &DirEntry<'_>| entry.as_file().and_then(|file| file.contents_utf8()).map(with_libraries);
+    let expand = |line: &str| match line.strip_prefix(". ./").and_then(|name| SCRIPTS.get_entry(name)) {
+        Some(DirEntry::Dir(directory)) => directory.entries().iter().filter_map(paste).collect(),
+        entry => entry.and_then(paste).unwrap_or_else(|| format!("{line}\n")),
+    };
+    source.lines().map(expand).collect()
 }
 
 /// The values that a script gave to `emit`.
@@ -166,16 +153,12 @@ mod tests {
     }
 
     #[test]
-    fn every_library_that_a_script_names_is_embedded() {
-        for entry in std::fs::read_dir("src/machine/scripts").unwrap() {
-            for line in std::fs::read_to_string(entry.unwrap().path())
-                .unwrap()
-                .lines()
-                .filter(|line| line.trim_start().starts_with(". "))
-            {
-                assert!(LIBRARIES.iter().any(|(name, _)| line == format!(". ./{name}")), "{line}");
-            }
+    fn every_library_that_a_script_names_is_pasted_in() {
+        for file in SCRIPTS.files() {
+            let text = with_libraries(file.contents_utf8().unwrap());
+            assert!(!text.lines().any(|line| line.trim_start().starts_with(". ")), "{}", file.path().display());
         }
+        assert!(script!("install").text().contains("dnf_install() {"));
     }
 
     #[test]

@@ -1,7 +1,8 @@
 //! The cluster's objects at one moment, indexed for the questions that an upgrade asks.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
+use super::history::Versions;
 use super::node::{Node, Role};
 use super::pod::{Budget, Pod, Workload, WorkloadId};
 use super::pods::Pods;
@@ -44,6 +45,22 @@ impl ClusterState {
     pub fn runs(&self, node: &Node, version: Version) -> bool {
         node.kubelet == Some(version)
             && COMPONENTS.iter().filter_map(|c| self.component_version(c, &node.name)).all(|v| v == version)
+    }
+
+    pub fn versions(&self) -> Versions {
+        let component = |name: &'static str| {
+            (name, self.control_planes().filter_map(|node| self.component_version(name, &node.name)).collect())
+        };
+        let addon = |id: WorkloadId| {
+            self.pods.of(&id).filter(|pod| pod.serves()).filter_map(|pod| Version::of_image(&pod.image)).collect()
+        };
+        let others: [(&str, BTreeSet<Version>); 3] = [
+            ("kubelet", self.nodes.values().filter_map(|node| node.kubelet).collect()),
+            ("kube-proxy", addon(WorkloadId::kube_proxy())),
+            ("coredns", addon(WorkloadId::core_dns())),
+        ];
+        let all = COMPONENTS.into_iter().chain(["etcd"]).map(component).chain(others);
+        all.filter(|(_, versions)| !versions.is_empty()).map(|(name, versions)| (name.to_owned(), versions)).collect()
     }
 
     pub fn budgets_over<'a>(&'a self, pod: &'a Pod) -> impl Iterator<Item = &'a Budget> {

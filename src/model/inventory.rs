@@ -8,7 +8,9 @@ use jiff::Timestamp;
 use super::cluster::ClusterState;
 use super::config::ClusterConfig;
 use super::host::{DeprecatedApi, Facts, Generated, NoAccess, Supply};
+use super::placement;
 use super::quorum::Members;
+use super::selector::Labels;
 use super::selector::Selector;
 use super::version::Version;
 
@@ -35,6 +37,12 @@ pub struct Volume {
     pub affinity: Vec<Selector>,
     /// Whether it is a path on a machine. A CSI driver's local disk shows only in the affinity.
     pub local: bool,
+}
+
+impl Volume {
+    pub fn is_mountable_on(&self, name: &str, labels: &Labels) -> bool {
+        placement::any_term_selects(&self.affinity, name, labels)
+    }
 }
 
 /// An admission webhook that fails closed, and the Service behind it.

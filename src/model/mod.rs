@@ -1,6 +1,7 @@
 //! The words that the rest of the program shares. Nothing here does any I/O.
 
 pub mod address;
+pub mod announcement;
 pub mod budget;
 pub mod certificate;
 pub mod claim;
@@ -9,6 +10,7 @@ pub mod config;
 pub mod demand;
 pub mod event;
 pub mod finding;
+pub mod history;
 pub mod hook;
 pub mod host;
 pub mod inventory;

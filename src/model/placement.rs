@@ -33,9 +33,7 @@ impl Toleration {
 
 impl Placement {
     pub fn selects(&self, name: &str, labels: &Labels) -> bool {
-        let value_of = |key: &str| if key == NAME_FIELD { Some(name) } else { labels.get(key).map(String::as_str) };
-        self.node_selector.matches(labels)
-            && (self.affinity.is_empty() || self.affinity.iter().any(|term| term.matches_by(value_of)))
+        self.node_selector.matches(labels) && any_term_selects(&self.affinity, name, labels)
     }
 
     pub fn tolerates(&self, taint: &Taint) -> bool {
@@ -46,4 +44,10 @@ impl Placement {
     pub fn admits(&self, name: &str, identity: &Identity) -> bool {
         self.selects(name, &identity.labels) && identity.taints.iter().all(|taint| self.tolerates(taint))
     }
+}
+
+/// A required node affinity. With no terms, it selects every node.
+pub fn any_term_selects(terms: &[Selector], name: &str, labels: &Labels) -> bool {
+    let value_of = |key: &str| if key == NAME_FIELD { Some(name) } else { labels.get(key).map(String::as_str) };
+    terms.is_empty() || terms.iter().any(|term| term.matches_by(value_of))
 }

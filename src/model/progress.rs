@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::budget::Baseline;
+use super::history::{Noted, Versions, Waited};
 use super::memory::{MachineId, Memory};
 use super::step::Step;
 use super::turn::{Course, Spare, Steps, Successor, Turn};
@@ -84,6 +85,19 @@ pub enum Record {
     Vanished {
         node: String,
     },
+    /// A command takes the run up. From here to `Versions`, only a report reads them.
+    Surveyed {
+        findings: Vec<Noted>,
+    },
+    Waited {
+        node: Option<String>,
+        step: Step,
+        waits: Vec<Waited>,
+    },
+    /// What is running.
+    Versions {
+        versions: Versions,
+    },
     Closed,
     /// The run ends here, short of its target.
     Aborted,
@@ -155,6 +169,7 @@ impl Progress {
             }
             Record::Opened(hop) => (self.hop, self.last) = (Some(hop), None),
             _ if self.hop.is_none() => return Err(OutOfOrder::NoRun),
+            Record::Surveyed { .. } | Record::Waited { .. } | Record::Versions { .. } => {}
             Record::Closed => self.close(End::Finished),
             Record::Aborted => self.close(End::Aborted),
             Record::Superseded => self.close(End::Superseded),

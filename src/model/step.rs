@@ -6,92 +6,63 @@ use serde::{Deserialize, Serialize};
 
 use super::hook::Moment;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Step {
-    Before,
-    Stage,
-    Snapshot,
-    Advance,
-    Gate,
-    Remember,
-    Provision,
-    Upgrade,
-    BeforeDrain,
-    Drain,
-    Detach,
-    Leave,
-    Reset,
-    Delete,
-    Register,
-    Maintain,
-    Install,
-    Join,
-    Restart,
-    Reboot,
-    Ready,
-    Attach,
-    Destroy,
-    AfterNode,
-    Addons,
-    Verify,
-    After,
-    CleanUp,
+macro_rules! steps {
+    ($($variant:ident $name:literal $summary:literal $(hook $moment:ident)?,)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+        pub enum Step {
+            $(#[serde(rename = $name)] $variant),*
+        }
+
+        impl Step {
+            fn name(self) -> &'static str {
+                match self { $(Self::$variant => $name),* }
+            }
+
+            /// What it does, in the operator's words.
+            pub fn summary(self) -> &'static str {
+                match self { $(Self::$variant => $summary),* }
+            }
+
+            /// The hook that the step exists for. With no such hook, a turn leaves the step out.
+            pub fn hook(self) -> Option<Moment> {
+                match self { $(Self::$variant => None$(.or(Some(Moment::$moment)))?),* }
+            }
+        }
+    };
+}
+
+steps! {
+    Before "before" "run the before hook" hook Before,
+    Stage "stage" "download packages and images",
+    Snapshot "snapshot" "back up etcd and the PKI",
+    Advance "advance" "move kubeadm's cluster-wide state, restarting nothing",
+    Gate "gate" "check that it is safe to go on",
+    Remember "remember" "record labels, taints and files",
+    Provision "provision" "get the new machine",
+    Upgrade "upgrade" "kubeadm upgrade node",
+    BeforeDrain "before-drain" "run the beforeDrain hook" hook BeforeDrain,
+    Drain "drain" "cordon, and evict its pods",
+    Detach "detach" "run the detach hook" hook Detach,
+    Leave "leave" "stop its API server and leave etcd",
+    Reset "reset" "kubeadm reset",
+    Delete "delete" "delete the Node",
+    Register "register" "create the Node as it was",
+    Maintain "maintain" "run the maintain hook" hook Maintain,
+    Install "install" "install the packages",
+    Join "join" "kubeadm join",
+    Restart "restart" "restart the kubelet, with new certificates",
+    Reboot "reboot" "reboot the machine",
+    Ready "ready" "see it healthy, and uncordon",
+    Attach "attach" "run the attach hook" hook Attach,
+    Destroy "destroy" "give up the old machine",
+    AfterNode "after-node" "run the afterNode hook" hook AfterNode,
+    Addons "addons" "upgrade CoreDNS and kube-proxy",
+    Verify "verify" "check what is running",
+    After "after" "run the after hook" hook After,
+    CleanUp "clean-up" "remove tokens and staged files",
 }
 
 impl Step {
-    /// The step's name, and what it does in the operator's words.
-    fn words(self) -> (&'static str, &'static str) {
-        match self {
-            Self::Before => ("before", "run the before hook"),
-            Self::Provision => ("provision", "get the new machine"),
-            Self::BeforeDrain => ("before-drain", "run the beforeDrain hook"),
-            Self::Detach => ("detach", "run the detach hook"),
-            Self::Maintain => ("maintain", "run the maintain hook"),
-            Self::Reboot => ("reboot", "reboot the machine"),
-            Self::Attach => ("attach", "run the attach hook"),
-            Self::Destroy => ("destroy", "give up the old machine"),
-            Self::AfterNode => ("after-node", "run the afterNode hook"),
-            Self::After => ("after", "run the after hook"),
-            Self::Stage => ("stage", "download packages and images"),
-            Self::Snapshot => ("snapshot", "back up etcd and the PKI"),
-            Self::Advance => ("advance", "move kubeadm's cluster-wide state, restarting nothing"),
-            Self::Gate => ("gate", "check that it is safe to go on"),
-            Self::Remember => ("remember", "record labels, taints and files"),
-            Self::Upgrade => ("upgrade", "kubeadm upgrade node"),
-            Self::Drain => ("drain", "cordon, and evict its pods"),
-            Self::Leave => ("leave", "stop its API server and leave etcd"),
-            Self::Reset => ("reset", "kubeadm reset"),
-            Self::Delete => ("delete", "delete the Node"),
-            Self::Register => ("register", "create the Node as it was"),
-            Self::Install => ("install", "install the packages"),
-            Self::Join => ("join", "kubeadm join"),
-            Self::Restart => ("restart", "restart the kubelet, with new certificates"),
-            Self::Ready => ("ready", "see it healthy, and uncordon"),
-            Self::Addons => ("addons", "upgrade CoreDNS and kube-proxy"),
-            Self::Verify => ("verify", "check what is running"),
-            Self::CleanUp => ("clean-up", "remove tokens and staged files"),
-        }
-    }
-
-    pub fn summary(self) -> &'static str {
-        self.words().1
-    }
-
-    /// The hook that the step exists for. With no such hook, a turn leaves the step out.
-    pub fn hook(self) -> Option<Moment> {
-        Some(match self {
-            Self::Before => Moment::Before,
-            Self::BeforeDrain => Moment::BeforeDrain,
-            Self::Detach => Moment::Detach,
-            Self::Maintain => Moment::Maintain,
-            Self::Attach => Moment::Attach,
-            Self::AfterNode => Moment::AfterNode,
-            Self::After => Moment::After,
-            _ => return None,
-        })
-    }
-
     /// Whether the step is about the new machine, where a node has a successor.
     pub fn is_successors(self) -> bool {
         matches!(self, Self::Install | Self::Join | Self::Ready)
@@ -100,7 +71,7 @@ impl Step {
 
 impl fmt::Display for Step {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.words().0)
+        f.pad(self.name())
     }
 }
 

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::str::FromStr;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer};
 
 use super::reader::{Placed, WordOrKeys};
@@ -12,26 +13,41 @@ use crate::model::address::Address;
 use crate::model::finding::Allowance;
 use crate::model::hook::Moment;
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
+#[schemars(title = "kupgrade plan")]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct File {
     #[serde(rename = "apiVersion")]
     _api_version: Option<ApiVersion>,
+    /// The Kubernetes version to upgrade to.
     pub version: Release,
+    /// Stops on the way, one for each minor.
     #[serde(default)]
     pub via: Vec<Placed<Release>>,
+    /// Also rolls each Node whose kupgrade/revision annotation differs.
     pub revision: Option<Word>,
+    /// By default, as kubectl finds it.
     pub kubeconfig: Option<String>,
+    /// By default, the kubeconfig's current one.
     pub context: Option<String>,
+    /// By default replace, but in place for a sole control plane.
     pub strategy: Option<Strategy>,
+    /// How many of a pool's workers may be out of service at once: 1 by default, or a percentage.
     pub max_unavailable: Option<Share>,
+    /// How many successors may exist beside the workers that they replace: 1 by default, or a percentage.
     pub max_surge: Option<Share>,
+    /// Workers that are out together share this label's value. By default topology.kubernetes.io/zone.
     pub failure_domain: Option<LabelKey>,
+    /// Reboot each machine while it is empty.
     pub reboot: Option<bool>,
+    /// In place: recreate each node's DaemonSet pods.
     pub restart_daemon_sets: Option<bool>,
+    /// More files and directories on a node that must survive a reset.
     #[serde(default)]
     pub keep: Vec<NodePath>,
+    /// Where snapshots and keys go. By default ~/.local/state/kupgrade.
     pub backup_dir: Option<String>,
+    /// Findings that you accept: an id, or id:object.
     #[serde(default)]
     pub allow: Vec<Allowance>,
     #[serde(default)]
@@ -40,51 +56,61 @@ pub struct File {
     pub ssh: Ssh,
     #[serde(default)]
     pub packages: Packages,
+    /// Your own commands, by the moment at which each runs.
     #[serde(default)]
     pub hooks: Hooks,
     #[serde(default)]
     pub kubeadm: Kubeadm,
+    /// Nodes and pools. They go one at a time.
     #[serde(default)]
     pub control_plane: Entries,
+    /// Nodes and pools, upgraded in this order.
     #[serde(default)]
     pub workers: Entries,
 }
 
 pub type Entries = Vec<Placed<WordOrKeys<Entry>>>;
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
 enum ApiVersion {
     #[serde(rename = "kupgrade/v1")]
     V1,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Strategy {
     Replace,
     InPlace,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Timeouts {
+    /// By default 15m.
     pub drain: Option<Span>,
+    /// For each long command on a node. By default 15m.
     pub kubeadm: Option<Span>,
+    /// For a node, or the cluster, to be healthy. By default 10m.
     pub ready: Option<Span>,
+    /// By default 15m.
     pub hook: Option<Span>,
 }
 
 /// What is not set here is left to the operator's ssh_config and agent.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Ssh {
     pub user: Option<SshUser>,
     pub port: Option<u16>,
     pub identity_file: Option<PathBuf>,
+    /// [user@]host[:port] of a bastion.
     pub jump_host: Option<Address>,
     pub config_file: Option<PathBuf>,
+    /// What to log in to where a node has no `host`.
     pub address: Option<AddressKind>,
     pub host_keys: Option<HostKeys>,
+    /// Reach the API through a control plane, with its admin.conf.
     pub tunnel: Option<bool>,
 }
 
@@ -104,7 +130,7 @@ impl Ssh {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum AddressKind {
     Name,
@@ -112,30 +138,33 @@ pub enum AddressKind {
     ExternalIp,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum HostKeys {
     Strict,
     AcceptNew,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Kubeadm {
+    /// A directory of kubeadm patches, on the nodes.
     pub patches: Option<NodePath>,
     #[serde(default)]
     pub ignore_preflight_errors: Vec<String>,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Packages {
     pub source: Option<Source>,
+    /// Stands in for `https://pkgs.k8s.io` or `https://dl.k8s.io`.
     pub mirror: Option<Mirror>,
+    /// If false, use the repositories that the node already has.
     pub switch_repository: Option<bool>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Source {
     #[default]
@@ -148,10 +177,12 @@ pub enum Source {
 
 pub type Hooks = BTreeMap<Moment, Option<Placed<WordOrKeys<HookEntry>>>>;
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct HookEntry {
+    /// A command for sh.
     pub run: String,
+    /// Run it as root on the node, and not here.
     pub remote: Option<bool>,
     pub timeout: Option<Span>,
 }
@@ -165,15 +196,21 @@ impl FromStr for HookEntry {
 }
 
 /// A node, if it has a `name`, or a pool.
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Entry {
+    /// A Node's name.
     pub name: Option<NodeName>,
+    /// [user@]host[:port], or an ssh_config alias.
     pub host: Option<Address>,
+    /// A spare machine that takes its place.
     pub replacement: Option<WordOrKeys<Replacement>>,
     pub strategy: Option<Strategy>,
+    /// A pool's name.
     pub pool: Option<Word>,
+    /// A label selector for the pool's Nodes, as for kubectl.
     pub selector: Option<LabelQuery>,
+    /// The pool's nodes, by name.
     #[serde(default, deserialize_with = "present")]
     pub nodes: Option<Entries>,
     pub max_unavailable: Option<Share>,
@@ -196,7 +233,7 @@ impl FromStr for Entry {
     }
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Replacement {
     pub name: NodeName,

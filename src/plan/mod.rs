@@ -5,6 +5,7 @@ mod error;
 mod file;
 mod reader;
 mod resolve;
+mod schema;
 #[cfg(test)]
 mod tests;
 mod tree;
@@ -20,6 +21,7 @@ pub use self::draft::Draft;
 use self::error::PlanError;
 pub use self::file::{AddressKind, HostKeys, Kubeadm, Packages, Source, Ssh, Strategy};
 use self::reader::{Environment, Reader};
+pub use self::schema::schema;
 pub use self::values::{NodeName, Share};
 use crate::model::address::Address;
 use crate::model::finding::{Allowance, Id};

@@ -3,7 +3,7 @@
 use super::Case;
 use crate::model::finding::{Finding, Id};
 use crate::model::node::Node;
-use crate::model::placement::Placement;
+
 use crate::model::step::Way;
 
 pub fn check(case: &Case<'_>) -> Vec<Finding> {
@@ -30,8 +30,7 @@ pub fn check(case: &Case<'_>) -> Vec<Finding> {
 fn local_volumes<'a>(case: &'a Case<'_>, node: &'a Node) -> impl Iterator<Item = Finding> + 'a {
     let state = &case.inventory.state;
     case.inventory.volumes.iter().filter_map(move |(claim, volume)| {
-        let placement = Placement { affinity: volume.affinity.clone(), ..Placement::default() };
-        let selects = |node: &Node| placement.selects(&node.name, &node.identity.labels);
+        let selects = |node: &Node| volume.is_mountable_on(&node.name, &node.identity.labels);
         let is_a_place = |key: &str| ["zone", "region", "rack"].iter().any(|place| key.contains(place));
         let names_a_node =
             || volume.affinity.iter().flat_map(|term| &term.0).any(|requirement| !is_a_place(&requirement.key));

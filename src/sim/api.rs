@@ -7,6 +7,7 @@ use async_trait::async_trait;
 use tokio::time::Instant;
 
 use super::Sim;
+use crate::model::announcement::Announcement;
 use crate::model::cluster::ClusterState;
 use crate::model::config::ClusterConfig;
 use crate::model::inventory::{Volume, Webhook};
@@ -134,6 +135,12 @@ impl Cluster for Sim {
 
     async fn free_leadership(&self, _: &str, _: &Leadership) -> Answer {
         self.act(|universe| universe.api().map(drop)).await
+    }
+
+    /// Nothing hangs on it, so it is not among the actions that a mishap may befall.
+    async fn announce(&self, _: &Hop, announcement: &Announcement) -> Answer {
+        let entry = format!("{}:{:?}", announcement.node.as_deref().unwrap_or_default(), announcement.reason);
+        self.look(|universe| universe.api().map(|universe| universe.announcements.push(entry))).await
     }
 
     async fn issue_token(&self, _: &Hop, node: &str) -> Answer<Token> {

@@ -60,7 +60,7 @@ pub struct Sim {
     disks: RefCell<BTreeMap<usize, Vec<u8>>>,
     /// The files in `backupDir`.
     backups: RefCell<BTreeSet<String>>,
-    began: Instant,
+    began: (Instant, jiff::Timestamp),
     /// By the number of the action that each befalls.
     mishaps: RefCell<BTreeMap<usize, Mishap>>,
     actions: Cell<usize>,
@@ -76,7 +76,7 @@ impl Sim {
             universe: RefCell::new(site.build()),
             disks: RefCell::default(),
             backups: RefCell::default(),
-            began: Instant::now(),
+            began: (Instant::now(), jiff::Timestamp::now()),
             mishaps: RefCell::default(),
             actions: Cell::new(0),
             writes: RefCell::default(),

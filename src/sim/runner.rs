@@ -1,7 +1,6 @@
 //! The machine that runs kupgrade: its checkpoint file, and its clock.
 
 use jiff::Timestamp;
-use tokio::time::Instant;
 
 use super::{Mishap, Sim};
 use crate::model::problem::Problem;
@@ -21,7 +20,7 @@ impl Runner<'_> {
 
 impl Clock for Runner<'_> {
     fn now(&self) -> Timestamp {
-        Timestamp::UNIX_EPOCH + (Instant::now() - self.sim.began)
+        self.sim.began.1 + self.sim.began.0.elapsed()
     }
 }
 

@@ -66,6 +66,8 @@ pub struct Universe {
     pub identities: BTreeMap<String, Identity>,
     /// Each hook that has run: `moment:node`.
     pub hook_calls: Vec<String>,
+    /// Each Kubernetes Event: `node:reason`.
+    pub announcements: Vec<String>,
     /// The old node, and the new one that is meant to take its place.
     pub successors: BTreeMap<String, String>,
     pub claim: Option<Claim>,
@@ -92,6 +94,7 @@ impl Universe {
             tokens: BTreeMap::new(),
             identities: BTreeMap::new(),
             hook_calls: Vec::new(),
+            announcements: Vec::new(),
             successors: BTreeMap::new(),
             claim: None,
             pages: BTreeMap::new(),

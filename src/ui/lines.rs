@@ -1,25 +1,19 @@
 //! Progress as plain timestamped lines, for a log.
 
-use std::time::Duration;
-
 use jiff::Timestamp;
-use tokio::time::Instant;
 
 use super::tally::MOST_SHOWN;
 use super::tally::{Tally, Who};
+use super::text::STILL_WORKING;
 use super::text::timing;
 use super::text::{VANISHED, clean};
 use crate::model::event::{Event, StepState};
 use crate::model::step::Step;
 use crate::model::words;
 
-/// Some CI systems end a job that prints nothing.
-const LONGEST_SILENCE: Duration = Duration::from_secs(45);
-
 #[derive(Default)]
 pub struct Lines {
     tally: Tally,
-    last: Option<Instant>,
 }
 
 impl Lines {
@@ -48,17 +42,14 @@ impl Lines {
                 _ => self.line(&None, Some(*step), &format!("done in {took}")),
             };
         }
-        if !text.is_empty() {
-            self.last = Some(Instant::now());
-        }
+
         text
     }
 
-    pub fn heartbeat(&mut self) -> String {
-        if self.last.take_if(|last| last.elapsed() >= LONGEST_SILENCE).is_none() {
-            return String::new();
+    pub fn heartbeat(&self) -> String {
+        if self.tally.active.is_empty() {
+            return self.line(&None, None, STILL_WORKING);
         }
-        self.last = Some(Instant::now());
         let crowd = (self.tally.active.len() > MOST_SHOWN).then(|| self.line(&None, None, &self.tally.crowd()));
         let still = self.tally.slowest().into_iter().map(|(who, activity)| {
             let doing = activity.waiting.as_deref().unwrap_or(activity.step.summary());

@@ -4,12 +4,16 @@ mod bars;
 mod forecast;
 mod json;
 mod lines;
+pub mod report;
 mod status;
 mod tally;
 mod text;
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::io::{self, IsTerminal, Write};
+use std::time::Duration;
+
+use tokio::time::Instant;
 
 use self::bars::Bars;
 use self::lines::Lines;
@@ -27,8 +31,12 @@ pub enum Format {
     Json,
 }
 
+/// Some CI systems end a job that prints nothing for a minute.
+const LONGEST_SILENCE: Duration = Duration::from_secs(45);
+
 pub struct Display {
     mode: RefCell<Mode>,
+    last_line: Cell<Instant>,
     /// Whether to show what hooks print, and the like.
     verbose: bool,
 }
@@ -41,6 +49,16 @@ enum Mode {
     Aside,
 }
 
+impl Mode {
+    fn heartbeat(&self) -> String {
+        match self {
+            Self::Lines(lines) => lines.heartbeat(),
+            Self::Json => json::line(&Event::Notice { node: None, message: text::STILL_WORKING.to_owned() }),
+            Self::Bars(_) | Self::Aside => String::new(),
+        }
+    }
+}
+
 impl Display {
     pub fn new(format: Format, verbose: bool) -> Self {
         let terminal = io::stdout().is_terminal() && std::env::var("TERM").is_ok_and(|term| term != "dumb");
@@ -49,17 +67,24 @@ impl Display {
             Format::Text if terminal => Mode::Bars(Bars::default()),
             Format::Text => Mode::Lines(Lines::default()),
         });
-        Self { mode, verbose }
+        Self { mode, verbose, last_line: Cell::new(Instant::now()) }
     }
 
     pub fn aside() -> Self {
-        Self { mode: RefCell::new(Mode::Aside), verbose: false }
+        Self { mode: RefCell::new(Mode::Aside), verbose: false, last_line: Cell::new(Instant::now()) }
     }
 
     /// To be called every few seconds, so that a log never falls silent.
     pub fn tick(&self) {
-        if let Mode::Lines(lines) = &mut *self.mode.borrow_mut() {
-            print(&lines.heartbeat());
+        if self.last_line.get().elapsed() >= LONGEST_SILENCE {
+            self.say(&self.mode.borrow().heartbeat());
+        }
+    }
+
+    fn say(&self, text: &str) {
+        if !text.is_empty() {
+            self.last_line.set(Instant::now());
+            print(text);
         }
     }
 }
@@ -71,7 +96,7 @@ impl Events for Display {
         }
         let mut mode = self.mode.borrow_mut();
         let page = match &*mode {
-            Mode::Json => return print(&json::line(&event)),
+            Mode::Json => return self.say(&json::line(&event)),
             Mode::Bars(_) => Page::for_terminal(),
             Mode::Lines(_) | Mode::Aside => Page::PLAIN,
         };
@@ -88,7 +113,7 @@ impl Events for Display {
         match &mut *mode {
             Mode::Bars(bars) => bars.show(&event, write),
             Mode::Lines(lines) => {
-                print(&lines.show(&event));
+                self.say(&lines.show(&event));
                 write();
             }
             Mode::Aside => write(),
@@ -101,4 +126,21 @@ impl Events for Display {
 pub fn print(text: &str) {
     let mut stdout = io::stdout().lock();
     stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()).ok();
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_log_gets_a_line_at_least_once_a_minute() {
+        for mode in [Mode::Json, Mode::Lines(Lines::default())] {
+            let display = Display { mode: RefCell::new(mode), ..Display::aside() };
+            for _ in 0..20 {
+                tokio::time::sleep(Duration::from_secs(5)).await;
+                display.tick();
+                assert!(display.last_line.get().elapsed() < Duration::from_mins(1));
+            }
+        }
+    }
 }

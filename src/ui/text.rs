@@ -9,6 +9,7 @@ use crate::model::step::{Step, Way};
 use crate::model::words;
 
 pub const VANISHED: &str = "has left the cluster, so it is done";
+pub const STILL_WORKING: &str = "still working";
 
 /// Of a pool's workers, in a route.
 const WORKERS_SHOWN: usize = 12;

@@ -25,9 +25,9 @@ pub async fn run(run: &Run<'_>) -> Result<(), Problem> {
 pub async fn machines(run: &Run<'_>) {
     let mut present = run.present().await;
     // Only an abort leaves both of a pair.
-    for old in run.targets().iter().filter(|node| node.way() == Way::Successor && !node.course.dead && node.is_due()) {
+    for old in run.targets().iter().filter(|node| node.way() == Way::Successor && node.is_due()) {
         let turn = run.progress().turns.get(&old.name).cloned();
-        if turn.as_ref().is_some_and(|turn| !turn.is_over()) {
+        if !old.course.dead && turn.as_ref().is_some_and(|turn| !turn.is_over()) {
             present.push(old.clone());
         }
         present.extend(run.successor(old).filter(|_| turn.is_none_or(|turn| turn.heir().is_none())));

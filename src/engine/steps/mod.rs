@@ -63,7 +63,10 @@ async fn act(run: &Run<'_>, node: Option<&Target>, step: Step) -> Result<(), Pro
         Step::Restart => restart::run(run, node).await,
         Step::Ready => ready::run(run, node).await,
         Step::Destroy => destroy::run(run, node).await,
-        _ => hook(run, Some(node), step).await,
+        Step::BeforeDrain | Step::Detach | Step::Attach | Step::AfterNode => hook(run, Some(node), step).await,
+        Step::Before | Step::Snapshot | Step::Advance | Step::Addons | Step::Verify | Step::After | Step::CleanUp => {
+            Err(Problem::new("that is a step of the cluster's"))
+        }
     }
 }
 
@@ -81,7 +84,14 @@ pub async fn take(run: &Run<'_>, node: Option<&Target>, step: Step) -> Result<()
     };
     run.commit(node, Record::Intent { node: name(), step }).await?;
     tell(StepState::Started, None);
-    if let Err(mut problem) = Box::pin(act(run, node, step)).await {
+    run.stopwatch.take(node);
+    let result = Box::pin(act(run, node, step)).await;
+    let waits = run.stopwatch.take(node);
+    if !waits.is_empty() {
+        // If the disk is full, the next record says so.
+        run.record(Record::Waited { node: name(), step, waits }).ok();
+    }
+    if let Err(mut problem) = result {
         tell(StepState::Failed, Some(problem.message.clone()));
         if let Err(unrecorded) = run.record(Record::Failed { node: name(), step, error: problem.message.clone() }) {
             problem = problem.detail(unrecorded.message);

@@ -1,13 +1,11 @@
 # shellcheck shell=sh disable=SC2034,SC2154 # the caller sets $version, $source, $mirror, $switch and $store
-# Where a machine's Kubernetes comes from. Each source defines four functions:
+# Where a machine's Kubernetes comes from. Each file in sources/ defines four functions:
 #   SOURCE_refresh        finds the target's packages, changing nothing outside $store
 #   SOURCE_download       fetches them all into $store
 #   SOURCE_extract NAME FILE   writes one of the target's programs there
 #   SOURCE_install
-. ./apt.sh
-. ./dnf.sh
-. ./binary.sh
-. ./preinstalled.sh
+# shellcheck disable=SC1091 # every file in that directory
+. ./sources
 
 series=${version%.*}
 repositories=${mirror:-https://pkgs.k8s.io}/core:/stable:/v$series

@@ -21,7 +21,7 @@ generate() {
   printf '%s\n' "$config" >"$scratch/config.yaml"
   # shellcheck disable=SC2016 # for the inner shell
   unshare -m sh -ec 'mount --bind "$1" "$2"; "$3" init phase control-plane all --config "$4"; "$3" init phase etcd local --config "$4"' \
-    generate "$new" "$manifests" "$kubeadm" "$scratch/config.yaml"
+    generate "$new" "$manifests" "$kubeadm" "$scratch/config.yaml" >/dev/null
   # As kubeadm has it, etcd never goes back.
   if [ -f "$new/etcd.yaml" ] && ! { image_tag "$manifests/etcd.yaml" && image_tag "$new/etcd.yaml"; } | sort -VC; then
     rm "$new/etcd.yaml"
@@ -90,7 +90,7 @@ if [ -n "$config" ]; then
       sync "$old.new"/*
       mv "$old.new" "$old"
     fi
-    "$kubeadm" certs renew all --config "$scratch/config.yaml"
+    "$kubeadm" certs renew all --config "$scratch/config.yaml" >/dev/null
     # shellcheck disable=SC2086 # one word a program
     if differs etcd; then restart "$new" etcd $programs; else restart "$new" $programs; fi
   fi

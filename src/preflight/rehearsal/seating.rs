@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use crate::model::demand::{PodTerm, Resources, quantity};
 use crate::model::inventory::Inventory;
 use crate::model::node::{Identity, Node};
-use crate::model::placement::Placement;
+
 use crate::model::pod::{Phase, Pod};
 
 const HEIR: &str = "its successor";
@@ -149,9 +149,7 @@ impl<'a> Seating<'a> {
         }
         let mut volumes =
             pod.claims.iter().filter_map(|claim| self.inventory.volumes.get(&format!("{}/{claim}", pod.namespace)));
-        if volumes.any(|volume| {
-            !Placement { affinity: volume.affinity.clone(), ..Placement::default() }.selects(name, &identity.labels)
-        }) {
+        if volumes.any(|volume| !volume.is_mountable_on(name, &identity.labels)) {
             return Some(NoSeat::Pinned("its volume can be mounted on no other node"));
         }
         let amount = |resources: &Resources, name: &str| resources.get(name).copied().unwrap_or(0);

@@ -184,3 +184,18 @@ async fn a_resume_needs_no_token_from_before() {
     bench.sim.now().tokens.clear();
     bench.assert_finishes().await;
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_run_and_each_node_are_announced_and_the_pause_between_commands_is_not_counted() {
+    let bench = Bench::new(1, 2);
+    bench.apply_until(bench.reaches("w1:join")).await;
+    sleep(Duration::from_hours(5)).await;
+    bench.assert_finishes().await;
+    assert_eq!(
+        bench.sim.now().announcements.join(" "),
+        ":Started cp1:Started cp1:Started cp1:Finished w1:Started :Stopped :Resumed w1:Resumed w1:Finished w2:Started w2:Finished :Finished"
+    );
+    let history = &bench.saved().history()[0];
+    assert!(history.took < Duration::from_mins(2) && history.resumes.len() == 1);
+    assert_eq!(history.nodes().filter(|lane| lane.is_done()).count(), 3);
+}

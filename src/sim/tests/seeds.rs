@@ -44,7 +44,7 @@ async fn run(seed: u64) {
     let mut endings = Vec::new();
     // Each mishap may cost one command.
     while endings.len() <= mishaps.len() {
-        let ending = bench.or_crash(bench.apply()).await;
+        let ending = bench.or_crash(bench.resume()).await;
         endings.push(ending.clone());
         match ending {
             Some(summary) if summary.outcome.is_success() => break,

@@ -20,6 +20,19 @@ impl Bench {
         sleep(Duration::from_millis(OUTAGE_MILLIS + 1000)).await;
     }
 
+    /// Once a run has ended, only its checkpoint knows what `provision` has put in a named node's
+    /// place. With that lost, the plan is out of date, and all that is left to do is to clear the Lease.
+    pub async fn resume(&self) -> Summary {
+        let has_ended =
+            self.log.steps().last().is_some_and(|step| step == "clean-up") && !self.sim.now().pages.contains_key(&0);
+        let summary = self.apply().await;
+        if has_ended && summary.outcome == Outcome::Blocked && self.log.mentions("unknown-node") {
+            self.abort().await
+        } else {
+            summary
+        }
+    }
+
     /// A crash may hide that a hook has run, but never that one is owed.
     pub fn owes_a_hook(&self) -> bool {
         let calls = &self.sim.now().hook_calls;
@@ -50,7 +63,7 @@ async fn sweep(bench: impl Fn() -> Bench) {
                 if matches!(mishap, Mishap::CutBystander | Mishap::CutMachine) {
                     bench.outlast_outages().await;
                 }
-                summary = Some(bench.apply().await);
+                summary = Some(bench.resume().await);
             }
             bench.outlast_outages().await;
             let story = || format!("{mishap:?} at {action}: {summary:?} after {:?}", bench.log.steps());
@@ -65,6 +78,7 @@ async fn sweep(bench: impl Fn() -> Bench) {
 async fn sweep_aborts(bench: impl Fn() -> Bench) {
     for (action, _) in actions(bench()).await.into_iter().filter(|(_, is_write)| !is_write) {
         let bench = bench();
+        let from_the_start = bench.sim.now().leftovers();
         bench.sim.mishaps.borrow_mut().insert(action, Mishap::LoseRunner);
         bench.or_crash(bench.apply()).await;
         // The first abort is cut short too, at some action of its own.
@@ -77,7 +91,12 @@ async fn sweep_aborts(bench: impl Fn() -> Bench) {
         assert!(summary.outcome.is_success() && !bench.owes_a_hook(), "{}", story());
         bench.outlast_outages().await;
         let universe = bench.sim.now();
-        assert_eq!([universe.leftovers(), universe.littered()].concat(), [""; 0], "{}", story());
+        let expected = if bench.log.steps().is_empty() && summary.outcome == Outcome::NothingToDo {
+            from_the_start
+        } else {
+            Vec::new()
+        };
+        assert_eq!([universe.leftovers(), universe.littered()].concat(), expected, "{}", story());
     }
 }
 

@@ -73,3 +73,7 @@ says 'Free some space'
 umount "$PWD/full"
 same "a Node is not as it was" "$(<before)" "$(identities)"
 nothing_is_left
+
+step "a deadline that has passed"
+exits 4 apply --deadline 1ms
+says 'another node would end after the deadline'

@@ -1,0 +1,10 @@
+/// Print the plan's JSON Schema, for an editor to check and complete plans by
+#[derive(clap::Args)]
+#[command(after_help = "Example:
+  kupgrade schema > plan.schema.json
+  and start the plan with: # yaml-language-server: $schema=plan.schema.json")]
+pub struct Args {}
+
+pub fn run() {
+    crate::ui::print(&format!("{:#}\n", crate::plan::schema()));
+}

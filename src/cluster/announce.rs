@@ -1,0 +1,57 @@
+//! Kubernetes Events: a node's are on its Node, and the run's on its Lease.
+
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::{Event, EventSource, ObjectReference};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use kube::Api;
+use kube::api::{ObjectMeta, PostParams};
+
+use super::client::Connection;
+use crate::model::announcement::{Announcement, Reason};
+use crate::model::progress::Hop;
+use crate::world::Answer;
+
+pub async fn post(api: &Connection, hop: &Hop, Announcement { node, reason, message }: &Announcement) -> Answer {
+    let text = |text: &str| Some(text.to_owned());
+    let (namespace, involved_object) = match node {
+        // The name stands for the UID, as in the kubelet's Events, and so outlasts a replacement.
+        Some(node) => (
+            "default",
+            ObjectReference {
+                api_version: text("v1"),
+                kind: text("Node"),
+                name: text(node),
+                uid: text(node),
+                ..ObjectReference::default()
+            },
+        ),
+        None => (
+            "kube-system",
+            ObjectReference {
+                api_version: text("coordination.k8s.io/v1"),
+                kind: text("Lease"),
+                name: text("kupgrade"),
+                namespace: text("kube-system"),
+                ..ObjectReference::default()
+            },
+        ),
+    };
+    let now = Some(Time(Timestamp::now()));
+    let event = Event {
+        metadata: ObjectMeta {
+            generate_name: text("kupgrade-"),
+            labels: Some([("kupgrade/run".to_owned(), hop.run.clone())].into()),
+            ..ObjectMeta::default()
+        },
+        involved_object,
+        reason: Some(format!("Upgrade{reason:?}")),
+        message: Some(message.chars().take(250).collect()),
+        type_: text(if *reason == Reason::Failed { "Warning" } else { "Normal" }),
+        source: Some(EventSource { component: text("kupgrade"), host: None }),
+        count: Some(1),
+        first_timestamp: now.clone(),
+        last_timestamp: now,
+        ..Event::default()
+    };
+    api.call(Api::namespaced(api.client(), namespace).create(&PostParams::default(), &event)).await.map(drop)
+}

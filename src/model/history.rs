@@ -1,0 +1,219 @@
+//! A journal read as a story: what happened when, for a report.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::finding::Finding;
+use super::progress::{End, Hop, Record};
+use super::step::Step;
+use super::turn::Course;
+use super::version::Version;
+
+/// By component.
+pub type Versions = BTreeMap<String, BTreeSet<Version>>;
+
+/// A finding, without the details that might quote a machine's files.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Noted {
+    pub id: String,
+    pub object: String,
+    pub message: String,
+    pub allowed: bool,
+}
+
+impl From<&Finding> for Noted {
+    fn from(Finding { id, object, message, allowed, .. }: &Finding) -> Self {
+        Self { id: id.to_string(), object: object.clone(), message: message.clone(), allowed: *allowed }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Waited {
+    pub reason: String,
+    pub millis: u64,
+}
+
+/// One hop. Its clock stands still between two commands.
+#[derive(Debug)]
+pub struct History {
+    pub hop: Hop,
+    pub began: Timestamp,
+    pub last: Timestamp,
+    pub end: Option<End>,
+    pub took: Duration,
+    /// When each later command took it up.
+    pub resumes: Vec<Duration>,
+    pub before: Versions,
+    pub after: Versions,
+    pub findings: BTreeSet<Noted>,
+    /// The cluster's, and then each node's in the order of their turns.
+    pub lanes: Vec<Lane>,
+}
+
+#[derive(Debug, Default)]
+pub struct Lane {
+    pub node: Option<String>,
+    pub course: Option<Course>,
+    pub successor: Option<String>,
+    /// How its turn has ended, where its steps do not tell.
+    pub fate: Option<&'static str>,
+    pub spans: Vec<Span>,
+}
+
+#[derive(Debug)]
+pub struct Span {
+    pub step: Step,
+    pub start: Duration,
+    pub took: Duration,
+    pub ending: Ending,
+    pub waits: Vec<Waited>,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Ending {
+    Done,
+    Failed(String),
+    /// The journal ends first.
+    Open,
+    CutShort,
+}
+
+impl History {
+    /// Every hop in a journal.
+    pub fn of(records: Vec<(Timestamp, Record)>) -> Vec<Self> {
+        let mut tellers: Vec<Teller> = Vec::new();
+        for (time, record) in records {
+            match (record, tellers.last_mut()) {
+                (Record::Opened(hop), _) => tellers.push(Teller::new(hop, time)),
+                (record, Some(teller)) => teller.hear(time, record),
+                (_, None) => {}
+            }
+        }
+        tellers.into_iter().map(Teller::finish).collect()
+    }
+
+    pub fn nodes(&self) -> impl Iterator<Item = &Lane> {
+        self.lanes.iter().filter(|lane| lane.course.is_some())
+    }
+
+    pub fn spans(&self) -> impl Iterator<Item = (&Lane, &Span)> {
+        self.lanes.iter().flat_map(|lane| lane.spans.iter().map(move |span| (lane, span)))
+    }
+}
+
+impl Lane {
+    pub fn name(&self) -> &str {
+        self.node.as_deref().unwrap_or("cluster")
+    }
+
+    /// Its steps but for staging, which goes on beside other nodes' turns.
+    pub fn turn(&self) -> impl Iterator<Item = &Span> {
+        self.spans.iter().filter(|span| span.step != Step::Stage)
+    }
+
+    pub fn is_done(&self) -> bool {
+        let last = self.course.as_ref().and_then(|course| course.steps.last());
+        self.turn().last().is_some_and(|span| Some(&span.step) == last && span.ending == Ending::Done)
+    }
+}
+
+struct Teller {
+    history: History,
+    lanes: BTreeMap<Option<String>, Lane>,
+    commands: usize,
+}
+
+impl Teller {
+    fn new(hop: Hop, time: Timestamp) -> Self {
+        let history = History {
+            hop,
+            began: time,
+            last: time,
+            end: None,
+            took: Duration::ZERO,
+            resumes: Vec::new(),
+            before: Versions::new(),
+            after: Versions::new(),
+            findings: BTreeSet::new(),
+            lanes: Vec::new(),
+        };
+        Self { history, lanes: BTreeMap::new(), commands: 0 }
+    }
+
+    fn hear(&mut self, time: Timestamp, record: Record) {
+        let history = &mut self.history;
+        if !matches!(record, Record::Surveyed { .. } | Record::Superseded) {
+            history.took += Duration::try_from(time.duration_since(history.last)).unwrap_or_default();
+        }
+        history.last = time;
+        let now = history.took;
+        match record {
+            Record::Surveyed { findings } => {
+                history.findings.extend(findings);
+                history.resumes.extend((self.commands > 0).then_some(now));
+                self.commands += 1;
+                self.close_open_spans(true);
+            }
+            Record::Versions { versions } if history.before.is_empty() => history.before = versions,
+            Record::Versions { versions } => history.after = versions,
+            Record::Closed => history.end = Some(End::Finished),
+            Record::Aborted => history.end = Some(End::Aborted),
+            Record::Superseded => history.end = Some(End::Superseded),
+            Record::Began { node, course } => {
+                let lane = self.lane(Some(node));
+                (lane.course, lane.fate) = (Some(course), None);
+            }
+            Record::Successor { node, successor } => self.lane(Some(node)).successor = Some(successor.spare.name),
+            Record::PutBack { node } => self.lane(Some(node)).fate = Some("put back"),
+            Record::Vanished { node } => self.lane(Some(node)).fate = Some("left the cluster"),
+            Record::Intent { node, step } => {
+                let span = Span { step, start: now, took: Duration::ZERO, ending: Ending::Open, waits: Vec::new() };
+                self.lane(node).spans.push(span);
+            }
+            Record::Waited { node, step, waits } => {
+                self.last_span(node, step).into_iter().for_each(|span| span.waits.clone_from(&waits))
+            }
+            Record::Done { node, step } => self.end_span(node, step, Ending::Done),
+            Record::Failed { node, step, error } => self.end_span(node, step, Ending::Failed(error)),
+            _ => {}
+        }
+    }
+
+    fn lane(&mut self, node: Option<String>) -> &mut Lane {
+        self.lanes.entry(node.clone()).or_insert_with(|| Lane { node, ..Lane::default() })
+    }
+
+    fn last_span(&mut self, node: Option<String>, step: Step) -> Option<&mut Span> {
+        self.lane(node).spans.iter_mut().rfind(|span| span.step == step)
+    }
+
+    fn end_span(&mut self, node: Option<String>, step: Step, ending: Ending) {
+        let now = self.history.took;
+        if let Some(span) = self.last_span(node, step) {
+            (span.took, span.ending) = (now - span.start, ending);
+        }
+    }
+
+    /// Gives the open spans their length so far and, if the command is known to have ended, their end.
+    fn close_open_spans(&mut self, has_ended: bool) {
+        for span in self.lanes.values_mut().flat_map(|lane| &mut lane.spans).filter(|span| span.ending == Ending::Open)
+        {
+            span.took = self.history.took - span.start;
+            if has_ended {
+                span.ending = Ending::CutShort;
+            }
+        }
+    }
+
+    fn finish(mut self) -> History {
+        self.close_open_spans(self.history.end.is_some());
+        self.history.lanes = self.lanes.into_values().collect();
+        self.history
+            .lanes
+            .sort_by_key(|lane| (lane.node.is_some(), lane.turn().next().map_or(Duration::MAX, |span| span.start)));
+        self.history
+    }
+}

@@ -1,0 +1,78 @@
+//! The plan's JSON Schema. Its descriptions are the comments in `file.rs`.
+
+use std::borrow::Cow;
+
+use schemars::generate::SchemaSettings;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde_json::Value;
+
+use super::file::File;
+use super::reader::{Placed, WordOrKeys};
+use super::values::{LabelKey, LabelQuery, Mirror, NodeName, NodePath, Release, Share, Span, SshUser, Word};
+use crate::model::address::Address;
+use crate::model::finding::{Allowance, Id, Weight};
+
+/// In the draft that editors know best.
+pub fn schema() -> Value {
+    let mut schema = SchemaSettings::draft07().into_generator().into_root_schema_for::<File>().to_value();
+    allow_variables(&mut schema, false);
+    schema
+}
+
+/// Any single value may be a `${NAME}`, and any list or table may be left empty.
+fn allow_variables(schema: &mut Value, is_property: bool) {
+    let Value::Object(fields) = schema else {
+        return schema.as_array_mut().into_iter().flatten().for_each(|item| allow_variables(item, false));
+    };
+    for (key, value) in fields.iter_mut() {
+        match value.as_object_mut().filter(|_| key == "properties") {
+            Some(properties) => properties.values_mut().for_each(|property| allow_variables(property, true)),
+            None => allow_variables(value, false),
+        }
+    }
+    if is_property {
+        let description = fields.remove("description");
+        let own = Value::Object(std::mem::take(fields));
+        fields.insert("anyOf".to_owned(), serde_json::json!([own, { "type": ["string", "null"], "pattern": r"\$\{" }]));
+        fields.extend(description.map(|description| ("description".to_owned(), description)));
+    }
+}
+
+macro_rules! inline {
+    ($($name:ty $(where $param:ident)? = |$generator:pat_param| $schema:tt;)*) => {$(
+        impl$(<$param: JsonSchema>)? JsonSchema for $name {
+            fn inline_schema() -> bool {
+                true
+            }
+
+            fn schema_name() -> Cow<'static, str> {
+                std::any::type_name::<Self>().into()
+            }
+
+            fn json_schema($generator: &mut SchemaGenerator) -> Schema {
+                json_schema!($schema)
+            }
+        }
+    )*};
+}
+
+inline! {
+    Release = |_| { "type": "string", "pattern": r"^[vV]?\d+\.\d+\.\d+(-[\d.]+)?$|\$\{" };
+    Share = |_| { "type": ["integer", "string"], "minimum": 1, "pattern": r"^\d+%?$" };
+    Span = |_| { "type": "string", "examples": ["90s", "15m", "1h30m"] };
+    NodePath = |_| { "type": "string", "pattern": r"^/|^\$\{" };
+    Word = |_| { "type": ["string", "number"] };
+    NodeName = |_| { "type": ["string", "number"] };
+    SshUser = |_| { "type": "string" };
+    Mirror = |_| { "type": "string" };
+    LabelKey = |_| { "type": "string" };
+    LabelQuery = |_| { "type": "string" };
+    Address = |_| { "type": "string" };
+    Allowance = |_| { "type": "string", "examples": liftable() };
+    Placed<T> where T = |generator| { "allOf": [generator.subschema_for::<T>()] };
+    WordOrKeys<T> where T = |generator| { "anyOf": [{ "type": ["string", "number"] }, generator.subschema_for::<T>()] };
+}
+
+fn liftable() -> Vec<&'static str> {
+    Id::ALL.iter().filter(|id| id.weight() == Weight::Liftable).map(|id| id.name()).collect()
+}

@@ -1,0 +1,172 @@
+//! A run's report. What it says is settled here, as plain text; each format only has to escape it.
+
+mod html;
+mod markdown;
+mod timeline;
+
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use crate::model::history::{Ending, History, Lane};
+use crate::model::progress::End;
+use crate::model::step::Way;
+use crate::model::version::Version;
+use crate::model::words;
+
+const WAITS_SHOWN: usize = 15;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Format {
+    /// For a ticket, or a CI job's summary
+    Markdown,
+    /// One page that needs no other file, with a timeline
+    Html,
+}
+
+pub fn write(hops: &[History], format: Format) -> String {
+    match format {
+        Format::Markdown => hops.iter().map(markdown::hop).collect::<Vec<_>>().join("\n"),
+        Format::Html => html::page(hops),
+    }
+}
+
+struct Table {
+    title: &'static str,
+    columns: &'static [&'static str],
+    rows: Vec<Vec<String>>,
+}
+
+fn title(history: &History) -> String {
+    let (from, to) = (history.hop.from, history.hop.to);
+    if from == to { format!("Nodes renewed at Kubernetes {to}") } else { format!("Kubernetes {from} to {to}") }
+}
+
+fn verdict(history: &History) -> &'static str {
+    match history.end {
+        Some(End::Finished) => "Finished",
+        Some(End::Aborted) => "Aborted",
+        Some(End::Superseded) => "Ended from elsewhere",
+        None => "Unfinished",
+    }
+}
+
+fn lead(history: &History) -> String {
+    let done = words::count(history.nodes().filter(|lane| lane.is_done()).count(), "node");
+    let commands = match history.resumes.len() {
+        0 => String::new(),
+        resumes => format!(", over {} commands", resumes + 1),
+    };
+    let time = |time: jiff::Timestamp| time.strftime("%Y-%m-%d %H:%M:%S UTC");
+    let (took, run) = (words::span(history.took), &history.hop.run);
+    format!("{done} done in {took}{commands}. Run {run}, from {} to {}.", time(history.began), time(history.last))
+}
+
+/// Those that have any row.
+fn tables(history: &History) -> Vec<Table> {
+    let findings = history.findings.iter().map(|noted| {
+        vec![
+            noted.id.clone(),
+            noted.object.clone(),
+            noted.message.clone(),
+            if noted.allowed { "yes" } else { "" }.to_owned(),
+        ]
+    });
+    let failures = history.spans().filter_map(|(lane, span)| {
+        let Ending::Failed(error) = &span.ending else { return None };
+        Some(vec![lane.name().to_owned(), span.step.to_string(), words::span(span.start), error.clone()])
+    });
+    let mut tables = vec![
+        Table { title: "Failures", columns: &["Node", "Step", "At", "Error"], rows: failures.collect() },
+        Table { title: "Versions", columns: &["Component", "Before", "After"], rows: versions(history) },
+        Table { title: "Longest waits", columns: &["Node", "Step", "Time", "Waited for"], rows: waits(history) },
+        Table { title: "Findings", columns: &["Finding", "Object", "Message", "Allowed"], rows: findings.collect() },
+        Table {
+            title: "Nodes",
+            columns: &["Node", "Role", "Outcome", "Began at", "Took", "Slowest steps"],
+            rows: history.nodes().map(node).collect(),
+        },
+    ];
+    tables.retain(|table| !table.rows.is_empty());
+    tables
+}
+
+fn versions(history: &History) -> Vec<Vec<String>> {
+    let list = |versions: Option<&BTreeSet<Version>>| versions.map_or("not known".to_owned(), words::some);
+    let row = |(name, before): (&String, _)| vec![name.clone(), list(Some(before)), list(history.after.get(name))];
+    history.before.iter().map(row).collect()
+}
+
+fn waits(history: &History) -> Vec<Vec<String>> {
+    let mut waits: Vec<_> =
+        history.spans().flat_map(|(lane, span)| span.waits.iter().map(move |wait| (lane, span.step, wait))).collect();
+    waits.sort_by_key(|(_, _, wait)| Reverse(wait.millis));
+    let rows = waits.into_iter().take(WAITS_SHOWN).map(|(lane, step, wait)| {
+        vec![
+            lane.name().to_owned(),
+            step.to_string(),
+            words::span(Duration::from_millis(wait.millis)),
+            wait.reason.clone(),
+        ]
+    });
+    rows.collect()
+}
+
+fn node(lane: &Lane) -> Vec<String> {
+    let mut spans: Vec<_> = lane.turn().collect();
+    let (began, took) =
+        (spans.first().map(|span| span.start).unwrap_or_default(), spans.iter().map(|span| span.took).sum());
+    spans.sort_by_key(|span| Reverse(span.took));
+    let slowest: Vec<String> =
+        spans.iter().take(3).map(|span| format!("{} {}", span.step, words::span(span.took))).collect();
+    let role = lane.course.as_ref().map(|course| course.role.to_string()).unwrap_or_default();
+    vec![lane.name().to_owned(), role, outcome(lane), words::span(began), words::span(took), slowest.join(", ")]
+}
+
+fn outcome(lane: &Lane) -> String {
+    match (lane.course.as_ref().filter(|_| lane.is_done()), lane.fate) {
+        (None, Some(fate)) => fate.to_owned(),
+        (None, None) => lane.turn().last().map_or("not begun".to_owned(), |span| format!("stopped at {}", span.step)),
+        (Some(course), _) => match (course.way, &lane.successor) {
+            (_, Some(successor)) => format!("gave way to {successor}"),
+            _ if course.dead => "dead, and removed".to_owned(),
+            (Way::InPlace, _) => "upgraded in place".to_owned(),
+            _ => "replaced".to_owned(),
+        },
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::checkpoint::Saved;
+
+    fn report(journal: &str, format: Format) -> String {
+        write(&Saved::parse("test", journal.into()).unwrap().history(), format)
+    }
+
+    #[test]
+    fn names_and_messages_stay_text() {
+        let journal = std::fs::read_to_string("tests/fixtures/format-1-replace.jsonl").unwrap();
+        let mut lines: Vec<&str> =
+            journal.lines().take_while(|line| !line.contains(r#""done","node":"w1","step":"drain""#)).collect();
+        lines.push(r#"{"time":"2027-01-01T00:00:00Z","record":"failed","node":"w1","step":"drain","error":"<script>\"a\"</script> | [x](y) *b* `c` &amp; @team\n# d \u001b[2J"}"#);
+        let journal = (lines.join("\n") + "\n").replace(r#""node":"w1""#, r#""node":"<i>w1""#);
+        let (page, text) = (report(&journal, Format::Html), report(&journal, Format::Markdown));
+        assert!(!page.contains("<script") && !page.contains("<i>w1") && !page.contains('\x1b'));
+        assert!(page.contains("&lt;script&gt;&quot;a&quot;&lt;/script&gt;") && page.contains("&amp;amp;"));
+        assert!(text.contains(r#"\<script\>"a"\</script\> \| \[x\](y) \*b\* \`c\` \&amp; \@team # d"#), "{text}");
+        assert!(text.contains("stopped at drain") && text.contains("**Unfinished.**"));
+    }
+
+    #[test]
+    fn every_released_journal_has_a_report() {
+        for entry in std::fs::read_dir("tests/fixtures").unwrap() {
+            let journal = std::fs::read_to_string(entry.unwrap().path()).unwrap();
+            assert!(
+                report(&journal, Format::Markdown).contains("### Nodes")
+                    && report(&journal, Format::Html).contains("timeline")
+            );
+        }
+    }
+}
