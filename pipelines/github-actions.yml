@@ -24,7 +24,8 @@ jobs:
         run: kupgrade apply plan.yaml --dry-run
 
   apply:
-    if: github.event_name == 'push'
+    # A dry run's blocker must not keep a retry from settling a half-done node. `apply` checks again.
+    if: ${{ !cancelled() && github.event_name == 'push' }}
     needs: dry-run
     runs-on: self-hosted
     # Give this environment required reviewers: that is the approval.

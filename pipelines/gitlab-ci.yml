@@ -14,6 +14,8 @@ dry-run:
 
 apply:
   stage: upgrade
+  # A dry run's blocker must not keep it from settling a half-done node. `apply` checks again.
+  needs: []
   rules:
     # Starting it by hand, in a protected environment, is the approval.
     - if: $CI_COMMIT_BRANCH == $CI_DEFAULT_BRANCH
@@ -29,6 +31,7 @@ apply:
   script:
     - kupgrade apply plan.yaml --yes --deadline 5h
   after_script:
+    - test -s plan.yaml.checkpoint || exit 0
     - kupgrade report plan.yaml > report.md
     - kupgrade report plan.yaml --format html > report.html
   artifacts:

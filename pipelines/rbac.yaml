@@ -42,3 +42,15 @@ kind: RoleBinding
 metadata: { name: kupgrade, namespace: kube-system }
 roleRef: { apiGroup: rbac.authorization.k8s.io, kind: Role, name: kupgrade }
 subjects: [{ kind: ServiceAccount, name: kupgrade, namespace: kube-system }]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: { name: kupgrade, namespace: kube-public }
+rules:
+  - { apiGroups: [""], resources: [configmaps], verbs: [get] }
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: { name: kupgrade, namespace: kube-public }
+roleRef: { apiGroup: rbac.authorization.k8s.io, kind: Role, name: kupgrade }
+subjects: [{ kind: ServiceAccount, name: kupgrade, namespace: kube-system }]

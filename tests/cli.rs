@@ -151,6 +151,15 @@ fn a_simulated_run_has_a_report() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn output_that_cannot_be_written_is_an_error() {
+    let mut schema = std::process::Command::new(env!("CARGO_BIN_EXE_kupgrade"));
+    let output =
+        schema.arg("schema").stdout(fs::File::options().write(true).open("/dev/full").unwrap()).output().unwrap();
+    assert!(output.status.code() == Some(2) && String::from_utf8_lossy(&output.stderr).contains("No space left"));
+}
+
+#[test]
 fn a_closed_pipe_is_no_panic() {
     for args in [
         &["--help"][..],

@@ -32,13 +32,8 @@ fn wrong_imports(file: &Path, text: &str) -> Vec<String> {
     let depth = file.iter().count() - 1 - usize::from(file.ends_with("mod.rs"));
     let (root, product) = ("super::".repeat(depth), text.split("#[cfg(test)]\nmod tests {").next().unwrap());
     let mut imported: Vec<&str> = words_after(text, "crate::").chain(words_after(product, &root)).collect();
-    if text.contains("crate::{") {
-        imported.extend(
-            text.split("crate::{")
-                .skip(1)
-                .flat_map(|list| list.split('}').next().unwrap().split(','))
-                .map(|item| item.trim().split("::").next().unwrap()),
-        );
+    for list in text.split("crate::{").skip(1).map(|rest| rest.split(';').next().unwrap()) {
+        imported.extend(list.split([',', '}']).map(|item| item.trim().split("::").next().unwrap()));
     }
     let is_above = |module: &&str| rank(module).is_some_and(|own| own < rank(module_of(file)).unwrap());
     imported.into_iter().filter(is_above).map(|module| format!("{} imports {module}", file.display())).collect()
@@ -53,7 +48,7 @@ fn imports_point_down() {
 
 #[test]
 fn an_import_that_points_up_is_seen_however_it_is_written() {
-    for text in ["use crate::ui::print;", "use crate::{model, ui};", "super::super::ui::print()"] {
+    for text in ["use crate::ui::print;", "use crate::{model::{a, b}, ui};", "super::super::ui::print()"] {
         assert_eq!(wrong_imports(Path::new("src/engine/run.rs"), text), ["src/engine/run.rs imports ui"]);
     }
 }

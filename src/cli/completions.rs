@@ -1,6 +1,8 @@
 use clap::CommandFactory;
 use clap_complete::Shell;
 
+use crate::model::problem::Problem;
+
 /// Print completions for a shell
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  source <(kupgrade completions bash)")]
@@ -8,8 +10,8 @@ pub struct Args {
     shell: Shell,
 }
 
-pub fn run(args: &Args) {
+pub fn run(args: &Args) -> Result<(), Problem> {
     let mut script = Vec::new();
     clap_complete::generate(args.shell, &mut super::Cli::command(), "kupgrade", &mut script);
-    crate::ui::print(&String::from_utf8_lossy(&script));
+    crate::ui::deliver(&String::from_utf8_lossy(&script))
 }

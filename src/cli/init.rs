@@ -82,6 +82,6 @@ pub async fn run(args: &Args, display: &Display, signals: &Signals) -> Ending {
         }
         .write())
     };
-    ui::print(&signals.unless_received(draft).await?);
+    ui::deliver(&signals.unless_received(draft).await?)?;
     Ok(Outcome::Clear.saying("this is a plan for the live cluster; read it before you apply it"))
 }

@@ -88,14 +88,8 @@ pub fn main() -> ExitCode {
         }
         Command::Report(args) => Ok(quietly(report::run(&args))),
         Command::Man(args) => Ok(quietly(man::run(&args))),
-        Command::Schema(_) => {
-            schema::run();
-            Ok(0)
-        }
-        Command::Completions(args) => {
-            completions::run(&args);
-            Ok(0)
-        }
+        Command::Schema(_) => Ok(quietly(schema::run())),
+        Command::Completions(args) => Ok(quietly(completions::run(&args))),
     };
     ExitCode::from(ended.unwrap_or_else(|error| {
         writeln!(std::io::stderr(), "error: {error:#}").ok();

@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::Read;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::ValueHint;
 
@@ -35,10 +35,6 @@ pub struct PlanFile {
 }
 
 impl PlanFile {
-    pub fn checkpoint(&self) -> PathBuf {
-        self.path.with_added_extension("checkpoint")
-    }
-
     pub fn load(&self) -> Result<Plan, Summary> {
         let mut bytes = Vec::new();
         let read =
@@ -82,6 +78,10 @@ impl Site {
     }
 
     pub fn checkpoint(&self) -> PathBuf {
-        self.checkpoint.clone().unwrap_or_else(|| self.plan.checkpoint())
+        self.checkpoint.clone().unwrap_or_else(|| checkpoint_of(&self.plan.path))
     }
+}
+
+pub fn checkpoint_of(plan: &Path) -> PathBuf {
+    plan.with_added_extension("checkpoint")
 }

@@ -2,7 +2,7 @@ use std::path::PathBuf;
 
 use clap::ValueHint;
 
-use super::options::PlanFile;
+use super::options::checkpoint_of;
 use crate::checkpoint;
 use crate::model::problem::Problem;
 use crate::ui::{self, report};
@@ -13,8 +13,9 @@ use crate::ui::{self, report};
     after_help = "Examples:\n  kupgrade report plan.yaml\n  kupgrade report plan.yaml --format html > report.html"
 )]
 pub struct Args {
-    #[command(flatten)]
-    plan: PlanFile,
+    /// The plan whose checkpoint to read
+    #[arg(value_hint = ValueHint::FilePath, required_unless_present = "checkpoint")]
+    plan: Option<PathBuf>,
     /// What to write
     #[arg(long, value_name = "FORMAT", default_value = "markdown")]
     format: report::Format,
@@ -24,13 +25,13 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<(), Problem> {
-    let path = args.checkpoint.clone().unwrap_or_else(|| args.plan.checkpoint());
+    let path = args.checkpoint.clone().or_else(|| args.plan.as_deref().map(checkpoint_of)).unwrap_or_default();
     let hops = checkpoint::read(&path)?.history();
     if hops.is_empty() {
         let hint =
             "Name the file that `apply` wrote with --checkpoint. `kupgrade status` shows an unfinished run without it.";
-        return Err(Problem::new(format!("there is no run in the checkpoint {}", path.display())).hint(hint));
+        let what = if path.exists() { "no run in the checkpoint" } else { "no checkpoint" };
+        return Err(Problem::new(format!("there is {what} {}", path.display())).hint(hint));
     }
-    ui::print(&report::write(&hops, args.format));
-    Ok(())
+    ui::deliver(&report::write(&hops, args.format))
 }

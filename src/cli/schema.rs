@@ -1,3 +1,5 @@
+use crate::model::problem::Problem;
+
 /// Print the plan's JSON Schema, for an editor to check and complete plans by
 #[derive(clap::Args)]
 #[command(after_help = "Example:
@@ -5,6 +7,6 @@
   and start the plan with: # yaml-language-server: $schema=plan.schema.json")]
 pub struct Args {}
 
-pub fn run() {
-    crate::ui::print(&format!("{:#}\n", crate::plan::schema()));
+pub fn run() -> Result<(), Problem> {
+    crate::ui::deliver(&format!("{:#}\n", crate::plan::schema()))
 }

@@ -19,6 +19,7 @@ const NEEDS: &[(&str, &str, &str, &[&str])] = &[
     ("admissionregistration.k8s.io", "mutatingwebhookconfigurations", "", &["list"]),
     ("", "namespaces", "", &["get"]),
     ("", "configmaps", "kube-system", &["get", "list", "create", "update", "delete", "deletecollection"]),
+    ("", "configmaps", "kube-public", &["get"]),
     ("", "secrets", "kube-system", &["create", "deletecollection"]),
     ("apps", "deployments", "", &["list", "watch"]),
     ("apps", "statefulsets", "", &["list", "watch"]),
@@ -34,9 +35,12 @@ pub async fn denied(api: &Connection) -> Answer<Vec<String>> {
     if !may(api, "*", "*", "", "*").await? {
         for (group, resource, namespace, verbs) in NEEDS {
             let answers = try_join_all(verbs.iter().map(|verb| may(api, group, resource, namespace, verb))).await?;
-            denied.extend(
-                verbs.iter().zip(answers).filter(|(_, allowed)| !allowed).map(|(verb, _)| format!("{verb} {resource}")),
-            );
+            denied.extend(verbs.iter().zip(answers).filter(|(_, allowed)| !allowed).map(
+                |(verb, _)| match *namespace {
+                    "kube-public" => format!("{verb} {resource} in {namespace}"),
+                    _ => format!("{verb} {resource}"),
+                },
+            ));
         }
     }
     api.trusted.set(denied.is_empty());

@@ -6,6 +6,7 @@ use super::admission::{Admission, Caller, unless_interrupted};
 use super::apply::with_standing;
 use super::chronicle;
 use super::run::Run;
+use super::steering;
 use super::survey::Survey;
 use super::tenure::Tenure;
 use super::wait::require;
@@ -67,6 +68,8 @@ async fn end(tenure: &Tenure<'_>, plan: &Plan) -> Result<Summary, Summary> {
     if travel::abandon_dead_successors(run, &survey.route).await? {
         survey = travel::look_again(run).await?;
     }
+    // Clean-up tries again, and says so if it fails; but it is reached only if every node settles.
+    steering::end(run).await.ok();
     outlast_cluster_jobs(run).await?;
     let in_hand = survey.route.visits().filter(|visit| visit.urgent || visit.resumed);
     window::settle(run, in_hand, async |visit| settle(run, visit).await).await?;

@@ -47,7 +47,7 @@ impl Waits {
 impl Events for Stopwatch<'_> {
     fn emit(&self, event: Event) {
         if let Event::Waiting { node, reason } = &event {
-            self.waits.borrow_mut().entry(node.clone()).or_default().turn_to(reason.clone());
+            self.note(node.clone(), reason.clone());
         }
         self.events.emit(event);
     }
@@ -56,6 +56,10 @@ impl Events for Stopwatch<'_> {
 impl<'a> Stopwatch<'a> {
     pub fn new(events: &'a dyn Events) -> Self {
         Self { events, waits: RefCell::default() }
+    }
+
+    pub fn note(&self, node: Option<String>, reason: Option<String>) {
+        self.waits.borrow_mut().entry(node).or_default().turn_to(reason);
     }
 
     /// The longest of a node's waits since it was last asked.
@@ -73,7 +77,10 @@ impl<'a> Stopwatch<'a> {
 }
 
 pub fn note_survey(run: &Run<'_>, survey: &Survey) -> Result<(), Problem> {
-    run.record(Record::Surveyed { findings: survey.findings.iter().take(FINDINGS_KEPT).map(Noted::from).collect() })?;
+    run.record(Record::Surveyed {
+        due: survey.route.due().count(),
+        findings: survey.findings.iter().take(FINDINGS_KEPT).map(Noted::from).collect(),
+    })?;
     run.record(Record::Versions { versions: survey.inventory.state.versions() })
 }
 

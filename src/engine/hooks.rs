@@ -110,6 +110,8 @@ impl Caller<'_> {
                 told.clone_from(&reason);
                 events.emit(Event::Waiting { node: self.shown_as.clone(), reason });
             }
+            // What the hook prints is not for the checkpoint.
+            self.run.stopwatch.note(self.shown_as.clone(), Some(format!("the {} hook", hook.moment)));
             sleep(REPEAT_PAUSE).await;
         }
     }

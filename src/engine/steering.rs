@@ -1,8 +1,9 @@
 //! Moves each pod once, by tainting the nodes that have yet to be drained.
 
+use std::future::ready;
 use std::time::Duration;
 
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{StreamExt, stream};
 
 use super::observe::HOSTS_AT_ONCE;
 use super::run::Run;
@@ -48,5 +49,8 @@ async fn edit_all(
     let edit = async |name: String| {
         run.wait_for(None, LIMIT).until(async || run.edit_if_there(&name, &change).await.map(drop)).await
     };
-    stream::iter(names).map(Ok).try_for_each_concurrent(HOSTS_AT_ONCE, &edit).await
+    let failures =
+        stream::iter(names).map(&edit).buffer_unordered(HOSTS_AT_ONCE).filter(|edited| ready(edited.is_err()));
+    // One node's refusal must not strand the others, but so many mean that the API is gone.
+    failures.take(HOSTS_AT_ONCE).collect::<Vec<_>>().await.into_iter().collect()
 }

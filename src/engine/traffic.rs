@@ -1,6 +1,6 @@
 //! What the nodes that are under way together need to know of one another.
 
-use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
 use tokio::time::Instant;
@@ -48,7 +48,10 @@ pub struct Traffic {
     under_way: BTreeMap<String, Traveller>,
     stuck: usize,
     last_return: Option<Instant>,
-    evictions: HashMap<WorkloadId, VecDeque<Instant>>,
+    /// Whether a node has failed, and stays out of service.
+    has_casualty: bool,
+    /// When each was made, and from which node.
+    evictions: HashMap<WorkloadId, Vec<(Instant, String)>>,
     health: Option<(Instant, Result<(), String>)>,
 }
 
@@ -66,11 +69,12 @@ impl Traffic {
     }
 
     /// Says whether it has given way.
-    pub fn leave(&mut self, node: &str) -> bool {
+    pub fn leave(&mut self, node: &str, is_in_service: bool) -> bool {
+        self.has_casualty |= !is_in_service;
         let position = self.under_way.remove(node).map(|traveller| traveller.position);
         self.stuck -= usize::from(position == Some(Position::Stuck));
         self.last_return = Some(Instant::now());
-        position == Some(Position::GivingWay)
+        position == Some(Position::GivingWay) && is_in_service
     }
 
     pub fn has(&self, node: &str) -> bool {
@@ -94,6 +98,10 @@ impl Traffic {
         if !self.is_wide {
             return Advice::Alone;
         }
+        // The room that is missing may be the failed node's, and this one might fail the same way.
+        if self.has_casualty {
+            return Advice::GiveWay;
+        }
         let out = || self.under_way.iter().filter(|(_, traveller)| traveller.position != Position::Starting);
         if self.last_return.is_some_and(|last| last.elapsed() < SETTLING)
             || out().any(|(_, traveller)| traveller.position != Position::Stuck)
@@ -110,15 +118,22 @@ impl Traffic {
         }
     }
 
-    pub fn note_eviction(&mut self, workload: &WorkloadId) {
-        let times = self.evictions.entry(workload.clone()).or_default();
-        while times.pop_front_if(|time| time.elapsed() >= ON_THE_MOVE).is_some() {}
-        times.push_back(Instant::now());
+    pub fn note_eviction(&mut self, workload: &WorkloadId, node: &str) {
+        let mut evictions = self.evictions.remove(workload).unwrap_or_default();
+        evictions.retain(|eviction| self.excuses(eviction));
+        evictions.push((Instant::now(), node.to_owned()));
+        self.evictions.insert(workload.clone(), evictions);
     }
 
+    /// How many of a workload's pods have a right not to be ready.
     pub fn on_the_move(&self, workload: &WorkloadId) -> usize {
-        let times = self.evictions.get(workload).filter(|_| self.is_wide);
-        times.map_or(0, |times| times.len() - times.partition_point(|time| time.elapsed() >= ON_THE_MOVE))
+        let evictions = self.evictions.get(workload).filter(|_| self.is_wide);
+        evictions.into_iter().flatten().filter(|eviction| self.excuses(eviction)).count()
+    }
+
+    /// A pod that is tied to its node cannot be back before that is.
+    fn excuses(&self, (time, node): &(Instant, String)) -> bool {
+        time.elapsed() < ON_THE_MOVE || self.is_out(node)
     }
 
     /// The verdict of `look`, or of another node's a moment ago.

@@ -43,6 +43,8 @@ pub struct History {
     pub began: Timestamp,
     pub last: Timestamp,
     pub end: Option<End>,
+    /// How many nodes it is to take in all, if that is known.
+    pub due: usize,
     pub took: Duration,
     /// When each later command took it up.
     pub resumes: Vec<Duration>,
@@ -133,6 +135,7 @@ impl Teller {
             began: time,
             last: time,
             end: None,
+            due: 0,
             took: Duration::ZERO,
             resumes: Vec::new(),
             before: Versions::new(),
@@ -151,7 +154,8 @@ impl Teller {
         history.last = time;
         let now = history.took;
         match record {
-            Record::Surveyed { findings } => {
+            Record::Surveyed { due, findings } => {
+                history.due = due + self.lanes.values().filter(|lane| lane.is_done()).count();
                 history.findings.extend(findings);
                 history.resumes.extend((self.commands > 0).then_some(now));
                 self.commands += 1;

@@ -173,8 +173,9 @@ impl Memory {
             identity
                 .add_taint(Taint { value: Some("true".to_owned()), ..Taint::new(UNINITIALIZED_TAINT, "NoSchedule") });
         }
-        let mut others = state.nodes.values().filter(|other| other.name != name);
-        let taken = others.any(|other| other.pod_cidrs.iter().any(|range| self.pod_cidrs.contains(range)));
+        let has_range = |other: &Node| other.pod_cidrs.iter().any(|range| self.pod_cidrs.contains(range));
+        let taken =
+            !self.pod_cidrs.is_empty() && state.nodes.values().any(|other| has_range(other) && other.name != name);
         Node {
             name: name.to_owned(),
             identity,

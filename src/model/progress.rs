@@ -87,6 +87,8 @@ pub enum Record {
     },
     /// A command takes the run up. From here to `Versions`, only a report reads them.
     Surveyed {
+        #[serde(default)]
+        due: usize,
         findings: Vec<Noted>,
     },
     Waited {

@@ -35,6 +35,7 @@ impl Draft<'_> {
                 self.from
             ),
             "# See what it would do with: kupgrade apply THIS_FILE --dry-run".to_owned(),
+            "# For an editor to complete its keys, see: kupgrade schema --help".to_owned(),
             "apiVersion: kupgrade/v1".to_owned(),
             match self.to {
                 Some(to) => format!("version: {to}"),

@@ -4,13 +4,15 @@ use std::borrow::Cow;
 
 use schemars::generate::SchemaSettings;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::file::File;
 use super::reader::{Placed, WordOrKeys};
 use super::values::{LabelKey, LabelQuery, Mirror, NodeName, NodePath, Release, Share, Span, SshUser, Word};
 use crate::model::address::Address;
 use crate::model::finding::{Allowance, Id, Weight};
+
+const VERSION: &str = r"^[vV]?\d+\.\d+\.\d+(-[\d.]+)?$|\$\{";
 
 /// In the draft that editors know best.
 pub fn schema() -> Value {
@@ -30,12 +32,24 @@ fn allow_variables(schema: &mut Value, is_property: bool) {
             None => allow_variables(value, false),
         }
     }
-    if is_property {
+    // `version` is the one key that must have a value, and its own pattern takes a variable.
+    if is_property && fields.get("pattern").is_none_or(|pattern| pattern != VERSION) {
         let description = fields.remove("description");
+        widen(fields);
         let own = Value::Object(std::mem::take(fields));
         fields.insert("anyOf".to_owned(), serde_json::json!([own, { "type": ["string", "null"], "pattern": r"\$\{" }]));
         fields.extend(description.map(|description| ("description".to_owned(), description)));
     }
+}
+
+/// A plan reads every single value as text, however YAML would type it.
+fn widen(fields: &mut Map<String, Value>) {
+    let Some(Value::Array(types)) = fields.get_mut("type").filter(|types| types[0] != "array" && types[0] != "object")
+    else {
+        return;
+    };
+    let more: &[&str] = if types.contains(&"string".into()) { &["number", "boolean"] } else { &["string"] };
+    types.extend(more.iter().map(|more| Value::from(*more)).filter(|more| !types.contains(more)).collect::<Vec<_>>());
 }
 
 macro_rules! inline {
@@ -57,7 +71,7 @@ macro_rules! inline {
 }
 
 inline! {
-    Release = |_| { "type": "string", "pattern": r"^[vV]?\d+\.\d+\.\d+(-[\d.]+)?$|\$\{" };
+    Release = |_| { "type": "string", "pattern": VERSION };
     Share = |_| { "type": ["integer", "string"], "minimum": 1, "pattern": r"^\d+%?$" };
     Span = |_| { "type": "string", "examples": ["90s", "15m", "1h30m"] };
     NodePath = |_| { "type": "string", "pattern": r"^/|^\$\{" };
@@ -70,7 +84,7 @@ inline! {
     Address = |_| { "type": "string" };
     Allowance = |_| { "type": "string", "examples": liftable() };
     Placed<T> where T = |generator| { "allOf": [generator.subschema_for::<T>()] };
-    WordOrKeys<T> where T = |generator| { "anyOf": [{ "type": ["string", "number"] }, generator.subschema_for::<T>()] };
+    WordOrKeys<T> where T = |generator| { "anyOf": [{ "type": ["string", "number", "boolean"] }, generator.subschema_for::<T>()] };
 }
 
 fn liftable() -> Vec<&'static str> {

@@ -20,6 +20,7 @@ use self::lines::Lines;
 use self::text::Page;
 pub use self::text::clean;
 use crate::model::event::Event;
+use crate::model::problem::Problem;
 use crate::world::Events;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
@@ -122,8 +123,19 @@ impl Events for Display {
     }
 }
 
+/// For a command's product, which is worthless if it is cut short.
+pub fn deliver(text: &str) -> Result<(), Problem> {
+    let mut stdout = io::stdout().lock();
+    match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            Err(Problem::new(format!("cannot write the output: {error}")).hint("Send it somewhere with room."))
+        }
+        _ => Ok(()),
+    }
+}
+
 /// A reader that has gone away is no reason to stop in the middle of a node.
-pub fn print(text: &str) {
+fn print(text: &str) {
     let mut stdout = io::stdout().lock();
     stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()).ok();
 }

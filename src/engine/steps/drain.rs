@@ -167,6 +167,8 @@ impl Drain<'_> {
     /// Gives the reason if the pod has to stay for now.
     async fn evict(&mut self, pod: &Pod) -> Result<Option<String>, Halt> {
         let state = self.run.state().await?;
+        // It may have become ready while those before it were evicted.
+        let pod = &state.pods.get(&pod.object()).filter(|live| live.uid == pod.uid).unwrap_or(pod).clone();
         let verdict = self.run.ledger.borrow().judge(pod, &state, &self.run.progress().baseline);
         match (verdict, &pod.workload) {
             (Verdict::Wait(reason), workload) => {
@@ -181,7 +183,9 @@ impl Drain<'_> {
         drop(state);
         let Eviction::Deferred(reason) = self.run.world.cluster.evict(pod).await? else {
             self.accepted.insert(pod.uid.clone());
-            pod.workload.iter().for_each(|workload| self.run.traffic.borrow_mut().note_eviction(workload));
+            pod.workload
+                .iter()
+                .for_each(|workload| self.run.traffic.borrow_mut().note_eviction(workload, &self.node.name));
             return Ok(None);
         };
         self.run.ledger.borrow_mut().strike(pod);

@@ -60,7 +60,13 @@ async fn make(run: &Run<'_>, node: &Target) -> Result<Successor, Problem> {
     let hint = r#"Its last line must be like {"name": "w7", "host": "10.0.0.7"}, with "hostKey" and "nodeIP" if it knows them."#;
     let refuse =
         |cause: String| Problem::new(format!("the provision hook's last line is of no use: {cause}")).hint(hint);
-    let made: Made = serde_json::from_str(&line).map_err(|error| refuse(error.to_string()))?;
+    let made: Made = match serde_json::from_str(&line) {
+        Ok(object @ serde_json::Value::Object(_)) => {
+            serde_json::from_value(object).map_err(|error| refuse(error.to_string()))?
+        }
+        // The parser would quote the line, which might be a secret.
+        _ => return Err(refuse("it is not a JSON object".to_owned())),
+    };
     let name = made.name.0;
     if run.wait(node).until(async || Ok(run.world.cluster.node(&name).await?)).await?.is_some() || name == node.name {
         return Err(refuse(format!("{name} is a Node's name already, and a successor needs a new one")));

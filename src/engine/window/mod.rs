@@ -3,7 +3,7 @@
 
 mod queue;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::time::Duration;
 
 use futures::StreamExt;
@@ -29,7 +29,7 @@ const FAILURES_SHOWN: usize = 10;
 
 struct Window<'a> {
     run: &'a Run<'a>,
-    pool: Vec<&'a Target>,
+    pool: HashSet<&'a str>,
     width: Width,
     /// The most that may be under way, of either kind.
     widest: usize,
@@ -122,7 +122,7 @@ pub async fn settle<'v>(
 
 /// Takes a node out of the traffic.
 fn has_given_way(run: &Run<'_>, node: &Target) -> bool {
-    run.traffic.borrow_mut().leave(&node.name) && !run.progress().is_half_done(&node.name)
+    run.traffic.borrow_mut().leave(&node.name, !run.progress().is_half_done(&node.name))
 }
 
 fn first_of(failures: Vec<Problem>) -> Result<(), Problem> {
@@ -145,6 +145,7 @@ impl<'a> Window<'a> {
                 .targets
                 .iter()
                 .filter(|target| !target.is_control_plane() && target.pool() == first.pool())
+                .map(|target| &*target.name)
                 .collect(),
             width,
             widest: width.unavailable.max(width.surge),
@@ -189,6 +190,14 @@ impl<'a> Window<'a> {
         let node = &visit.target;
         (self.under_way, self.surging) = (self.under_way - 1, self.surging - usize::from(node.way() == Way::Successor));
         self.queue.release(&self.draining.remove(&*node.name).unwrap_or_default());
+        // It stays out of service, and the next census may come after the next node.
+        let was_cordoned = self
+            .run
+            .progress()
+            .turns
+            .get(&node.name)
+            .is_some_and(|turn| turn.memory.as_ref().is_some_and(|memory| memory.identity.cordoned));
+        self.down += usize::from(was_cordoned);
         if has_given_way(self.run, node) {
             self.widest = self.under_way.max(1);
             self.run.notice(
@@ -213,8 +222,8 @@ impl<'a> Window<'a> {
         let was_cordoned = |name: &str| {
             progress.turns.get(name).and_then(|turn| turn.memory.as_ref()).is_none_or(|memory| memory.identity.cordoned)
         };
-        let nodes = self.pool.iter().filter_map(|target| state.nodes.get(&target.name));
-        let out = nodes.filter(|node| !node.ready || node.identity.cordoned).filter(|node| !traffic.has(&node.name));
+        let out = state.nodes.values().filter(|node| !node.ready || node.identity.cordoned);
+        let out = out.filter(|node| !traffic.has(&node.name) && self.pool.contains(&*node.name));
         self.down = out.filter(|node| !node.ready || was_cordoned(&node.name)).count();
     }
 }

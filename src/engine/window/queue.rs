@@ -4,10 +4,11 @@ use std::collections::{BTreeMap, HashMap, VecDeque};
 
 use crate::model::budget::implied_room;
 use crate::model::cluster::ClusterState;
+use crate::model::pod::WorkloadId;
 use crate::route::Visit;
 
 /// How far down the plan's order a better node is looked for.
-const LOOKAHEAD: usize = 32;
+const LOOKAHEAD: usize = 128;
 
 /// How many of a node's pods are under each budget, real or implied.
 pub type Load = Vec<(BudgetNumber, usize)>;
@@ -15,6 +16,8 @@ type BudgetNumber = usize;
 
 struct Budget {
     room: usize,
+    /// The first workload that was seen under it, and its replicas.
+    workload: (WorkloadId, usize),
     /// The pods on nodes that are being drained.
     taken: usize,
 }
@@ -64,7 +67,7 @@ impl<'a> Queue<'a> {
             let Waiting { visit, load } = &mut self.domains[0][index];
             let (visit, known) = (*visit, load.take());
             let load = known.unwrap_or_else(|| self.load_of(visit, state));
-            let clashes = self.clashes(&load).filter(|_| may_start(visit));
+            let clashes = self.clashes(&load, state).filter(|_| may_start(visit));
             self.domains[0][index].load = Some(load);
             best = best.into_iter().chain(clashes.map(|clashes| (clashes, index))).min();
             if clashes == Some(0) {
@@ -93,10 +96,12 @@ impl<'a> Queue<'a> {
     }
 
     /// How many of its budgets other nodes would hold it up on. None if one has a line already.
-    fn clashes(&self, load: &Load) -> Option<usize> {
+    fn clashes(&self, load: &Load, state: &ClusterState) -> Option<usize> {
         load.iter().try_fold(0, |clashes, &(number, pods)| {
-            let Budget { room, taken } = self.budgets[number];
-            (taken < 2 * room).then_some(clashes + usize::from(taken > 0 && taken + pods > room))
+            let Budget { room, taken, workload: (id, replicas) } = &self.budgets[number];
+            // The pods of a drain that has ended may still be starting.
+            let away = replicas.saturating_sub(state.ready_replicas(id)).max(*taken);
+            (*taken < 2 * room).then_some(clashes + usize::from(away > 0 && away + pods > *room))
         })
     }
 
@@ -112,7 +117,7 @@ impl<'a> Queue<'a> {
                 None => continue,
             };
             let number = *self.numbers.entry(name).or_insert_with(|| {
-                self.budgets.push(Budget { room, taken: 0 });
+                self.budgets.push(Budget { room, workload: (id.clone(), replicas), taken: 0 });
                 self.budgets.len() - 1
             });
             *load.entry(number).or_default() += 1;

@@ -7,6 +7,7 @@
 # shellcheck disable=SC1091 # every file in that directory
 . ./sources
 
+: "${store:?}"
 series=${version%.*}
 repositories=${mirror:-https://pkgs.k8s.io}/core:/stable:/v$series
 any_series='(stable:?/v)[0-9]+\.[0-9]+(/(deb|rpm))'

@@ -23,7 +23,12 @@ end() { within "$2" has_ended "$1" || { signal KILL "$1" && within 100 has_ended
 
 set_aside() {
   mkdir -p "$stopped"
-  for file; do [ ! -e "$file" ] || mv "$file" "$stopped/"; done
+  for file; do
+    [ -e "$file" ] || continue
+    cp -a "$file" "$stopped/"
+    sync "$stopped/${file##*/}" "$stopped" 2>/dev/null || sync
+    rm -r "$file"
+  done
 }
 
 # A manifest that has been written since is the newer one.

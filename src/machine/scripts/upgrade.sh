@@ -75,7 +75,12 @@ comes() {
 go_back() {
   for name in etcd $programs; do last_words "$name"; done
   # An etcd that runs may have moved its data on, so it stays.
-  if [ -f "$new/etcd.yaml" ] && port_is_closed "$(etcd_client_port)"; then restart "$old" etcd $programs; else restart "$old" $programs; fi
+  if [ -f "$new/etcd.yaml" ] && port_is_closed "$(etcd_client_port)"; then
+    restart "$old" etcd $programs
+  else
+    [ ! -f "$new/etcd.yaml" ] || cp -p "$manifests/etcd.yaml" "$old/"
+    restart "$old" $programs
+  fi
   comes is_healthy || fail "the new control plane did not come up, nor has the old one come back; its manifests are in $old"
   fail "the new control plane did not come up within ${seconds}s, so the old one is back"
 }

@@ -34,6 +34,8 @@ async fn a_gate_holds_a_node_until_it_passes() {
         bench.hook_calls().starts_with("gate:cp1 gate:cp1 gate:cp1 gate:cp2")
             && bench.log.mentions("the gate hook: not healthy")
     );
+    let history = bench.saved().history().remove(0);
+    assert!(history.spans().flat_map(|(_, span)| &span.waits).any(|wait| wait.reason == "the gate hook"));
 }
 
 #[tokio::test(start_paused = true)]

@@ -57,9 +57,20 @@ async fn a_slow_node_holds_up_no_other() {
 
 #[tokio::test(start_paused = true)]
 async fn nodes_that_are_already_down_count() {
-    let bench = wide(6, 3, Vec::new());
-    bench.change("w6", |node| node.cordoned = true);
-    assert_eq!(widest(&bench.companies().await), 2);
+    for cordoned in ["w1", "w6"] {
+        let bench = wide(6, 3, Vec::new());
+        bench.change(cordoned, |node| node.cordoned = true);
+        assert_eq!(widest(&bench.companies().await), 2);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn no_budget_yields_for_the_room_of_a_node_that_has_failed() {
+    let site = Site { workers: 2, apps: vec![App::new("Deployment", "shop", "web", 2)], ..Site::demo() };
+    let bench = Bench::of(&site, "maxUnavailable: 2\nhooks: {maintain: fail-on w1}");
+    assert_eq!(bench.apply().await.outcome, Outcome::Failed);
+    assert!(bench.log.steps().contains(&"w2:drain".into()) && !bench.is_cordoned("w2"));
+    assert!(!bench.log.mentions("so they are down"));
 }
 
 #[tokio::test(start_paused = true)]

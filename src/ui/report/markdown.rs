@@ -16,8 +16,13 @@ pub fn hop(history: &History) -> String {
     text
 }
 
-/// For the inside of a table's cell.
+/// For the inside of a table's cell. Only code is safe from links, mentions and emoji as well.
 fn escape(text: &str) -> String {
-    let is_markup = |c: char| r"\`*_[]<>|&~$@".contains(c);
-    clean(text).chars().flat_map(|c| is_markup(c).then_some('\\').into_iter().chain([c])).collect()
+    let text = clean(text);
+    if text.chars().all(|c| c.is_ascii_alphanumeric() || " ,.-/".contains(c)) && !text.contains("www.") {
+        return text;
+    }
+    let fence = "`".repeat(text.split(|c| c != '`').map(str::len).max().unwrap_or(0) + 1);
+    // A backslash before a bar would undo the bar's own.
+    format!("{fence} {} {fence}", text.replace("\\|", "\\ |").replace('|', "\\|"))
 }

@@ -52,7 +52,10 @@ fn verdict(history: &History) -> &'static str {
 }
 
 fn lead(history: &History) -> String {
-    let done = words::count(history.nodes().filter(|lane| lane.is_done()).count(), "node");
+    let done = match history.nodes().filter(|lane| lane.is_done()).count() {
+        done if done < history.due => format!("{done} of {}", words::count(history.due, "node")),
+        done => words::count(done, "node"),
+    };
     let commands = match history.resumes.len() {
         0 => String::new(),
         resumes => format!(", over {} commands", resumes + 1),
@@ -155,7 +158,7 @@ mod tests {
         let (page, text) = (report(&journal, Format::Html), report(&journal, Format::Markdown));
         assert!(!page.contains("<script") && !page.contains("<i>w1") && !page.contains('\x1b'));
         assert!(page.contains("&lt;script&gt;&quot;a&quot;&lt;/script&gt;") && page.contains("&amp;amp;"));
-        assert!(text.contains(r#"\<script\>"a"\</script\> \| \[x\](y) \*b\* \`c\` \&amp; \@team # d"#), "{text}");
+        assert!(text.contains(r#"| `` <script>"a"</script> \| [x](y) *b* `c` &amp; @team # d �[2J `` |"#), "{text}");
         assert!(text.contains("stopped at drain") && text.contains("**Unfinished.**"));
     }
 

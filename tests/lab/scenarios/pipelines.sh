@@ -78,5 +78,6 @@ KUBECONFIG=/nonexistent exits 0 apply --dry-run
 step "a sudo password, asked for"
 on w1 'echo ops:secret | chpasswd; echo "ops ALL=(ALL) ALL" >/etc/sudoers.d/zz-password'
 exits 3 apply --dry-run
-{ sleep 2 && echo secret; } | exits 0 script -qec "kupgrade apply plan.yaml --dry-run --ask-sudo-password" /dev/null
+rm output
+{ within 30 grep -q 'sudo password' output && sleep 1 && echo secret; } | exits 0 script -qec "kupgrade apply plan.yaml --dry-run --ask-sudo-password" /dev/null
 ! grep -q secret output || fail "the password was shown"
