@@ -147,7 +147,9 @@ impl Turn {
     /// A successor stays; only the old node's way out is undone.
     pub fn put_back(&mut self) {
         if self.successor.is_some() {
-            self.steps.retain(|step| !WAY_OUT.contains(step) && *step != Step::Gate);
+            // A gate would wait for good on what a failed join has left in etcd, which only `join` clears.
+            let is_joining = self.steps.is_open(Step::Join);
+            self.steps.retain(|step| !WAY_OUT.contains(step) && (*step != Step::Gate || is_joining));
         } else {
             self.steps.retain(|step| *step == Step::Upgrade);
             self.memory = None;

@@ -2,6 +2,7 @@
 
 use super::*;
 use crate::model::status::{NodeState, RunState, Status};
+use crate::world::{JobName, JobState};
 
 impl Bench {
     async fn status(&self) -> Status {
@@ -171,5 +172,29 @@ async fn the_file_alone_finishes_a_successor_that_is_joining() {
     let bench = Bench::of(&Site::demo(), "hooks: {provision: make, destroy: destroy}");
     bench.kill_at("cp2:ready").await;
     bench.sim.now().pages.clear();
+    bench.assert_finishes().await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_successor_whose_joins_all_fail_is_cleared_by_the_next_command() {
+    let bench = Bench::of(&Site::demo(), "hooks: {provision: make, destroy: destroy}");
+    let cut_each_join = async {
+        let runs_a_join = || {
+            bench
+                .sim
+                .now()
+                .machines
+                .get("cp1n")
+                .is_some_and(|machine| machine.jobs.get(&JobName::Join) == Some(&JobState::Running))
+        };
+        loop {
+            if runs_a_join() {
+                bench.sim.now().cut_power("cp1n");
+            }
+            sleep(Duration::from_millis(100)).await;
+        }
+    };
+    let summary = tokio::select! { summary = bench.apply() => summary, never = cut_each_join => never };
+    assert!(summary.account.message.starts_with("cp1: join failed"), "{summary:?}");
     bench.assert_finishes().await;
 }
