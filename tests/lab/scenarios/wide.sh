@@ -48,9 +48,14 @@ for placing in "w3 3" "w1 6"; do
 done
 kubectl -n shop delete deployment slow web
 kubectl -n shop delete service slow web
-# shellcheck disable=SC2016 # for the hook's shell
+# Neither of the two evicts a pod until both are cordoned.
+cat >meet <<'SH'
+kubectl cordon "$KUPGRADE_NODE"
+touch "closed-$KUPGRADE_NODE"
+until [ -e closed-w1 ] && [ -e closed-w3 ]; do sleep 0.2; done
+SH
 write_plan three 100% 'failureDomain: kubernetes.io/os
-hooks: { beforeDrain: "kubectl cordon $KUPGRADE_NODE && sleep 4" }'
+hooks: { beforeDrain: { run: sh -e meet, timeout: 2m } }'
 judged 1.32.3 -- exits 0 apply
 says 'is back in service to make room'
 nothing_is_left
