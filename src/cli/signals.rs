@@ -5,7 +5,8 @@ use std::io;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
 
-use crate::model::event::{Outcome, Summary};
+use crate::engine::unless_interrupted;
+use crate::model::event::Summary;
 
 pub struct Signals(watch::Receiver<Option<u8>>);
 
@@ -37,9 +38,6 @@ impl Signals {
 
     /// For work that changes nothing, and so can simply be dropped.
     pub async fn unless_received<T>(&self, work: impl Future<Output = Result<T, Summary>>) -> Result<T, Summary> {
-        tokio::select! {
-            result = work => result,
-            () = self.received() => Err(Outcome::Interrupted.saying("interrupted before anything was changed")),
-        }
+        unless_interrupted(self.received(), work).await
     }
 }

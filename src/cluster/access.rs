@@ -37,8 +37,8 @@ pub async fn denied(api: &Connection) -> Answer<Vec<String>> {
             let answers = try_join_all(verbs.iter().map(|verb| may(api, group, resource, namespace, verb))).await?;
             denied.extend(verbs.iter().zip(answers).filter(|(_, allowed)| !allowed).map(
                 |(verb, _)| match *namespace {
-                    "kube-public" => format!("{verb} {resource} in {namespace}"),
-                    _ => format!("{verb} {resource}"),
+                    "" => format!("{verb} {resource}"),
+                    _ => format!("{verb} {resource} in {namespace}"),
                 },
             ));
         }

@@ -7,6 +7,7 @@ use kube::Api;
 use kube::api::{ObjectMeta, PostParams};
 
 use super::client::Connection;
+use super::store::LEASE;
 use crate::model::announcement::{Announcement, Reason};
 use crate::model::progress::Hop;
 use crate::world::Answer;
@@ -30,7 +31,7 @@ pub async fn post(api: &Connection, hop: &Hop, Announcement { node, reason, mess
             ObjectReference {
                 api_version: text("coordination.k8s.io/v1"),
                 kind: text("Lease"),
-                name: text("kupgrade"),
+                name: text(LEASE),
                 namespace: text("kube-system"),
                 ..ObjectReference::default()
             },

@@ -21,7 +21,7 @@ use super::Kubernetes;
 use crate::model::claim::{Claim, Holder, LAPSE};
 use crate::world::{Answer, Fault, Page, Store, StoreView};
 
-const LEASE: &str = "kupgrade";
+pub const LEASE: &str = "kupgrade";
 const CHECKPOINT: &str = "kupgrade/checkpoint";
 const NODES: &str = "kupgrade/nodes";
 const PAGE_LABEL: &str = "kupgrade/page";

@@ -5,11 +5,10 @@ use std::pin::pin;
 use super::admission::{Admission, Caller, unless_interrupted};
 use super::apply::with_standing;
 use super::chronicle;
-use super::run::Run;
+use super::run::{Run, job_has_ended};
 use super::steering;
 use super::survey::Survey;
 use super::tenure::Tenure;
-use super::wait::require;
 use super::window;
 use super::{steps, travel, visit};
 use crate::model::announcement::Reason;
@@ -20,8 +19,7 @@ use crate::model::step::Step;
 use crate::plan::Plan;
 use crate::preflight::nodes;
 use crate::route::{Target, Visit};
-use crate::world::World;
-use crate::world::{JobName, JobState};
+use crate::world::{JobName, World};
 
 const NO_RUN: &str = "nothing to do: no run is unfinished";
 
@@ -93,10 +91,7 @@ async fn outlast_cluster_jobs(run: &Run<'_>) -> Result<(), Problem> {
         if run.progress().cluster.is_open(step)
             && let Ok(first) = run.first_control_plane()
         {
-            let has_ended = async || {
-                let state = run.world.machines.job(&first.login, &run.hop, job).await?;
-                require(state != JobState::Running, || format!("`{step}` is still running on {}", first.name))
-            };
+            let has_ended = async || job_has_ended(run.world.machines, &first, &run.hop, job).await;
             run.wait_for(None, run.plan.timeouts.kubeadm).until(has_ended).await?;
         }
     }

@@ -23,11 +23,12 @@ pub async fn secure(run: &Run<'_>, node: &Target) -> Result<(), Problem> {
     }
     let owner = run.targets().iter().find(|target| target.name == node.turn && !target.course.dead).cloned();
     if let Some(owner) = owner.map(|owner| owner.with_host_key(&run.progress())) {
+        let was_maintained = run.progress().has_begun(&node.turn, Step::Maintain);
         let fetch = async || {
             let machines = run.world.machines;
             // An earlier command's hook has reimaged it.
-            let is_new = matches!(machines.facts(&owner.login, &run.config).await, Err(NoAccess::Stranger(_)))
-                && run.progress().has_begun(&node.turn, Step::Maintain);
+            let is_new =
+                was_maintained && matches!(machines.facts(&owner.login, &run.config).await, Err(NoAccess::Stranger(_)));
             let holds = !is_new && machines.holds(&owner.login, &run.hop, parcel).await?;
             if holds {
                 download(run, node, &owner).await?;

@@ -24,7 +24,7 @@ mod wait;
 mod window;
 
 pub use self::abort::abort;
-pub use self::admission::Caller;
+pub use self::admission::{Caller, unless_interrupted};
 pub use self::apply::{Consent, apply, preview};
 pub use self::lease::locked;
 pub use self::observe::cluster as observe_cluster;

@@ -3,7 +3,8 @@
 
 use std::time::Duration;
 
-use super::wait::{Wait, not_yet, require};
+use super::run::job_has_ended;
+use super::wait::{Wait, not_yet};
 use crate::model::config::ClusterConfig;
 use crate::model::event::Event;
 use crate::model::node::Role;
@@ -13,7 +14,7 @@ use crate::model::step::Step;
 use crate::model::turn::Turn;
 use crate::plan::Plan;
 use crate::route::Target;
-use crate::world::{JobName, JobState, World};
+use crate::world::{JobName, World};
 
 /// An election, or a balancer's health check, is over sooner.
 const SURELY_DOWN: Duration = Duration::from_secs(12);
@@ -47,13 +48,9 @@ async fn revive(world: World<'_>, plan: &Plan, hop: &Hop, node: &Target, turn: &
     let reachable = async || Ok(machines.facts(&node.login, &ClusterConfig::default()).await?);
     wait(COMEBACK.min(plan.timeouts.ready)).until(reachable).await?;
     for job in [JobName::Upgrade, JobName::Restart, JobName::Join] {
-        let has_ended = async || {
-            let state = machines.job(&node.login, hop, job).await?;
-            require(state != JobState::Running, || "its job is still running".to_owned())
-        };
-        wait(plan.timeouts.kubeadm).until(has_ended).await?;
+        wait(plan.timeouts.kubeadm).until(async || job_has_ended(machines, node, hop, job).await).await?;
     }
-    if turn.steps.is_open(Step::Leave) || turn.steps.is_open(Step::Upgrade) {
+    if [Step::Leave, Step::Upgrade, Step::Restart].into_iter().any(|step| turn.steps.is_open(step)) {
         wait(COMEBACK).until(async || Ok(machines.start_control_plane(&node.login, hop).await?)).await?;
     }
     Ok(())

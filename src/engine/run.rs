@@ -11,7 +11,7 @@ use super::observe::is_trusted_control_plane;
 use super::survey::Survey;
 use super::tenure::Tenure;
 use super::traffic::Traffic;
-use super::wait::{Halt, Wait, not_yet};
+use super::wait::{Halt, Wait, not_yet, require};
 use crate::model::budget::Ledger;
 use crate::model::cluster::ClusterState;
 use crate::model::config::ClusterConfig;
@@ -26,8 +26,7 @@ use crate::model::step::{Step, Way};
 use crate::model::turn::Turn;
 use crate::plan::Plan;
 use crate::route::Target;
-use crate::world::Fault;
-use crate::world::{Job, World};
+use crate::world::{Fault, Job, JobName, JobState, Machines, World};
 
 pub struct Run<'a> {
     pub world: World<'a>,
@@ -138,9 +137,7 @@ impl<'a> Run<'a> {
     pub fn wait_for<'w>(&'w self, node: impl Into<Option<&'w Target>>, limit: Duration) -> Wait<'w> {
         let node = node.into();
         let lease = (!node.is_some_and(|node| self.api_may_wait_for(node))).then_some(&self.tenure.lease);
-        Wait::new(&self.stopwatch, node.map(|node| node.turn.as_str()), limit)
-            .under(lease)
-            .among(self.traffic.borrow().count())
+        Wait::new(&self.stopwatch, node.map(|node| node.turn.as_str()), limit).under(lease)
     }
 
     /// A wait of the usual length.
@@ -301,6 +298,13 @@ impl<'a> Run<'a> {
     pub fn backup_dir(&self) -> PathBuf {
         self.plan.backup_dir.join(&self.hop.run)
     }
+}
+
+/// An attempt that gives how the job has ended, unless it is still running.
+pub async fn job_has_ended(machines: &dyn Machines, on: &Target, hop: &Hop, job: JobName) -> Result<JobState, Halt> {
+    let state = machines.job(&on.login, hop, job).await?;
+    require(state != JobState::Running, || format!("a job is still running on {}", on.name))?;
+    Ok(state)
 }
 
 fn refuse_mismatch(node: &Target, mismatch: Option<String>) -> Result<(), Problem> {

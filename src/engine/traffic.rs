@@ -85,7 +85,7 @@ impl Traffic {
         self.under_way.get(node).is_some_and(|traveller| traveller.position != Position::Starting)
     }
 
-    pub fn count(&self) -> usize {
+    fn count(&self) -> usize {
         self.under_way.len()
     }
 

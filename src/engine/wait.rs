@@ -16,8 +16,6 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(400);
 /// An attempt that is over this soon has only looked at the watches, and may be made more often.
 const FREE: Duration = Duration::from_millis(2);
 const BRISK_PAUSE: Duration = Duration::from_millis(80);
-const FEW_NODES: usize = 16;
-const CROWDED_PAUSE: Duration = Duration::from_millis(200);
 /// A shorter wait is not worth a line in a log.
 const UNREMARKABLE: Duration = Duration::from_secs(1);
 
@@ -63,23 +61,16 @@ pub struct Wait<'a> {
     node: Option<&'a str>,
     limit: Duration,
     lease: Option<&'a Lease<'a>>,
-    /// The longest pause after an attempt that cost nothing.
-    free_pause: Duration,
 }
 
 impl<'a> Wait<'a> {
     pub fn new(events: &'a dyn Events, node: Option<&'a str>, limit: Duration) -> Self {
-        Self { events, node, limit, lease: None, free_pause: LONGEST_PAUSE }
+        Self { events, node, limit, lease: None }
     }
 
     /// With no Lease, for what has to be done even while the API is down.
     pub fn under(self, lease: Option<&'a Lease<'a>>) -> Self {
         Self { lease, ..self }
-    }
-
-    /// `nodes` is how many are under way, each with a wait like this one.
-    pub fn among(self, nodes: usize) -> Self {
-        Self { free_pause: if nodes <= FEW_NODES { BRISK_PAUSE } else { CROWDED_PAUSE }, ..self }
     }
 
     /// Repeats `attempt` until it succeeds, fails for good, or the time is up. An attempt must
@@ -109,7 +100,7 @@ impl<'a> Wait<'a> {
                 told = headline;
                 self.tell(told.clone());
             }
-            sleep(if attempted.elapsed() < FREE { pause.min(self.free_pause) } else { pause }).await;
+            sleep(if attempted.elapsed() < FREE { pause.min(BRISK_PAUSE) } else { pause }).await;
             pause = (pause * 2).min(LONGEST_PAUSE);
         };
         if told.is_some() && result.is_ok() {

@@ -50,6 +50,8 @@ fn label(name: JobName) -> String {
 fn body(job: Job<'_>, hop: &Hop, plan: &Plan) -> Script {
     let (run, to) = (&hop.run, hop.to);
     let kubeadm = || script!("kubeadm", run, to, "upgrade");
+    // The rest of the job's time is for the way back.
+    let patience = COMEBACK.min(plan.timeouts.kubeadm / 3).as_secs();
     match job {
         Job::Stage { role, cri_socket, config } => {
             let images = if role == Role::Worker { WORKER_IMAGES } else { "." };
@@ -64,8 +66,6 @@ fn body(job: Job<'_>, hop: &Hop, plan: &Plan) -> Script {
             .args(kubeadm::upgrade_flags(&plan.kubeadm)),
         Job::Upgrade { node, facts, config } => {
             let manifests = kubeadm::manifests(node, facts, config, &plan.kubeadm, to).unwrap_or_default();
-            // The rest of the job's time is for the way back.
-            let patience = COMEBACK.min(plan.timeouts.kubeadm / 3).as_secs();
             script!("upgrade", run, to, manifests, patience).args(kubeadm::upgrade_flags(&plan.kubeadm))
         }
         Job::Addons => kubeadm().args(["node", "phase", "addon", "all"]).args(kubeadm::patch_flag(&plan.kubeadm)),
@@ -73,7 +73,7 @@ fn body(job: Job<'_>, hop: &Hop, plan: &Plan) -> Script {
             script!("reset", run, reset.cri_socket.unwrap_or_default(), reset.config.certificates_dir())
         }
         Job::Install => script!("install").args(packages(plan, to)).arg(run),
-        Job::Restart => script!("restart", run),
+        Job::Restart => script!("restart", run, to, patience),
         Job::Join(join) => {
             let config = kubeadm::join(join, &format!("{}/joining/discovery.json", private_dir(hop)), &plan.kubeadm);
             script!("join", run, to, config, kubeadm::discovery(join.config), join.cri_socket.unwrap_or_default())

@@ -48,6 +48,11 @@ impl Pods {
         self.all.get(object).map(Rc::as_ref)
     }
 
+    /// That very pod as it is now, and not another by its name.
+    pub fn live(&self, pod: &Pod) -> Option<&Pod> {
+        self.get(&pod.object()).filter(|live| live.uid == pod.uid)
+    }
+
     pub fn count_on(&self, node: &str) -> usize {
         self.by_node.0.get(node).map_or(0, |group| group.pods.len())
     }

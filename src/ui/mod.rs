@@ -136,8 +136,7 @@ pub fn deliver(text: &str) -> Result<(), Problem> {
 
 /// A reader that has gone away is no reason to stop in the middle of a node.
 fn print(text: &str) {
-    let mut stdout = io::stdout().lock();
-    stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()).ok();
+    deliver(text).ok();
 }
 
 #[cfg(test)]

@@ -30,8 +30,8 @@ pub async fn run(run: &Run<'_>, node: &Target) -> Result<(), Problem> {
         node,
         cordoned: false,
         passes: 0,
-        pending: Vec::new(),
-        accepted: BTreeSet::new(),
+        staying: Vec::new(),
+        leaving: Vec::new(),
         stuck: BTreeMap::new(),
         is_stuck: false,
         yielded: BTreeSet::new(),
@@ -39,11 +39,7 @@ pub async fn run(run: &Run<'_>, node: &Target) -> Result<(), Problem> {
     run.traffic.borrow_mut().report(&node.name, Position::Out);
     let drained = run.wait_for(node, run.plan.timeouts.drain).until(async || drain.attempt().await).await;
     // What has not gone by now is staying.
-    drain
-        .pending
-        .iter()
-        .filter(|pod| !drain.accepted.contains(&pod.uid))
-        .for_each(|pod| run.ledger.borrow_mut().strike(pod));
+    drain.staying.iter().for_each(|pod| run.ledger.borrow_mut().strike(pod));
     drained.map_err(|problem| match problem.hint {
         Some(_) => problem,
         None => problem.hint("Mend what holds the pod: add a replica, or relax its budget. If it only needs longer, raise `timeouts.drain`."),
@@ -55,9 +51,9 @@ struct Drain<'a> {
     node: &'a Target,
     cordoned: bool,
     passes: usize,
-    /// The pods of this pass that are still there.
-    pending: Vec<Pod>,
-    accepted: BTreeSet<String>,
+    /// The pods of this pass that are yet to be evicted, and those that have not been seen to be gone.
+    staying: Vec<Pod>,
+    leaving: Vec<Pod>,
     /// The workloads whose missing pods fit nowhere, and until when that is borne with.
     stuck: BTreeMap<WorkloadId, Instant>,
     is_stuck: bool,
@@ -72,7 +68,7 @@ impl Drain<'_> {
             self.run.steered.borrow_mut().remove(&self.node.name);
         }
         loop {
-            self.evict_pending().await?;
+            self.evict_pass().await?;
             if self.passes > PASSES {
                 break;
             }
@@ -107,7 +103,7 @@ impl Drain<'_> {
         }
         self.passes = if pods.is_empty() { PASSES + 1 } else { self.passes + 1 };
         if self.passes <= PASSES {
-            self.pending = pods;
+            self.staying = pods;
         } else if !pods.is_empty() {
             let names = words::some(pods.iter().map(Pod::object));
             self.run
@@ -117,19 +113,14 @@ impl Drain<'_> {
     }
 
     /// Evicts what may go now, and succeeds once every pod of the pass has gone.
-    async fn evict_pending(&mut self) -> Result<(), Halt> {
+    async fn evict_pass(&mut self) -> Result<(), Halt> {
         let state = self.run.state().await?;
-        let mut staying = Vec::new();
-        self.pending.retain(|pod| {
-            let live = state.pods.get(&pod.object()).filter(|live| live.uid == pod.uid);
-            if live.is_some_and(|live| live.terminating) && !self.accepted.contains(&pod.uid) {
-                self.accepted.insert(pod.uid.clone());
-            }
-            let is_accepted = self.accepted.contains(&pod.uid);
-            // The watch may not have seen it yet. Evicting a pod that is gone does no harm.
-            staying.extend((!is_accepted).then(|| live.unwrap_or(pod).clone()));
-            live.is_some() || !is_accepted
-        });
+        let is_there = |pod: &Pod| state.pods.live(pod).is_some();
+        while self.leaving.pop_if(|pod| !is_there(pod)).is_some() {}
+        let is_leaving = |pod: &mut Pod| state.pods.live(pod).is_some_and(|live| live.terminating);
+        self.leaving.extend(self.staying.extract_if(.., is_leaving));
+        // The watch may not have seen one yet. Evicting a pod that is gone does no harm.
+        let staying: Vec<Pod> = self.staying.iter().map(|pod| state.pods.live(pod).unwrap_or(pod).clone()).collect();
         drop(state);
 
         let (mut held, mut refusing) = (None, BTreeSet::new());
@@ -147,9 +138,7 @@ impl Drain<'_> {
         self.stuck.retain(|workload, _| refusing.iter().flatten().any(|own| own == workload));
         self.mind_the_others()?;
         held.map_or(Ok(()), |reason| Err(not_yet(reason)))?;
-        require(self.pending.is_empty(), || {
-            format!("{} still terminating", words::some(self.pending.iter().map(Pod::object)))
-        })
+        self.leaving.last().map_or(Ok(()), |pod| Err(not_yet(format!("pod {} is still terminating", pod.object()))))
     }
 
     /// Nodes that are out together may each hold the room that another's pods need.
@@ -168,7 +157,7 @@ impl Drain<'_> {
     async fn evict(&mut self, pod: &Pod) -> Result<Option<String>, Halt> {
         let state = self.run.state().await?;
         // It may have become ready while those before it were evicted.
-        let pod = &state.pods.get(&pod.object()).filter(|live| live.uid == pod.uid).unwrap_or(pod).clone();
+        let pod = &state.pods.live(pod).unwrap_or(pod).clone();
         let verdict = self.run.ledger.borrow().judge(pod, &state, &self.run.progress().baseline);
         match (verdict, &pod.workload) {
             (Verdict::Wait(reason), workload) => {
@@ -182,7 +171,7 @@ impl Drain<'_> {
         self.run.ledger.borrow_mut().record(pod, &state);
         drop(state);
         let Eviction::Deferred(reason) = self.run.world.cluster.evict(pod).await? else {
-            self.accepted.insert(pod.uid.clone());
+            self.leaving.extend(self.staying.extract_if(.., |other| other.uid == pod.uid));
             pod.workload
                 .iter()
                 .for_each(|workload| self.run.traffic.borrow_mut().note_eviction(workload, &self.node.name));

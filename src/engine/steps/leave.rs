@@ -10,12 +10,13 @@ use crate::model::host::ControlPlane;
 use crate::model::problem::Problem;
 use crate::model::quorum::{Member, Members};
 use crate::route::Target;
-use crate::world::Fault;
+use crate::world::{Fault, Leadership};
 
 /// Long enough for a balancer's health check, or a virtual IP, to move on.
 const ENDPOINT_LIMIT: Duration = Duration::from_secs(45);
 /// One answer may come from a server that is about to stop.
 const ENDPOINT_PROBES: usize = 3;
+pub const ELECTED: [&str; 2] = [CONTROLLER_MANAGER, SCHEDULER];
 
 pub async fn run(run: &Run<'_>, node: &Target) -> Result<(), Problem> {
     let memory = run.memory(node)?;
@@ -31,7 +32,7 @@ pub async fn run(run: &Run<'_>, node: &Target) -> Result<(), Problem> {
             .until(async || endpoint_answers(run, node).await)
             .await
             .map_err(|problem| problem.hint(hint))?;
-        run.wait(node).until(async || free_leases(run, &memory.machine.hostname).await).await?;
+        run.wait(node).until(async || free_leases(run, |held| held.hostname == memory.machine.hostname).await).await?;
     }
     match listens {
         Some(listens) => run.wait(node).until(async || remove_member(run, node, listens).await).await,
@@ -106,9 +107,9 @@ fn has_had_its_turn(run: &Run<'_>, member: &Member) -> bool {
 }
 
 /// A stopped controller manager leaves its lease to expire, and nothing leads for 15 s.
-async fn free_leases(run: &Run<'_>, hostname: &str) -> Result<(), Halt> {
-    for component in [CONTROLLER_MANAGER, SCHEDULER] {
-        if let Some(held) = run.world.cluster.leadership(component).await?.filter(|held| held.hostname == hostname) {
+pub async fn free_leases(run: &Run<'_>, has_ended: impl Fn(&Leadership) -> bool) -> Result<(), Halt> {
+    for component in ELECTED {
+        if let Some(held) = run.world.cluster.leadership(component).await?.filter(&has_ended) {
             run.world.cluster.free_leadership(component, &held).await?;
         }
     }

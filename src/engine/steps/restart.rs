@@ -7,7 +7,7 @@ use crate::route::Target;
 use crate::world::Job;
 
 pub async fn run(run: &Run<'_>, node: &Target) -> Result<(), Problem> {
-    // A kubelet of another minor restarts the static pods, etcd among them.
+    // For a kubelet of another minor, the static pods restart, etcd among them.
     reboot::may_go_down(run, node).await?;
     ready::explained(run, node, run.job(Some(node), node, Job::Restart).await).await
 }

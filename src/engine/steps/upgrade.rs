@@ -1,10 +1,8 @@
 //! In place: kubeadm rewrites the node's manifests and its kubelet's configuration.
 
-use super::{ready, reboot};
+use super::{leave, ready, reboot};
 use crate::engine::hooks;
-use crate::engine::run::Run;
-use crate::engine::wait::{Halt, require};
-use crate::model::cluster::{CONTROLLER_MANAGER, SCHEDULER};
+use crate::engine::run::{Run, job_has_ended};
 use crate::model::hook::Moment;
 use crate::model::host::Facts;
 use crate::model::problem::Problem;
@@ -27,7 +25,7 @@ pub async fn run(run: &Run<'_>, node: &Target) -> Result<(), Problem> {
         let leaders = leaders_to_restart(run, &facts).await;
         let job = Job::Upgrade { node: &node.name, facts: &facts, config: &run.config };
         ready::explained(run, node, run.job(Some(node), node, job).await).await?;
-        run.wait(node).until(async || free_leases(run, &leaders).await).await?;
+        run.wait(node).until(async || leave::free_leases(run, |held| leaders.contains(&held.process)).await).await?;
     }
     if let Some(listens) = &facts.control_plane {
         ready::explained(run, node, ready::control_plane(run, node, listens).await).await?;
@@ -50,8 +48,7 @@ pub async fn give_up(run: &Run<'_>, node: &Target) -> Result<bool, Problem> {
 async fn last_try(run: &Run<'_>, node: &Target) -> Result<JobState, Problem> {
     let machines = run.world.machines;
     let has_ended = async || {
-        let state = machines.job(&node.login, &run.hop, JobName::Upgrade).await?;
-        require(state != JobState::Running, || "its job is still running".to_owned())?;
+        let state = job_has_ended(machines, node, &run.hop, JobName::Upgrade).await?;
         if matches!(state, JobState::Failed(_)) && node.is_control_plane() {
             machines.start_control_plane(&node.login, &run.hop).await?;
         }
@@ -73,25 +70,15 @@ async fn attach(run: &Run<'_>, node: &Target) -> Result<(), Problem> {
 }
 
 /// The processes that lead from this machine, and that a new version is sure to end.
-async fn leaders_to_restart(run: &Run<'_>, facts: &Facts) -> Vec<(&'static str, String)> {
+async fn leaders_to_restart(run: &Run<'_>, facts: &Facts) -> Vec<String> {
     let mut leaders = Vec::new();
-    for component in [CONTROLLER_MANAGER, SCHEDULER] {
+    for component in leave::ELECTED {
         if facts.api_server_version.is_some_and(|version| version != run.hop.to)
             && let Ok(Some(held)) = run.world.cluster.leadership(component).await
             && held.hostname == facts.machine.hostname
         {
-            leaders.push((component, held.process));
+            leaders.push(held.process);
         }
     }
     leaders
-}
-
-/// Their successors would wait 15 s for each lease to expire.
-async fn free_leases(run: &Run<'_>, ended: &[(&str, String)]) -> Result<(), Halt> {
-    for (component, process) in ended {
-        if let Some(held) = run.world.cluster.leadership(component).await?.filter(|held| held.process == *process) {
-            run.world.cluster.free_leadership(component, &held).await?;
-        }
-    }
-    Ok(())
 }

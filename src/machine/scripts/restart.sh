@@ -1,45 +1,58 @@
 # shellcheck shell=sh
-# restart RUN: restarts the kubelet, and has it renew its certificates, which kubeadm does not.
+# restart RUN VERSION SECONDS: starts the new kubelet.
+#
+# A kubelet of another minor does not know the static pods for its own, and kills them with no grace,
+# etcd under a serving API server. So on a control plane the old kubelet stops them first.
 . ./lib.sh
 work_in "$1"
-conf=/etc/kubernetes/kubelet.conf
-bootstrap=/etc/kubernetes/bootstrap-kubelet.conf
-pki=/var/lib/kubelet/pki
-current=$pki/kubelet-client-current.pem
-saved=$private/kubelet
+. ./static-pods.sh
+. ./health.sh
+. ./kubelet-certificates.sh
+version=$2 seconds=$3 old=$private/old-kubelet
+make_scratch
+trap 'bring_back; rm -rf "$scratch"' EXIT
 
-has_certificate() { [ -s "$current" ] && [ -s "$conf" ]; }
+# Its file has been replaced by now, but a process keeps its own.
+program=/proc/$(systemctl show -p MainPID --value kubelet)/exe
+running=$("$program" --version 2>/dev/null | sed -n 's/^Kubernetes v\([0-9]*\.[0-9]*\).*/\1/p')
 
-if [ ! -d "$saved" ]; then
-  rm -rf "$saved.new"
-  mkdir "$saved.new"
-  cp -p "$conf" "$saved.new/conf"
-  [ ! -e "$current" ] || cp -pL "$current" "$saved.new/client.pem"
-  sync "$saved.new"/*
-  mv "$saved.new" "$saved"
-fi
+keep_old_kubelet() {
+  mkdir -p "$old.new"
+  cp "$program" "$old.new/kubelet"
+  kubelet_arguments | tail -n +2 >"$old.new/arguments"
+  sync "$old.new"/*
+  mv "$old.new" "$old"
+}
 
-# A serving certificate that the kubelet signed itself lasts a year, and is made anew if it is missing.
-if [ "$(grep -cs 'BEGIN CERTIFICATE' "$pki/kubelet.crt")" = 2 ] && ! { kubelet_arguments && cat /var/lib/kubelet/config.yaml; } | grep -qE 'tls-cert-file|tlsCertFile'; then
-  rm -f "$pki/kubelet.crt" "$pki/kubelet.key"
-fi
-
-# With its present certificate as its bootstrap credential, the kubelet asks for a new one.
-if systemctl cat kubelet | grep -qF -- "--bootstrap-kubeconfig=$bootstrap"; then
+# What a kubelet starts outlives it.
+go_back() {
+  for name in etcd kube-apiserver kube-controller-manager kube-scheduler; do last_words "$name"; done
+  [ -d "$old" ] || fail "the control plane is not healthy"
   systemctl stop kubelet
-  script=
-  [ ! -f "$saved/client.pem" ] || script="s#^( *client-(certificate|key))(-data)?:.*#\1: $saved/client.pem#"
-  (umask 077 && sed -E "$script" "$saved/conf" >"$bootstrap")
-  rm -f "$conf" "$current"
-  systemctl start kubelet
-  if within 600 has_certificate; then
-    rm -f "$bootstrap"
-    exit 0
+  set --
+  while IFS= read -r argument; do set -- "$@" "$argument"; done <"$old/arguments"
+  "$old/kubelet" "$@" >/dev/null 2>&1 8>&- &
+  outcome="so the old one has started it again; no kubelet is running now"
+  comes is_healthy || outcome="nor under the old one"
+  kill "$!" 2>/dev/null || true
+  wait
+  fail "the control plane did not come up within ${seconds}s under the new kubelet, $outcome"
+}
+
+bring_back
+if [ -f "$manifests/kube-apiserver.yaml" ]; then
+  if [ "$running" != "${version%.*}" ]; then
+    [ -z "$running" ] || [ -d "$old" ] || keep_old_kubelet
+    # Nothing is stopped that could not be started again.
+    if [ -d "$old" ]; then
+      stop_all_but_etcd
+      stop_etcd
+      systemctl stop kubelet
+      bring_back
+    fi
   fi
-  echo "no new client certificate was signed within a minute, so the kubelet keeps its old one"
-  systemctl stop kubelet
-  rm -f "$bootstrap" "$current"
-  cp -p "$saved/conf" "$conf"
-  [ ! -f "$saved/client.pem" ] || { cp -p "$saved/client.pem" "$pki/kubelet-client-kept.pem" && ln -s "$pki/kubelet-client-kept.pem" "$current"; }
+  systemctl start kubelet || true
+  comes is_healthy || go_back
+  await_endpoint
 fi
-systemctl restart kubelet
+restart_with_new_certificates

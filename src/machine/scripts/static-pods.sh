@@ -52,3 +52,24 @@ stop_api_server() {
   # Once its port is closed, it only holds on to watches, for up to a minute.
   end kube-apiserver 15
 }
+
+stop_all_but_etcd() {
+  for other in "$manifests"/*; do
+    case ${other##*/} in etcd.yaml | kube-apiserver.yaml) ;; *) set_aside "$other" ;; esac
+  done
+  stop_controllers
+  # They need the API server to hand on a virtual IP.
+  for process in kube-vip keepalived; do
+    ! grep -qs "$process" "$stopped"/* || within 100 has_ended "$process" || true
+  done
+  stop_api_server
+}
+
+etcd_client_port() { flag_of etcd advertise-client-urls | sed 's/,.*//; s/.*://'; }
+
+stop_etcd() {
+  [ -f "$manifests/etcd.yaml" ] || return 0
+  etcd_port=$(etcd_client_port)
+  set_aside "$manifests/etcd.yaml"
+  ! systemctl --quiet is-active kubelet || within 600 port_is_closed "$etcd_port" || echo "etcd has not stopped yet"
+}

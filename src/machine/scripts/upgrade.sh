@@ -4,7 +4,7 @@
 # kubeadm restarts a control plane's programs one by one, under a kubelet that waits for each, and
 # takes minutes. So they are restarted together first, and kubeadm finds its manifests in place.
 . ./lib.sh
-. ./api-lib.sh
+. ./health.sh
 work_in "$1"
 use_kubeadm "$2"
 . ./static-pods.sh
@@ -37,11 +37,7 @@ restart() {
   shift
   stop_controllers
   stop_api_server
-  if [ "$1" = etcd ]; then
-    etcd_port=$(etcd_client_port)
-    set_aside "$manifests/etcd.yaml"
-    within 600 port_is_closed "$etcd_port" || echo "etcd has not stopped yet"
-  fi
+  [ "$1" != etcd ] || stop_etcd
   for name; do
     # The kubelet passes over a name that begins with a dot.
     cp -p "$directory/$name.yaml" "$manifests/.kupgrade"
@@ -49,26 +45,6 @@ restart() {
     mv "$manifests/.kupgrade" "$manifests/$name.yaml"
   done
   bring_back
-}
-
-etcd_client_port() { flag_of etcd advertise-client-urls | sed 's/,.*//; s/.*://'; }
-
-# answers PROGRAM PORT
-answers() {
-  address=$(flag_of "$1" bind-address) port=$(flag_of "$1" secure-port)
-  case $address in *:*) address="[$address]" ;; esac
-  curl -gfks -m 3 --noproxy '*' -o /dev/null "https://${address:-127.0.0.1}:${port:-$2}/healthz"
-}
-is_ready() { [ "$(api_get "$1" 2>/dev/null)" = 200 ]; }
-is_healthy() { is_ready /readyz && answers kube-controller-manager 10257 && answers kube-scheduler 10259; }
-
-# comes COMMAND...
-comes() {
-  deadline=$(($(date +%s) + seconds))
-  until "$@"; do
-    [ "$(date +%s)" -lt "$deadline" ] || return 1
-    sleep 0.3
-  done
 }
 
 # shellcheck disable=SC2086 # one word a program
@@ -103,7 +79,6 @@ if [ -n "$config" ]; then
     [ -d "$old" ] || fail "the control plane is not healthy"
     go_back
   fi
-  # A balancer has yet to notice a sole API server.
-  comes is_ready "$(sed -n 's/^ *server: *//p' /etc/kubernetes/admin.conf)/readyz" || true
+  await_endpoint
 fi
 "$kubeadm" upgrade node --skip-phases=addon "$@"

@@ -40,6 +40,16 @@ story() {
   reaches 'cp2 +upgrade'
   within 60 on cp2 'test ! -e /etc/kubernetes/manifests/kube-apiserver.yaml'
   kill_apply
+
+  step "a new kubelet that does not start on cp1"
+  local drop_in=/etc/systemd/system/kubelet.service.d/broken.conf
+  on cp1 "printf '%s\n' '[Service]' ExecStartPre=/bin/false | install -D -m 644 /dev/stdin $drop_in"
+  write_plan 1.33.4 3m
+  exits 1 apply
+  says 'cp1: restart failed: .* under the new kubelet, so the old one has started it again'
+  same "cp1's API server" v1.33.4 "$(serves cp1)"
+  on cp1 "rm $drop_in; systemctl daemon-reload"
+  write_plan 1.33.4
   apply
 }
 
