@@ -27,8 +27,9 @@ keep_old_kubelet() {
 # What a kubelet starts outlives it.
 go_back() {
   for name in etcd kube-apiserver kube-controller-manager kube-scheduler; do last_words "$name"; done
-  [ -d "$old" ] || fail "the control plane is not healthy"
   systemctl stop kubelet
+  restore_credentials
+  [ -d "$old" ] || { systemctl start kubelet || true; fail "the control plane is not healthy"; }
   set --
   while IFS= read -r argument; do set -- "$@" "$argument"; done <"$old/arguments"
   "$old/kubelet" "$@" >/dev/null 2>&1 8>&- &
@@ -39,20 +40,27 @@ go_back() {
   fail "the control plane did not come up within ${seconds}s under the new kubelet, $outcome"
 }
 
+is_control_plane=
 bring_back
-if [ -f "$manifests/kube-apiserver.yaml" ]; then
-  if [ "$running" != "${version%.*}" ]; then
-    [ -z "$running" ] || [ -d "$old" ] || keep_old_kubelet
-    # Nothing is stopped that could not be started again.
-    if [ -d "$old" ]; then
-      stop_all_but_etcd
-      stop_etcd
-      systemctl stop kubelet
-      bring_back
-    fi
+[ ! -f "$manifests/kube-apiserver.yaml" ] || is_control_plane=yes
+if [ -n "$is_control_plane" ] && [ "$running" != "${version%.*}" ]; then
+  [ -z "$running" ] || [ -d "$old" ] || keep_old_kubelet
+  # Nothing is stopped that could not be started again.
+  if [ -d "$old" ]; then
+    stop_all_but_etcd
+    stop_etcd
   fi
+fi
+stop_for_renewal
+bring_back
+if [ -n "$is_control_plane" ]; then
   systemctl start kubelet || true
   comes is_healthy || go_back
   await_endpoint
+  # It has backed off while its API server was away. With no certificate it has reported nothing, so
+  # the Node's status is sure to be the last process's.
+  ! is_renewing || systemctl restart kubelet
+else
+  systemctl start kubelet
 fi
-restart_with_new_certificates
+finish_renewal

@@ -69,7 +69,11 @@ etcd_client_port() { flag_of etcd advertise-client-urls | sed 's/,.*//; s/.*://'
 
 stop_etcd() {
   [ -f "$manifests/etcd.yaml" ] || return 0
-  etcd_port=$(etcd_client_port)
+  etcd_port=$(etcd_client_port) etcd_urls=$(flag_of etcd advertise-client-urls)
   set_aside "$manifests/etcd.yaml"
-  ! systemctl --quiet is-active kubelet || within 600 port_is_closed "$etcd_port" || echo "etcd has not stopped yet"
+  # The machine may run another etcd.
+  systemctl --quiet is-active kubelet || for pid in $(pids_of etcd); do
+    ! grep -qsF -- "$etcd_urls" "/proc/$pid/cmdline" || kill "$pid"
+  done
+  within 600 port_is_closed "$etcd_port" || echo "etcd has not stopped yet"
 }
