@@ -14,7 +14,7 @@ use crate::model::step::Step;
 use crate::model::turn::Turn;
 use crate::plan::Plan;
 use crate::route::Target;
-use crate::world::{JobName, World};
+use crate::world::{Fault, Job, JobName, JobState, World};
 
 /// An election, or a balancer's health check, is over sooner.
 const SURELY_DOWN: Duration = Duration::from_secs(12);
@@ -52,6 +52,13 @@ async fn revive(world: World<'_>, plan: &Plan, hop: &Hop, node: &Target, turn: &
     }
     if [Step::Leave, Step::Upgrade, Step::Restart].into_iter().any(|step| turn.steps.is_open(step)) {
         wait(COMEBACK).until(async || Ok(machines.start_control_plane(&node.login, hop).await?)).await?;
+    }
+    // It may have left no kubelet running, and only the job can start the old one.
+    if turn.steps.is_open(Step::Restart)
+        && matches!(machines.job(&node.login, hop, JobName::Restart).await, Ok(JobState::Failed(_)))
+        && matches!(machines.api_server(&node.login).await, Err(Fault::Refused(_)))
+    {
+        wait(plan.timeouts.kubeadm).until(async || Ok(machines.run(&node.login, hop, Job::Restart).await?)).await?;
     }
     Ok(())
 }

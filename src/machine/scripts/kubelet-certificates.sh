@@ -1,4 +1,4 @@
-# shellcheck shell=sh disable=SC2154 # the caller has called work_in
+# shellcheck shell=sh disable=SC2154 # the caller has called work_in, and taken in static-pods.sh
 # Has the kubelet renew its certificates, which kubeadm does not.
 
 conf=/etc/kubernetes/kubelet.conf
@@ -23,10 +23,17 @@ restore_credentials() {
   rm -f "$current"
   cp -p "$saved/conf" "$conf"
   [ ! -f "$saved/client.pem" ] || { cp -p "$saved/client.pem" "$pki/kubelet-client-kept.pem" && ln -s "$pki/kubelet-client-kept.pem" "$current"; }
+  sync
   rm "$bootstrap"
 }
 
-# Leaves the kubelet stopped, to ask for them when it starts.
+# A kubelet that does not rotate its certificate starts no pod until it has one, not even its own API server.
+can_renew() {
+  systemctl cat kubelet | grep -qF -- "--bootstrap-kubeconfig=$bootstrap" &&
+    { [ ! -f "$manifests/kube-apiserver.yaml" ] || grep -q '^rotateCertificates: *true' /var/lib/kubelet/config.yaml; }
+}
+
+# Leaves the kubelet stopped and its manifests in place. It asks for new certificates when it starts.
 stop_for_renewal() {
   [ -d "$saved" ] || save_credentials
   # A serving certificate that the kubelet signed itself lasts a year, and is made anew if it is missing.
@@ -34,11 +41,13 @@ stop_for_renewal() {
     rm -f "$pki/kubelet.crt" "$pki/kubelet.key"
   fi
   systemctl stop kubelet
+  bring_back
   # With its present certificate as its bootstrap credential, the kubelet asks for a new one.
-  if systemctl cat kubelet | grep -qF -- "--bootstrap-kubeconfig=$bootstrap"; then
+  if can_renew; then
     script=
     [ ! -f "$saved/client.pem" ] || script="s#^( *client-(certificate|key))(-data)?:.*#\1: $saved/client.pem#"
     (umask 077 && sed -E "$script" "$saved/conf" >"$bootstrap")
+    sync "$bootstrap" "${bootstrap%/*}"
     rm -f "$conf" "$current"
   fi
 }

@@ -33,11 +33,15 @@ go_back() {
   set --
   while IFS= read -r argument; do set -- "$@" "$argument"; done <"$old/arguments"
   "$old/kubelet" "$@" >/dev/null 2>&1 8>&- &
-  outcome="so the old one has started it again; no kubelet is running now"
-  comes is_healthy || outcome="nor under the old one"
+  is_back=yes
+  comes is_healthy || is_back=
   kill "$!" 2>/dev/null || true
   wait
-  fail "the control plane did not come up within ${seconds}s under the new kubelet, $outcome"
+  failure="the control plane did not come up within ${seconds}s under the new kubelet"
+  [ -z "$is_back" ] || fail "$failure, so the old one has started it again; no kubelet is running now"
+  # The cause lies elsewhere, and may pass.
+  systemctl start kubelet || true
+  fail "$failure, nor under the old one"
 }
 
 is_control_plane=
@@ -52,7 +56,6 @@ if [ -n "$is_control_plane" ] && [ "$running" != "${version%.*}" ]; then
   fi
 fi
 stop_for_renewal
-bring_back
 if [ -n "$is_control_plane" ]; then
   systemctl start kubelet || true
   comes is_healthy || go_back

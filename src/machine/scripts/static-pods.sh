@@ -68,8 +68,9 @@ stop_all_but_etcd() {
 etcd_client_port() { flag_of etcd advertise-client-urls | sed 's/,.*//; s/.*://'; }
 
 stop_etcd() {
-  [ -f "$manifests/etcd.yaml" ] || return 0
-  etcd_port=$(etcd_client_port) etcd_urls=$(flag_of etcd advertise-client-urls)
+  etcd_urls=$(flag_of etcd advertise-client-urls 2>/dev/null)
+  [ -n "$etcd_urls" ] || return 0
+  etcd_port=$(etcd_client_port)
   set_aside "$manifests/etcd.yaml"
   # The machine may run another etcd.
   systemctl --quiet is-active kubelet || for pid in $(pids_of etcd); do

@@ -10,7 +10,8 @@ apt_lacks_repository() { [ -n "$switch" ] && [ -z "$(apt_sources)" ]; }
 apt_with() {
   sources=$1 program=$2
   shift 2
-  DEBIAN_FRONTEND=noninteractive "$program" -q -c "$store/apt.conf" -o "Dir::Etc::sourceparts=$store/$sources" "$@"
+  # Ubuntu's needrestart would start the new kubelet before its time.
+  DEBIAN_FRONTEND=noninteractive NEEDRESTART_SUSPEND=1 "$program" -q -c "$store/apt.conf" -o "Dir::Etc::sourceparts=$store/$sources" "$@"
 }
 
 apt_refresh() {
