@@ -31,6 +31,9 @@ generate() {
 differs() { [ -f "$new/$1.yaml" ] && ! cmp -s "$new/$1.yaml" "$manifests/$1.yaml"; }
 is_behind() { differs etcd || differs kube-apiserver || differs kube-controller-manager || differs kube-scheduler; }
 
+# are_forgotten NAME...: whether the kubelet has done with their pods.
+are_forgotten() { for name; do ! ls -d /var/lib/kubelet/pods/*/containers/"$name" >/dev/null 2>&1 || return 1; done; }
+
 # restart DIRECTORY NAME...: stops those programs, and starts them from the manifests there.
 restart() {
   directory=$1
@@ -38,6 +41,8 @@ restart() {
   stop_controllers
   stop_api_server
   [ "$1" != etcd ] || stop_etcd
+  # The kubelet puts a pod off for 10 to 15 s if it still knows another by that name.
+  within 50 are_forgotten "$@" || true
   for name; do
     # The kubelet passes over a name that begins with a dot.
     cp -p "$directory/$name.yaml" "$manifests/.kupgrade"
