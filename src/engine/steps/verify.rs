@@ -5,7 +5,7 @@ use futures::future::try_join_all;
 use crate::engine::run::Run;
 use crate::engine::wait::{Halt, not_yet, require};
 use crate::model::cluster::{API_SERVER, COMPONENTS, ClusterState};
-use crate::model::pod::{Phase, WorkloadId};
+use crate::model::pod::{Phase, Pod, WorkloadId};
 use crate::model::problem::Problem;
 use crate::model::step::Step;
 use crate::model::version::Version;
@@ -18,15 +18,15 @@ pub async fn run(run: &Run<'_>) -> Result<(), Problem> {
         if control_planes.is_empty() { Ok(()) } else { voters(run).await }
     };
     run.wait(None).until(answers).await?;
+    let mut addons = [WorkloadId::kube_proxy(), WorkloadId::core_dns()].map(|addon| (addon, Vec::new()));
     let settled = async || {
-        let (present, state) = (run.present().await, run.state().await?);
-        present.iter().try_for_each(|node| versions(run, &state, node))?;
+        let state = run.state().await?;
+        // A rollout takes longer the more nodes there are, so it is waited for before they are all looked at.
         if run.progress().cluster.done.contains(&Step::Addons) {
             proxy_template(run, &state)?;
-            [WorkloadId::kube_proxy(), WorkloadId::core_dns()]
-                .iter()
-                .try_for_each(|addon| rolled_out(&state, addon))?;
+            addons.iter_mut().try_for_each(|(addon, behind)| rolled_out(&state, addon, behind))?;
         }
+        run.present().await.iter().try_for_each(|node| versions(run, &state, node))?;
         run.progress().baseline.check(&state).map_err(not_yet)
     };
     run.wait(None).until(settled).await
@@ -52,19 +52,22 @@ pub fn proxy_template(run: &Run<'_>, state: &ClusterState) -> Result<(), Halt> {
     })
 }
 
-/// From the pods themselves: a status reads as up to date until its controller has looked.
-fn rolled_out(state: &ClusterState, addon: &WorkloadId) -> Result<(), Halt> {
+/// From the pods themselves: a status reads as up to date until its controller has looked. The pods
+/// are gone through again only once all that were `behind` have caught up.
+fn rolled_out(state: &ClusterState, addon: &WorkloadId, behind: &mut Vec<String>) -> Result<(), Halt> {
     let Some(workload) = state.workloads.get(addon).filter(|workload| workload.rolls) else { return Ok(()) };
-    let on_ready_nodes = state
-        .pods
-        .of(addon)
-        .filter(|pod| pod.node.as_ref().and_then(|node| state.nodes.get(node)).is_some_and(|node| node.ready));
     // An admission webhook may rewrite the registry, so only the versions are compared.
-    let behind = on_ready_nodes.filter(|pod| {
-        pod.phase != Phase::Finished
-            && (!pod.ready || Version::of_image(&pod.image) != Version::of_image(&workload.image))
-    });
-    require(behind.count() == 0, || format!("{addon} is still rolling out"))
+    let version = Version::of_image(&workload.image);
+    let is_behind = |pod: &Pod| {
+        pod.node.as_ref().and_then(|node| state.nodes.get(node)).is_some_and(|node| node.ready)
+            && pod.phase != Phase::Finished
+            && (!pod.ready || Version::of_image(&pod.image) != version)
+    };
+    while behind.pop_if(|object| !state.pods.get(object).is_some_and(is_behind)).is_some() {}
+    if behind.is_empty() {
+        behind.extend(state.pods.of(addon).filter(|pod| is_behind(pod)).map(Pod::object));
+    }
+    require(behind.is_empty(), || format!("{addon} is still rolling out"))
 }
 
 pub async fn api_server(run: &Run<'_>, node: &Target) -> Result<(), Halt> {

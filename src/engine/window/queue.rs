@@ -67,9 +67,10 @@ impl<'a> Queue<'a> {
             let Waiting { visit, load } = &mut self.domains[0][index];
             let (visit, known) = (*visit, load.take());
             let load = known.unwrap_or_else(|| self.load_of(visit, state));
-            let clashes = self.clashes(&load, state).filter(|_| may_start(visit));
+            let to_beat = best.map_or(usize::MAX, |(clashes, _)| clashes);
+            let clashes = self.clashes(&load, state, to_beat).filter(|_| may_start(visit));
             self.domains[0][index].load = Some(load);
-            best = best.into_iter().chain(clashes.map(|clashes| (clashes, index))).min();
+            best = clashes.map(|clashes| (clashes, index)).or(best);
             if clashes == Some(0) {
                 break;
             }
@@ -95,13 +96,15 @@ impl<'a> Queue<'a> {
         Some((visit, load))
     }
 
-    /// How many of its budgets other nodes would hold it up on. None if one has a line already.
-    fn clashes(&self, load: &Load, state: &ClusterState) -> Option<usize> {
+    /// How many of its budgets other nodes would hold it up on. None if one has a line already, or
+    /// if they are no fewer than `to_beat`.
+    fn clashes(&self, load: &Load, state: &ClusterState, to_beat: usize) -> Option<usize> {
         load.iter().try_fold(0, |clashes, &(number, pods)| {
             let Budget { room, taken, workload: (id, replicas) } = &self.budgets[number];
             // The pods of a drain that has ended may still be starting.
             let away = replicas.saturating_sub(state.ready_replicas(id)).max(*taken);
-            (*taken < 2 * room).then_some(clashes + usize::from(away > 0 && away + pods > *room))
+            let clashes = clashes + usize::from(away > 0 && away + pods > *room);
+            (*taken < 2 * room && clashes < to_beat).then_some(clashes)
         })
     }
 
