@@ -31,8 +31,13 @@ generate() {
 differs() { [ -f "$new/$1.yaml" ] && ! cmp -s "$new/$1.yaml" "$manifests/$1.yaml"; }
 is_behind() { differs etcd || differs kube-apiserver || differs kube-controller-manager || differs kube-scheduler; }
 
-# are_forgotten NAME...: whether the kubelet has done with their pods.
-are_forgotten() { for name; do ! ls -d /var/lib/kubelet/pods/*/containers/"$name" >/dev/null 2>&1 || return 1; done; }
+# are_forgotten NAME...: whether the kubelet has done with those static pods, whose UIDs have no dashes.
+are_forgotten() {
+  for pod in /var/lib/kubelet/pods/*; do
+    case ${pod##*/} in *-*) continue ;; esac
+    for name; do [ ! -d "$pod/containers/$name" ] || return 1; done
+  done
+}
 
 # restart DIRECTORY NAME...: stops those programs, and starts them from the manifests there.
 restart() {
@@ -42,7 +47,7 @@ restart() {
   stop_api_server
   [ "$1" != etcd ] || stop_etcd
   # The kubelet puts a pod off for 10 to 15 s if it still knows another by that name.
-  within 50 are_forgotten "$@" || true
+  ! systemctl --quiet is-active kubelet || within 50 are_forgotten "$@" || true
   for name; do
     # The kubelet passes over a name that begins with a dot.
     cp -p "$directory/$name.yaml" "$manifests/.kupgrade"
