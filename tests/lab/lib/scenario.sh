@@ -69,13 +69,23 @@ ends() {
   [[ $status == "$1" ]] || fail "exit status $status, not $1"
 }
 
-# goes_on_to REGEX: waits for that line of the background run. One that fails first is run again, once.
+# fault TEXT: announces a fault, which may cost one rerun.
+fault() { step "$*" && may_rerun=yes; }
+
+# Starts the run again, if the last fault has not yet cost a rerun.
+rerun() {
+  [[ -n ${may_rerun:-} ]] || fail "a rerun that no fault allows"
+  may_rerun=
+  step "run again"
+  start_apply
+}
+
+# goes_on_to REGEX: waits for that line of the background run, or of its rerun if it fails first.
 goes_on_to() {
   within 900 grep -qE -- "$1|^error:" background.log
   grep -qE -- "$1" background.log && return
   ends 1
-  step "run again"
-  start_apply
+  rerun
   reaches "$1"
 }
 
@@ -92,6 +102,22 @@ nothing_is_left() {
   tokens=$(kubectl -n kube-system get secrets -l kupgrade/run -o name)
   same "left in the cluster" "" "$(grep kupgrade <<<"$objects" || true)$tokens"
 }
+
+# No Node has a mark of a run's, and no Node's machine has a run's directory.
+nodes_are_clean() {
+  local nodes node marks files
+  nodes=$(kubectl get nodes -o json)
+  marks=$(jq -r '.items[] | (.metadata | .labels + .annotations | keys[]), .spec.taints[]?.key
+    | select(test("^kupgrade/(?!revision$)|/scale-down-disabled$"))' <<<"$nodes")
+  same "marks on Nodes" "" "$marks"
+  for node in $(jq -r '.items[].metadata.name' <<<"$nodes"); do
+    files=$(on "$node" '[ ! -e /var/lib/kupgrade ] || find /var/lib/kupgrade -mindepth 1 -maxdepth 1 ! -name snapshots')
+    same "files on $node" "" "$files"
+  done
+}
+
+# quoted FILE START: the command in that page's text that starts so.
+quoted() { grep -om1 "\`$2[^\`]*\`" "$LAB_SRC/../../$1" | tr -d '`'; }
 
 field() { kubectl get node "$1" -o "jsonpath={$2}"; }
 uids() { kubectl get nodes -o 'jsonpath={range .items[*]}{.metadata.uid}{"\n"}{end}' | sort; }

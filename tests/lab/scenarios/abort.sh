@@ -19,8 +19,8 @@ abort_at() {
   says 'ok: the run to 1.32.3 is aborted'
   kubectl wait node --all --for condition=Ready --timeout 0
   same "a Node is not as it was" "$(<before)" "$(identities)"
-  same "staged files" "" "$(for node in w1 w2; do on "$node" 'ls /var/lib/kupgrade 2>/dev/null || true'; done)"
   nothing_is_left
+  nodes_are_clean
 }
 
 budget() { kubectl -n shop patch pdb web --type merge -p "{\"spec\": {\"maxUnavailable\": $1}}"; }

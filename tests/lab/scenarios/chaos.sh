@@ -27,6 +27,7 @@ workers: [w1, w2]
 YAML
   judged "$version" -- story
   nothing_is_left
+  nodes_are_clean
   CHAOS_SEED=$((CHAOS_SEED + 1))
 done
 

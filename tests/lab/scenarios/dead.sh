@@ -14,3 +14,5 @@ exits 3 apply
 says 'blocker\[etcd-quorum\]: etcd member cp1 is unhealthy'
 says 'blocker\[host-unreachable\]'
 judged 1.33.4 cp1=cp4 -- apply --dead cp1
+nothing_is_left
+nodes_are_clean

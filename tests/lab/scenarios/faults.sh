@@ -19,31 +19,31 @@ story() {
   start_apply
   reaches 'cp1 +join'
   within 30 is_joining cp1
-  step "cp1's link is cut for 30 s"
+  fault "cp1's link is cut for 30 s"
   lab cut cp1
   sleep 30
   lab mend cp1
 
   goes_on_to 'cp2 +join'
   within 60 on cp2 'test -e /etc/kubernetes/manifests/etcd.yaml && pgrep -f "[k]ubeadm join"'
-  step "cp2 loses power, once etcd has heard of it"
+  fault "cp2 loses power, once etcd has heard of it"
   lab stop cp2
   lab start cp2
   goes_on_to 'cp2 +join +clearing a failed join'
 
   goes_on_to 'cp3 +join'
   within 30 is_joining cp3
-  step "killed; the token and kubeadm-certs go before the resume"
+  fault "killed; the token and kubeadm-certs go before the resume"
   on cp3 'pkill -STOP -f "[k]ubeadm join"'
   kill_apply
   kubectl -n kube-system delete secret -l kupgrade/run | grep bootstrap-token
   on cp3 'pkill -CONT -f "[k]ubeadm join"'
   kubectl -n kube-system delete secret kubeadm-certs --ignore-not-found
-  start_apply
+  rerun
   goes_on_to 'cp3 +join +clearing a failed join'
 
   goes_on_to 'w1 +reset'
-  step "the balancer is away for 20 s"
+  fault "the balancer is away for 20 s"
   for node in cp{1..3}; do balancer "set server api/$node state maint; shutdown sessions server api/$node"; done
   exits 1 kubectl get nodes --request-timeout 2s
   sleep 20
@@ -54,3 +54,4 @@ story() {
 }
 judged 1.33.4 -- story
 nothing_is_left
+nodes_are_clean

@@ -32,5 +32,5 @@ snapshot=/var/lib/kupgrade/snapshots/$(basename "$(dirname "$backup")").db
 same "the copy in backupDir" "$(on cp1 "sha256sum <$snapshot")" "$(sha256sum <"$backup")"
 on cp2 "test -s $snapshot"
 same "modes in backupDir" "600 700" "$(find .local/state/kupgrade -printf '%m\n' | sort -u | xargs)"
-same "staged files" "" "$(for node in cp{1..3} w{1..3}; do on "$node" 'ls -d /var/lib/kupgrade/2* 2>/dev/null || true'; done)"
+nodes_are_clean
 same "held packages" "kubeadm kubectl kubelet" "$(on w1 'apt-mark showhold' | xargs)"

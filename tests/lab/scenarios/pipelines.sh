@@ -27,6 +27,7 @@ pipeline() {
   apply=$(commands "$1" --yes)
   checkout "$1.dry-run" "$1"
   exits 0 setsid -w bash -ec "$(commands "$1" --dry-run)" </dev/null
+  says 'dry run: no blocker'
 
   step "the job is cut off by SIG$2"
   checkout "$1.first" "$1"

@@ -40,3 +40,4 @@ hooks: { beforeDrain: lab stop cp3 }'
 }
 judged 1.33.4 w1= -- story
 nothing_is_left
+nodes_are_clean

@@ -61,6 +61,7 @@ same "a Node is not as it was" "$(<before)" "$(identities)"
 nothing_is_left
 judged 1.32.3 -- stuck_run
 nothing_is_left
+nodes_are_clean
 
 step "a full disk"
 write_plan four
