@@ -120,7 +120,8 @@ fn every_key_and_flag_is_in_the_manual_and_in_a_test() {
     assert!(keys.len() > 40 && flags.len() > 20);
     let mut missing: Vec<String> =
         keys.into_iter().filter(|key| !manual.contains(key) || !tests.contains(&format!("{key}:"))).collect();
-    missing.extend(flags.into_iter().filter(|flag| !manual.contains(flag) || !tests.contains(flag)).map(str::to_owned));
+    let has = |text: &str, flag: &str| text.split(|c: char| !c.is_alphanumeric() && c != '-').any(|word| word == flag);
+    missing.extend(flags.into_iter().filter(|flag| !has(&manual, flag) || !has(&tests, flag)).map(str::to_owned));
     assert_eq!(missing, [""; 0]);
 }
 
