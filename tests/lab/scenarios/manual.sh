@@ -1,0 +1,83 @@
+# shellcheck shell=bash
+# A new user's first upgrade, by the README's own plan and commands; then the manual's other commands.
+# lab: 3 3
+
+repository=$LAB_SRC/../..
+export HOME=$PWD/home TERM=xterm
+mkdir "$HOME"
+ln -s "$repository/pipelines" pipelines
+
+# blocks LANGUAGE FILE [HEADING]: what the page's code blocks hold, from that heading on.
+blocks() {
+  sed -n "/^#* ${3:-}/,\$p" "$repository/$2" | awk -v fence="\`\`\`$1" '/^```$/ { on = 0 } on; $0 == fence { on = 1 }' | grep .
+}
+
+# as_written COMMAND...: runs the lines that the command prints.
+as_written() {
+  local lines
+  lines=$("$@")
+  exits 0 bash -exc "$lines"
+}
+
+# at_a_terminal PROMPT ANSWER COMMAND...: as_written, with someone there to answer.
+at_a_terminal() {
+  local lines
+  lines=$("${@:3}")
+  rm -f output
+  { within 120 grep -qF "$1" output && sleep 1 && echo "$2"; } | SHELL=/bin/bash exits 0 script -qefc "set -e; $lines" /dev/null
+}
+
+step "README.md"
+as_written quoted README.md 'kupgrade init'
+kupgrade validate plan.yaml --from 1.32.3
+blocks yaml README.md >plan.yaml
+export repository
+judged 1.33.4 -- at_a_terminal '[y/N]' y blocks sh README.md 'A first upgrade'
+nothing_is_left
+nodes_are_clean
+
+step "ci.md"
+as_written blocks sh docs/ci.md
+grep -F '**Finished.** 6 nodes done' report.md
+grep -q '</html>' report.html
+
+step "events.md"
+as_written blocks sh docs/events.md
+says 'UpgradeFinished +node/w3'
+
+step "permissions.md"
+as_written blocks sh docs/permissions.md >/dev/null 2>&1
+says '^eyJ'
+
+step "plan.md"
+as_written blocks sh docs/plan.md
+jq -e .properties.controlPlane plan.schema.json >/dev/null
+
+step "recovery.md"
+printf '%s\n' 'version: 1.33.4' 'revision: two' 'workers: [w1, w2, w3]' >plan.yaml
+exits 4 apply --stop-after 1
+as_written quoted docs/recovery.md 'kupgrade status'
+says 'w3 .*1\.33\.4'
+at_a_terminal '[y/N]' y quoted docs/recovery.md 'kupgrade abort'
+says 'the run to 1.33.4 is aborted'
+nothing_is_left
+
+step "commands.md: the flags that other commands share with apply"
+site=(--kubeconfig "$KUBECONFIG" --context "$(kubectl config current-context)")
+start_apply --checkpoint elsewhere
+reaches 'w[23] +drain'
+signal_apply STOP
+KUBECONFIG=/nonexistent exits 0 kupgrade abort plan.yaml --yes --take-over "${site[@]}"
+says 'the run to 1.33.4 is aborted'
+signal_apply CONT
+ends 5
+nothing_is_left
+nodes_are_clean
+KUBECONFIG=/nonexistent kupgrade status plan.yaml -o json --checkpoint elsewhere "${site[@]}" | jq -es 'length > 0'
+exits 0 kupgrade report --checkpoint elsewhere
+says 'Unfinished'
+KUBECONFIG=/nonexistent exits 0 kupgrade init --to 1.34.3 "${site[@]}"
+says 'w3'
+on cp1 'echo ops:secret | chpasswd; echo "ops ALL=(ALL) ALL" >/etc/sudoers.d/zz-password'
+KUBECONFIG=/nonexistent at_a_terminal 'sudo password' secret echo kupgrade init --to 1.34.3 --ssh cp1 -K
+says 'w3'
