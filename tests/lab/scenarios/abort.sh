@@ -19,6 +19,7 @@ abort_at() {
   says 'ok: the run to 1.32.3 is aborted'
   kubectl wait node --all --for condition=Ready --timeout 0
   same "a Node is not as it was" "$(<before)" "$(identities)"
+  same "a worker has no snapshot either" "" "$(for node in w1 w2; do on "$node" 'ls /var/lib/kupgrade 2>/dev/null || true'; done)"
   nothing_is_left
   nodes_are_clean
 }
