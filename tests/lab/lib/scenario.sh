@@ -22,6 +22,15 @@ exits() {
   [[ $status == "$1" ]] || fail "exit status $status, not $1: ${*:2}"
 }
 
+# answers PROMPT ANSWER SCRIPT: runs it on a terminal, where it must succeed, keeping its output for `says`.
+answers() {
+  rm -f output
+  { within 30 grep -qF "$1" output && sleep 1 && echo "$2"; } | SHELL=/bin/bash exits 0 script -qefc "set -e; $3" /dev/null
+}
+
+# require_sudo_password HOST PASSWORD
+require_sudo_password() { on "$1" "echo ops:$2 | chpasswd; echo 'ops ALL=(ALL) ALL' >/etc/sudoers.d/zz-password"; }
+
 says() { grep -qE -- "$1" output || fail "the output lacks: $1"; }
 
 # same WHAT EXPECTED ACTUAL

@@ -19,20 +19,12 @@ as_written() {
   exits 0 bash -exc "$lines"
 }
 
-# at_a_terminal PROMPT ANSWER COMMAND...: as_written, with someone there to answer.
-at_a_terminal() {
-  local lines
-  lines=$("${@:3}")
-  rm -f output
-  { within 120 grep -qF "$1" output && sleep 1 && echo "$2"; } | SHELL=/bin/bash exits 0 script -qefc "set -e; $lines" /dev/null
-}
-
 step "README.md"
 as_written quoted README.md 'kupgrade init'
 kupgrade validate plan.yaml --from 1.32.3
 blocks yaml README.md >plan.yaml
-export repository
-judged 1.33.4 -- at_a_terminal '[y/N]' y blocks sh README.md 'A first upgrade'
+upgrade=$(blocks sh README.md 'A first upgrade')
+judged 1.33.4 -- answers '[y/N]' y "$upgrade"
 nothing_is_left
 nodes_are_clean
 
@@ -58,7 +50,7 @@ printf '%s\n' 'version: 1.33.4' 'revision: two' 'workers: [w1, w2, w3]' >plan.ya
 exits 4 apply --stop-after 1
 as_written quoted docs/recovery.md 'kupgrade status'
 says 'w3 .*1\.33\.4'
-at_a_terminal '[y/N]' y quoted docs/recovery.md 'kupgrade abort'
+answers '[y/N]' y "$(quoted docs/recovery.md 'kupgrade abort')"
 says 'the run to 1.33.4 is aborted'
 nothing_is_left
 
@@ -78,6 +70,6 @@ exits 0 kupgrade report --checkpoint elsewhere
 says 'Unfinished'
 KUBECONFIG=/nonexistent exits 0 kupgrade init --to 1.34.3 "${site[@]}"
 says 'w3'
-on cp1 'echo ops:secret | chpasswd; echo "ops ALL=(ALL) ALL" >/etc/sudoers.d/zz-password'
-KUBECONFIG=/nonexistent at_a_terminal 'sudo password' secret echo kupgrade init --to 1.34.3 --ssh cp1 -K
+require_sudo_password cp1 secret
+KUBECONFIG=/nonexistent answers 'sudo password' secret 'kupgrade init --to 1.34.3 --ssh cp1 -K'
 says 'w3'

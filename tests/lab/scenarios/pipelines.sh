@@ -77,8 +77,7 @@ echo "UserKnownHostsFile $LAB_DIR/$LAB_NAME/ssh/known_hosts" >"$top/ssh_config"
 KUBECONFIG=/nonexistent exits 0 apply --dry-run
 
 step "a sudo password, asked for"
-on w1 'echo ops:secret | chpasswd; echo "ops ALL=(ALL) ALL" >/etc/sudoers.d/zz-password'
+require_sudo_password w1 secret
 exits 3 apply --dry-run
-rm output
-{ within 30 grep -q 'sudo password' output && sleep 1 && echo secret; } | exits 0 script -qec "kupgrade apply plan.yaml --dry-run --ask-sudo-password" /dev/null
+answers 'sudo password' secret 'kupgrade apply plan.yaml --dry-run --ask-sudo-password'
 ! grep -q secret output || fail "the password was shown"
