@@ -14,6 +14,8 @@ mod engine;
 
 mod checkpoint;
 
+mod log;
+
 mod world;
 
 mod preflight;

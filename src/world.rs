@@ -15,10 +15,11 @@ use crate::model::announcement::Announcement;
 use crate::model::claim::{Claim, Holder};
 use crate::model::cluster::ClusterState;
 use crate::model::config::ClusterConfig;
-use crate::model::event::Event;
+use crate::model::event::{Event, Summary};
 use crate::model::hook::Hook;
-use crate::model::host::{ControlPlane, DeprecatedApi, Facts, Flag, Generated, NoAccess, Supply};
+use crate::model::host::{ControlPlane, DeprecatedApi, Facts, Flag, Generated, Installation, NoAccess, Supply};
 use crate::model::inventory::{Volume, Webhook};
+pub use crate::model::job::{JobName, JobState};
 use crate::model::memory::MachineId;
 use crate::model::node::{Identity, Node, Role};
 use crate::model::pod::Pod;
@@ -65,6 +66,7 @@ pub struct World<'a> {
     pub hooks: &'a dyn Hooks,
     pub disk: &'a dyn Disk,
     pub clock: &'a dyn Clock,
+    pub operator: &'a dyn Operator,
     pub events: &'a dyn Events,
 }
 
@@ -76,6 +78,14 @@ impl<'a> World<'a> {
 
 pub trait Events {
     fn emit(&self, event: Event);
+    /// What follows belongs to this run.
+    fn begin_run(&self, _run: &str) {}
+}
+
+#[async_trait(?Send)]
+pub trait Operator {
+    /// Returns if the answer is yes, or was given beforehand.
+    async fn confirm(&self, question: &str) -> Result<(), Summary>;
 }
 
 pub trait Clock {
@@ -183,8 +193,17 @@ pub trait MachineView {
     async fn facts(&self, login: &Login, config: &ClusterConfig) -> Result<Facts, NoAccess>;
     /// The part of its facts that tells a machine from another, at a fraction of their cost.
     async fn identify(&self, login: &Login) -> Answer<MachineId>;
-    /// What kubeadm would write on this machine at the version that it runs now.
-    async fn generated(&self, login: &Login, node: &str, facts: &Facts, config: &ClusterConfig) -> Answer<Generated>;
+    async fn installation(&self, login: &Login, hop: &Hop) -> Answer<Installation>;
+    /// What kubeadm would write on this machine at the version that it runs now. That is the
+    /// installed kubeadm, unless `kubeadm` names one to fetch.
+    async fn generated(
+        &self,
+        login: &Login,
+        node: &str,
+        facts: &Facts,
+        config: &ClusterConfig,
+        kubeadm: Option<Version>,
+    ) -> Answer<Generated>;
     /// With `all_images`, it has the target's kubeadm name a control plane's images.
     async fn supply(
         &self,
@@ -210,14 +229,21 @@ pub trait MachineView {
     async fn holds(&self, login: &Login, hop: &Hop, parcel: Parcel<'_>) -> Answer<bool>;
     /// Whether `directory`, on this machine, holds the parcel.
     fn has_backup(&self, hop: &Hop, parcel: Parcel<'_>, directory: &Path) -> bool;
+    fn has_directory(&self, directory: &Path) -> bool;
 }
 
 #[async_trait(?Send)]
 pub trait Machines: MachineView {
-    /// Runs a job detached, or attaches to it if it is running, and waits for its end.
-    async fn run(&self, login: &Login, hop: &Hop, job: Job<'_>) -> Answer;
+    /// Runs a job detached, or attaches to it if it is running, and waits for its end. Every few
+    /// seconds, `last_line` gets the last that it has printed.
+    async fn run(&self, login: &Login, hop: &Hop, job: Job<'_>, last_line: &dyn for<'l> Fn(&'l str)) -> Answer;
+    /// Archives, on the machine and once in a run, its manifests, its kubelet's files and the files
+    /// that those refer to. Gives the directories that were too large to take whole.
+    async fn archive_files(&self, login: &Login, hop: &Hop) -> Answer<Vec<String>>;
     /// Sets aside, on the machine, the files that a reset deletes and a join does not bring back.
     async fn keep_files(&self, login: &Login, hop: &Hop, role: Role, config: &ClusterConfig) -> Answer;
+    /// Puts back those of the kept files that the machine lacks.
+    async fn restore_files(&self, login: &Login, hop: &Hop) -> Answer;
     async fn download(&self, login: &Login, hop: &Hop, parcel: Parcel<'_>, directory: &Path) -> Answer;
     /// Gives the machine a parcel from `directory`, unless it has its own.
     async fn upload(&self, login: &Login, hop: &Hop, parcel: Parcel<'_>, directory: &Path) -> Answer;
@@ -230,8 +256,8 @@ pub trait Machines: MachineView {
     async fn start_control_plane(&self, login: &Login, hop: &Hop) -> Answer;
     /// Asks for a reboot, unless the machine has had one since `boot_id`.
     async fn reboot(&self, login: &Login, boot_id: &str) -> Answer;
-    /// The last complaints of the kubelet, and of any control plane's program that is not running.
-    async fn complaints(&self, login: &Login) -> Answer<Vec<String>>;
+    /// The errors of the kubelet, and of any component that is not running, since the run last started them.
+    async fn complaints(&self, login: &Login, hop: &Hop) -> Answer<Vec<String>>;
     /// Removes all that the hop put on the machine, but for an etcd snapshot.
     async fn clean_up(&self, login: &Login, hop: &Hop) -> Answer;
 }
@@ -256,26 +282,12 @@ pub enum Job<'a> {
     },
     Addons,
     Reset(Reset<'a>),
-    /// A reset after a failed join, which lets the join be tried again.
+    /// A further reset, after a join that has failed or that a person has made.
     Clear(Reset<'a>),
     Install,
     /// Restarts the kubelet, with new certificates.
     Restart,
     Join(&'a Join<'a>),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum JobName {
-    Stage,
-    Snapshot,
-    Advance,
-    Upgrade,
-    Addons,
-    Reset,
-    Clear,
-    Install,
-    Restart,
-    Join,
 }
 
 impl Job<'_> {
@@ -292,13 +304,6 @@ impl Job<'_> {
             Self::Install => JobName::Install,
             Self::Join(_) => JobName::Join,
         }
-    }
-}
-
-impl JobName {
-    /// Whether a second run would do harm. Asked for again, such a job only repeats its success.
-    pub fn runs_once(self) -> bool {
-        matches!(self, Self::Reset | Self::Join)
     }
 }
 
@@ -319,15 +324,6 @@ pub struct Join<'a> {
     pub config: &'a ClusterConfig,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum JobState {
-    NotStarted,
-    Running,
-    Succeeded,
-    /// With the end of its log. A job that a power cut ended has failed too.
-    Failed(String),
-}
-
 /// A file that travels between a machine and `backupDir`.
 #[derive(Clone, Copy, Debug)]
 pub enum Parcel<'a> {
@@ -335,6 +331,7 @@ pub enum Parcel<'a> {
     Kubeadm,
     Pki { config: &'a ClusterConfig },
     KeptFiles { node: &'a str },
+    NodeFiles { node: &'a str },
 }
 
 /// etcd is reached through a control plane, with the client certificate on its disk.

@@ -113,7 +113,7 @@ fn every_key_and_flag_is_in_the_manual_and_in_a_test() {
     let tests =
         read([files("tests/lab/scenarios", "sh"), files("src/sim/tests", "rs"), vec!["tests/cli.rs".into()]].concat());
     let keys = plan_keys(&serde_json::from_str(&kupgrade(".", &["schema"]).stdout).unwrap());
-    let help = ["apply", "status", "abort", "report", "validate", "init", "demo"]
+    let help = ["apply", "status", "abort", "logs", "report", "validate", "init", "demo"]
         .map(|command| kupgrade(".", &[command, "--help"]).stdout)
         .concat();
     let flags: Vec<&str> = help.split([' ', '\n']).filter(|word| word.starts_with("--") && *word != "--help").collect();
@@ -144,6 +144,9 @@ fn a_simulated_run_has_a_report() {
         "| kubelet | 1.32.3 | 1.33.4 |",
         "| single-replica |",
         "### Longest waits",
+        "| the demo | kupgrade demo | nothing |",
+        "https://api.example:6443",
+        "kubeadm reset --force",
         "| w20 | worker | replaced |",
     ] {
         assert!(text.contains(part), "{part}: {text}");
@@ -251,15 +254,14 @@ fn the_demo_upgrades_a_cluster_and_its_json_is_nothing_but_events() {
 #[test]
 fn a_signal_stops_a_run_with_its_own_exit_code() {
     use std::io::{BufRead, BufReader};
+    use std::os::unix::process::CommandExt;
     use std::process::{Command, Stdio};
 
-    for (signal, code) in [("INT", 130), ("TERM", 143)] {
-        let mut demo = Command::new(env!("CARGO_BIN_EXE_kupgrade"))
-            .arg("demo")
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped())
-            .spawn()
-            .unwrap();
+    for (signal, code) in [("INT", 130), ("TERM", 143), ("HUP", 143)] {
+        let mut demo = Command::new(env!("CARGO_BIN_EXE_kupgrade"));
+        // SAFETY: `signal` may be called between fork and exec. The tests themselves may be under nohup.
+        unsafe { demo.pre_exec(|| Ok(_ = libc::signal(libc::SIGHUP, libc::SIG_DFL))) };
+        let mut demo = demo.arg("demo").stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
         // The reader goes away too, which must not end the run by itself.
         BufReader::new(demo.stdout.take().unwrap())
             .lines()
@@ -271,4 +273,41 @@ fn a_signal_stops_a_run_with_its_own_exit_code() {
         assert_eq!(output.status.code(), Some(code));
         assert!(String::from_utf8_lossy(&output.stderr).contains("Run the same command to resume"));
     }
+}
+
+#[test]
+fn under_nohup_a_hangup_stops_nothing() {
+    use std::io::{BufRead, BufReader};
+    use std::process::{Command, Stdio};
+
+    let mut demo = Command::new("nohup");
+    demo.args([env!("CARGO_BIN_EXE_kupgrade"), "demo"]).stdout(Stdio::piped()).stderr(Stdio::null());
+    let mut demo = demo.spawn().unwrap();
+    let mut lines = BufReader::new(demo.stdout.take().unwrap()).lines().map(Result::unwrap);
+    lines.find(|line| line.contains("Z cp1")).unwrap();
+    assert!(Command::new("sh").args(["-c", &format!("kill -HUP {}", demo.id())]).status().unwrap().success());
+    assert!(lines.any(|line| line.contains("Z cp1") && line.contains(" reset ")));
+    demo.kill().unwrap();
+    demo.wait().unwrap();
+}
+
+#[test]
+fn a_command_that_fails_has_a_log_under_xdg_state_home() {
+    let directory = with_plan("version: 1.33.4\nssh: {tunnel: true}\ncontrolPlane: [cp1]");
+    let run = |args: &[&str]| {
+        let mut command = cargo_bin_cmd!("kupgrade");
+        // With no `ssh` on the PATH, nothing is dialled.
+        command.args(args).current_dir(&directory).env_clear().env("PATH", directory.path());
+        let output = command.env("XDG_STATE_HOME", directory.path().join("state")).output().unwrap();
+        (output.status.code().unwrap(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
+    };
+    let (code, said) = run(&["logs", "plan.yaml"]);
+    assert!(code == 2 && said.contains("there is no log of plan.yaml"), "{said}");
+    assert_eq!(run(&["apply", "plan.yaml", "--yes"]).0, 1);
+    let (code, said) = run(&["logs", "./plan.yaml", "--follow", "--all"]);
+    assert!(code == 0 && said.contains("ran: kupgrade apply plan.yaml --yes"), "{said}");
+    assert!(said.contains("failed: no control plane can carry the tunnel"), "{said}");
+    assert!(run(&["logs", "plan.yaml", "--node", "cp1"]).1.contains("cp1 $ admin-conf.sh → there is no `ssh`"));
+    assert_eq!(run(&["logs", "plan.yaml", "--step", "join"]).0, 2);
+    assert!(run(&["logs", "plan.yaml", "--step", "jion"]).1.contains("a similar value exists: 'join'"));
 }

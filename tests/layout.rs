@@ -23,8 +23,21 @@ fn words_after<'a>(text: &'a str, prefix: &'a str) -> impl Iterator<Item = &'a s
     starts.map(move |(at, _)| text[at + prefix.len()..].split(|c| !is_word(c)).next().unwrap())
 }
 
-const ORDER: [&str; 12] =
-    ["cli", "ui", "sim", "cluster", "machine", "engine", "checkpoint", "world", "preflight", "route", "plan", "model"];
+const ORDER: [&str; 13] = [
+    "cli",
+    "ui",
+    "sim",
+    "cluster",
+    "machine",
+    "engine",
+    "checkpoint",
+    "log",
+    "world",
+    "preflight",
+    "route",
+    "plan",
+    "model",
+];
 
 fn wrong_imports(file: &Path, text: &str) -> Vec<String> {
     let rank = |module: &str| ORDER.iter().position(|own| *own == module);

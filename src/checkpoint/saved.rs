@@ -73,7 +73,7 @@ impl Saved {
     }
 
     pub fn history(&self) -> Vec<History> {
-        History::of(format::records(&self.bytes))
+        History::of(self.subject.as_ref().map_or("", |subject| &subject.cluster), format::records(&self.bytes))
     }
 
     pub fn is_superseded(&self) -> bool {

@@ -1,12 +1,12 @@
 use super::Ending;
-use super::hold::{Authority, ask, in_the_world};
+use super::hold::{Authority, in_the_world};
 use super::options::{Output, Site};
 use super::signals::Signals;
 use crate::engine::{self, Caller};
 use crate::model::progress::{Hop, Progress};
 use crate::model::words;
 use crate::ui::Display;
-use crate::world::World;
+use crate::world::{Operator, World};
 
 /// End an unfinished run: put its half-done nodes back in service, and remove its marks
 ///
@@ -26,11 +26,8 @@ pub async fn run(args: &Args, display: &Display, signals: &Signals) -> Ending {
     let mut plan = args.site.plan()?;
     plan.selection.dead.clone_from(&args.authority.dead);
     let consent = async |hop: &Hop, progress: &Progress| {
-        if args.authority.yes {
-            return Ok(());
-        }
         let half_done = words::some(progress.unsettled().map(|(node, _)| node));
-        ask(&format!("Abort the run to {}? Half-done: {half_done}.", hop.to)).await
+        args.authority.confirm(&format!("Abort the run to {}? Half-done: {half_done}.", hop.to)).await
     };
     let abort = async |world: World<'_>, caller: &Caller| {
         engine::abort(world, &plan, caller, consent, signals.received()).await

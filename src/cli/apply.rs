@@ -42,7 +42,7 @@ pub struct Args {
     /// Stop after this many nodes, as a canary
     #[arg(long, value_name = "N")]
     stop_after: Option<usize>,
-    /// Start no node that, going by the slowest so far, would end later than this from now, such as 2h
+    /// Start no node that, going by the slowest so far or else a minute, would end later than this from now, such as 2h
     #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
     deadline: Option<Duration>,
     #[command(flatten)]
@@ -60,7 +60,7 @@ pub async fn run(args: &Args, display: &Display, signals: &Signals) -> Ending {
         let own = checkpoint::read(&args.site.checkpoint()).map_err(Summary::invalid)?;
         let preview = async {
             let connected = connect(args.site.ask_sudo_password, &plan, &own.progress).await?;
-            engine::preview(connected.view(display), &plan, own).await
+            engine::preview(connected.view(display), &plan, own, args.output.verbose).await
         };
         return signals.unless_received(preview).await;
     }

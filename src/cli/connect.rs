@@ -3,6 +3,7 @@
 use console::Term;
 
 use crate::cluster::{Credentials, Kubernetes};
+use crate::log::Log;
 use crate::machine::{Fleet, Opening, SUDO_PASSWORD};
 use crate::model::event::Summary;
 use crate::model::problem::Problem;
@@ -25,7 +26,16 @@ impl Connected<'_> {
 }
 
 pub async fn connect<'a>(ask_password: bool, plan: &'a Plan, progress: &Progress) -> Result<Connected<'a>, Summary> {
-    let mut fleet = Fleet::new(plan, sudo_password(ask_password).map_err(Summary::invalid)?);
+    connect_with(Log::default(), ask_password, plan, progress).await
+}
+
+pub async fn connect_with<'a>(
+    log: Log,
+    ask_password: bool,
+    plan: &'a Plan,
+    progress: &Progress,
+) -> Result<Connected<'a>, Summary> {
+    let mut fleet = Fleet::new(plan, sudo_password(ask_password).map_err(Summary::invalid)?, log.clone());
     let credentials = if plan.settings.ssh.tunnel == Some(true) {
         let Opening { admin_conf, entrance } = fleet.open_tunnel(route::control_plane_logins(plan, progress)).await?;
         Credentials::through_tunnel(&admin_conf, entrance)?
@@ -34,7 +44,7 @@ pub async fn connect<'a>(ask_password: bool, plan: &'a Plan, progress: &Progress
     };
     Ok(Connected {
         context: credentials.context(),
-        cluster: Kubernetes::open(credentials).await.map_err(Summary::invalid)?,
+        cluster: Kubernetes::open(credentials, log).await.map_err(Summary::invalid)?,
         fleet,
     })
 }

@@ -50,8 +50,10 @@ pub async fn run(args: &Args, display: &Display, signals: &Signals) -> Ending {
     sim.allow_out(plan.settings_of(Some("all")).max_unavailable.of(site.workers));
     let message = "Simulation: the real engine, on a cluster that exists only in memory.".to_owned();
     display.emit(Event::Notice { node: None, message });
-    let (caller, consent) =
-        (Caller { identity: "the demo".to_owned(), takes_over: false }, async |_: &Survey| Ok(Consent::Beforehand));
+    let (caller, consent) = (
+        Caller { identity: "the demo".to_owned(), command: "kupgrade demo".to_owned(), takes_over: false },
+        async |_: &Survey| Ok(Consent::Beforehand),
+    );
     let mut summary =
         engine::apply(sim.runner(0).world(display), &plan, &caller, &Pace::default(), consent, signals.received())
             .await?;

@@ -3,21 +3,23 @@
 use std::io::{self, IsTerminal, Write};
 use std::time::Duration;
 
+use async_trait::async_trait;
 use jiff::Timestamp;
 use tokio::time::timeout;
 
 use super::Ending;
-use super::connect::{Connected, connect};
+use super::connect::{Connected, connect, connect_with};
 use super::options::Site;
 use super::signals::Signals;
 use crate::checkpoint::{self, CheckpointFile};
 use crate::engine::{self, Caller};
+use crate::log::{Log, LoggedEvents};
 use crate::machine::HookRunner;
 use crate::model::event::{Outcome, Summary};
 use crate::model::problem::Problem;
 use crate::model::progress::Progress;
 use crate::plan::Plan;
-use crate::world::{Clock, Events, StoreView, World};
+use crate::world::{Clock, Events, Operator, StoreView, World};
 
 #[derive(clap::Args)]
 pub struct Authority {
@@ -54,12 +56,39 @@ pub async fn in_the_world(
     if file.is_anothers() && !authority.take_over {
         return signals.unless_received(async { Err(in_use(site, plan, &progress).await) }).await;
     }
-    let connected = signals.unless_received(connect(site.ask_sudo_password, plan, &progress)).await?;
-    let Connected { cluster, fleet, .. } = &connected;
-    let hooks = HookRunner { fleet, kubeconfig: &|| cluster.kubeconfig() };
-    let world =
-        World { cluster, machines: fleet, etcd: fleet, hooks: &hooks, disk: &file, clock: &SystemClock, events };
-    command(world, &Caller { identity: identity(), takes_over: authority.take_over }).await
+    let caller = Caller { identity: identity(), command: command_line(), takes_over: authority.take_over };
+    let log = Log::new(site.log_directory(), &format!("{} ran: {}", caller.identity, caller.command));
+    let work = async {
+        let connected =
+            signals.unless_received(connect_with(log.clone(), site.ask_sudo_password, plan, &progress)).await?;
+        let Connected { cluster, fleet, .. } = &connected;
+        let hooks = &HookRunner { fleet, kubeconfig: &|| cluster.kubeconfig() };
+        let (events, clock) = (&LoggedEvents { log: &log, events }, &SystemClock);
+        command(
+            World { cluster, machines: fleet, etcd: fleet, hooks, disk: &file, clock, operator: authority, events },
+            &caller,
+        )
+        .await
+    };
+    let ending = work.await;
+    // Bad input leaves no file.
+    let (Ok(summary) | Err(summary)) = &ending;
+    if summary.outcome != Outcome::Invalid || log.has_begun() {
+        log.summary(summary);
+    }
+    ending
+}
+
+fn command_line() -> String {
+    let arguments = std::env::args_os().skip(1).map(|argument| argument.to_string_lossy().into_owned());
+    format!("kupgrade {}", shell_words::join(arguments))
+}
+
+#[async_trait(?Send)]
+impl Operator for Authority {
+    async fn confirm(&self, question: &str) -> Result<(), Summary> {
+        if self.yes { Ok(()) } else { ask(question).await }
+    }
 }
 
 async fn in_use(site: &Site, plan: &Plan, progress: &Progress) -> Summary {

@@ -7,6 +7,7 @@ mod connect;
 mod demo;
 mod hold;
 mod init;
+mod logs;
 mod man;
 mod options;
 mod report;
@@ -56,6 +57,7 @@ enum Command {
     Apply(Box<apply::Args>),
     Status(status::Args),
     Abort(abort::Args),
+    Logs(logs::Args),
     Report(report::Args),
     Validate(validate::Args),
     Init(init::Args),
@@ -86,6 +88,7 @@ pub fn main() -> ExitCode {
         Command::Demo(args) => {
             converse(args.output.display(), async |display, signals| demo::run(&args, display, signals).await)
         }
+        Command::Logs(args) => Ok(quietly(logs::run(&args))),
         Command::Report(args) => Ok(quietly(report::run(&args))),
         Command::Man(args) => Ok(quietly(man::run(&args))),
         Command::Schema(_) => Ok(quietly(schema::run())),

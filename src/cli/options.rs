@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use clap::ValueHint;
 
+use crate::log;
 use crate::model::event::Summary;
 use crate::model::problem::Problem;
 use crate::plan::{self, Plan};
@@ -16,7 +17,7 @@ pub struct Output {
     /// How to show what happens
     #[arg(short = 'o', long = "output", value_name = "FORMAT", default_value = "text")]
     pub format: Format,
-    /// Show what hooks print, the whole of a long route, and how long the checks took
+    /// Show what hooks print, the whole of a long route, how long the checks took, and a dry run's commands
     #[arg(short, long)]
     pub verbose: bool,
 }
@@ -77,6 +78,10 @@ impl Site {
         })
     }
 
+    pub fn log_directory(&self) -> Option<PathBuf> {
+        log_directory(&self.plan.path)
+    }
+
     pub fn checkpoint(&self) -> PathBuf {
         self.checkpoint.clone().unwrap_or_else(|| checkpoint_of(&self.plan.path))
     }
@@ -84,4 +89,8 @@ impl Site {
 
 pub fn checkpoint_of(plan: &Path) -> PathBuf {
     plan.with_added_extension("checkpoint")
+}
+
+pub fn log_directory(plan: &Path) -> Option<PathBuf> {
+    Some(log::directory(&plan::state_directory(&|name| std::env::var(name).ok())?, plan))
 }

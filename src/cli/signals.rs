@@ -1,4 +1,4 @@
-//! Ctrl-C and SIGTERM. The first asks the command to stop; a second ends the process at once.
+//! Ctrl-C, SIGTERM and SIGHUP. The first asks the command to stop; a second ends the process at once.
 
 use std::io;
 
@@ -8,12 +8,30 @@ use tokio::sync::watch;
 use crate::engine::unless_interrupted;
 use crate::model::event::Summary;
 
+/// As under `nohup`. Listening for the signal would undo that.
+fn is_ignored(signal: libc::c_int) -> bool {
+    let mut action = std::mem::MaybeUninit::<libc::sigaction>::zeroed();
+    // SAFETY: with no new action, the call only fills in `action`, for which all zeros is valid too.
+    unsafe {
+        libc::sigaction(signal, std::ptr::null(), action.as_mut_ptr()) == 0
+            && action.assume_init().sa_sigaction == libc::SIG_IGN
+    }
+}
+
 pub struct Signals(watch::Receiver<Option<u8>>);
 
 impl Signals {
     pub fn listen() -> io::Result<Self> {
         let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
         let (sender, receiver) = watch::channel(None);
+        if !is_ignored(libc::SIGHUP) {
+            let (mut hangup, sender) = (signal(SignalKind::hangup())?, sender.clone());
+            // A terminal that goes sends more than one, and nobody is left to be in a hurry.
+            tokio::task::spawn_local(async move {
+                hangup.recv().await;
+                sender.send_modify(|code| *code = code.or(Some(143)));
+            });
+        }
         tokio::task::spawn_local(async move {
             loop {
                 let code = tokio::select! {

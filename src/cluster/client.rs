@@ -1,7 +1,6 @@
 //! The connection to the API, and what its failures mean.
 
 use std::cell::{Cell, RefCell};
-use std::error::Error;
 use std::time::Duration;
 
 use kube::config::KubeConfigOptions;
@@ -10,6 +9,8 @@ use tokio::task::spawn_blocking;
 use tokio::time::{Instant, timeout};
 
 use super::credentials::{Credentials, unusable};
+use super::requests::{Requests, chain};
+use crate::log::Log;
 use crate::model::problem::Problem;
 use crate::world::{Answer, Fault};
 
@@ -33,6 +34,7 @@ struct Session {
 
 pub struct Connection {
     session: RefCell<Session>,
+    requests: Requests,
     /// When the credentials were last read again.
     refreshed: Cell<Option<Instant>>,
     /// The API's URL, at the far end of any tunnel.
@@ -43,7 +45,7 @@ pub struct Connection {
 }
 
 impl Session {
-    async fn open(credentials: Credentials, patience: Duration) -> Result<Self, Problem> {
+    async fn open(credentials: Credentials, requests: &Requests, patience: Duration) -> Result<Self, Problem> {
         let mut config = match &credentials.file {
             Some(file) => Config::from_custom_kubeconfig(file.clone(), &KubeConfigOptions::default())
                 .await
@@ -57,23 +59,25 @@ impl Session {
         config.default_retry = false;
         config.connect_timeout = Some(Duration::from_secs(5));
         config.read_timeout = Some(READ_LIMIT);
-        let client = new_client(config.clone(), patience).await;
+        let client = new_client(config.clone(), requests.clone(), patience).await;
         let client = client.ok_or_else(|| Problem::new(SLOW_PLUGIN))?.map_err(|error| unusable(&error))?;
         Ok(Self { client, config, credentials })
     }
 }
 
 /// kube runs a credential plugin on the calling thread, where one that hangs would stop every deadline.
-async fn new_client(config: Config, patience: Duration) -> Option<kube::Result<Client>> {
-    timeout(patience, spawn_blocking(|| Client::try_from(config))).await.ok()?.ok()
+async fn new_client(config: Config, requests: Requests, patience: Duration) -> Option<kube::Result<Client>> {
+    timeout(patience, spawn_blocking(|| requests.client(config))).await.ok()?.ok()
 }
 
 impl Connection {
-    pub async fn open(credentials: Credentials) -> Result<Self, Problem> {
-        let session = Session::open(credentials, LOGIN_LIMIT).await?;
+    pub async fn open(credentials: Credentials, log: Log) -> Result<Self, Problem> {
+        let requests = Requests::new(log);
+        let session = Session::open(credentials, &requests, LOGIN_LIMIT).await?;
         let server = session.credentials.tunnelled_to.clone().unwrap_or_else(|| session.config.cluster_url.to_string());
         Ok(Self {
             session: RefCell::new(session),
+            requests,
             refreshed: Cell::new(None),
             server: server.trim_end_matches('/').to_owned(),
             trusted: Cell::new(false),
@@ -86,8 +90,9 @@ impl Connection {
 
     /// One that shares no connection with the others.
     pub async fn new_client(&self) -> Answer<Client> {
-        let client =
-            new_client(self.config(), READ_LIMIT).await.ok_or_else(|| Fault::Unknown(SLOW_PLUGIN.to_owned()))?;
+        let client = new_client(self.config(), self.requests.clone(), READ_LIMIT)
+            .await
+            .ok_or_else(|| Fault::Unknown(SLOW_PLUGIN.to_owned()))?;
         client.map_err(|error| self.fault(&error))
     }
 
@@ -107,7 +112,7 @@ impl Connection {
         if self.refreshed.get().is_none_or(|last| last.elapsed() >= REFRESH_PAUSE) {
             self.refreshed.set(Some(Instant::now()));
             let credentials = self.session.borrow().credentials.renewed();
-            if let Ok(session) = Session::open(credentials, READ_LIMIT).await {
+            if let Ok(session) = Session::open(credentials, &self.requests, READ_LIMIT).await {
                 self.session.replace(session);
             }
         }
@@ -151,17 +156,4 @@ impl Connection {
 
 pub fn is_gone(error: &kube::Error) -> bool {
     matches!(error, kube::Error::Api(status) if status.code == 404 && status.reason == "NotFound" && status.details.as_ref().is_some_and(|details| !details.name.is_empty()))
-}
-
-/// An error's message and its root cause.
-pub fn chain(error: &dyn Error) -> String {
-    let root = std::iter::successors(Some(error), |error| (*error).source())
-        .last()
-        .map(ToString::to_string)
-        .unwrap_or_default();
-    match error.to_string() {
-        text if text.contains(&root) => text,
-        text if text.starts_with("ServiceError") => root,
-        text => format!("{text}: {root}"),
-    }
 }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use kube::Config;
 use kube::config::{Kubeconfig, KubeconfigError};
 
-use super::client::chain;
+use super::requests::chain;
 use crate::model::config::host_and_port;
 use crate::model::problem::Problem;
 

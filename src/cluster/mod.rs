@@ -7,6 +7,7 @@ mod config;
 mod convert;
 mod credentials;
 mod demand;
+mod requests;
 mod store;
 mod surroundings;
 #[cfg(test)]
@@ -29,6 +30,7 @@ use serde_json::{Map, Value, json};
 use self::client::{Connection, is_gone};
 pub use self::credentials::Credentials;
 use self::watch::Watches;
+use crate::log::Log;
 use crate::model::announcement::Announcement;
 use crate::model::cluster::ClusterState;
 use crate::model::config::ClusterConfig;
@@ -46,8 +48,8 @@ pub struct Kubernetes {
 }
 
 impl Kubernetes {
-    pub async fn open(credentials: Credentials) -> Result<Self, Problem> {
-        Ok(Self { api: Rc::new(Connection::open(credentials).await?), watches: OnceCell::new() })
+    pub async fn open(credentials: Credentials, log: Log) -> Result<Self, Problem> {
+        Ok(Self { api: Rc::new(Connection::open(credentials, log).await?), watches: OnceCell::new() })
     }
 
     /// A kubeconfig for hooks, which knows no other cluster.

@@ -12,6 +12,11 @@ use super::*;
 
 /// Answers each request by its head. `None` keeps the connection open and silent.
 async fn serve(answer: impl Fn(&str) -> Option<(u16, Value)> + 'static) -> (Kubernetes, tempfile::NamedTempFile) {
+    let reply = |(code, body): (u16, Value)| format!("HTTP/1.1 {code} X\r\nConnection: close\r\n\r\n{body}\n");
+    serve_raw(move |head| answer(head).map(reply)).await
+}
+
+async fn serve_raw(answer: impl Fn(&str) -> Option<String> + 'static) -> (Kubernetes, tempfile::NamedTempFile) {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let kubeconfig = json!({
         "current-context": "c",
@@ -24,17 +29,16 @@ async fn serve(answer: impl Fn(&str) -> Option<(u16, Value)> + 'static) -> (Kube
         loop {
             let (mut stream, mut head) = (BufReader::new(listener.accept().await.unwrap().0), String::new());
             while !head.ends_with("\r\n\r\n") && stream.read_line(&mut head).await.unwrap_or(0) > 0 {}
-            let Some((code, body)) = answer(&head) else {
+            let Some(reply) = answer(&head) else {
                 silent.push(stream);
                 continue;
             };
-            let reply = format!("HTTP/1.1 {code} X\r\nConnection: close\r\n\r\n{body}\n");
             stream.write_all(reply.as_bytes()).await.ok();
         }
     });
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, kubeconfig.to_string()).unwrap();
-    (Kubernetes::open(Credentials::find(Some(file.path()), None).unwrap()).await.unwrap(), file)
+    (Kubernetes::open(Credentials::find(Some(file.path()), None).unwrap(), Log::default()).await.unwrap(), file)
 }
 
 fn status(code: u16, reason: &str) -> Value {
@@ -122,6 +126,48 @@ async fn an_expired_watch_lists_again_and_forgets_what_went_meanwhile() {
         })
         .await;
         eventually(async || api.state().await.is_ok_and(|state| state.nodes.keys().eq(["w2"]))).await;
+    };
+    LocalSet::new().run_until(test).await;
+}
+
+#[tokio::test]
+async fn an_error_is_short_and_names_its_status() {
+    let test = async {
+        let page = format!("<html><head><title>Blocked by\nthe proxy</title></head>{}", "<p>x</p>".repeat(70_000));
+        for (code, body, words) in [
+            (502, page, "the API answered 502 Bad Gateway: Blocked by the proxy".to_owned()),
+            (503, String::new(), "the API answered 503 Service Unavailable".to_owned()),
+            (503, "{}".to_owned(), "the API answered 503 Service Unavailable: {}".to_owned()),
+            (500, status(500, &"long ".repeat(9000)).to_string(), "long ".repeat(120) + "…"),
+        ] {
+            let (api, _file) =
+                serve_raw(move |_| Some(format!("HTTP/1.1 {code} X\r\nConnection: close\r\n\r\n{body}"))).await;
+            assert_eq!(api.node("w1").await, Err(Fault::Unknown(words)));
+        }
+    };
+    LocalSet::new().run_until(test).await;
+}
+
+#[tokio::test]
+async fn a_request_is_not_made_again_before_its_retry_after() {
+    let test = async {
+        let asked = Rc::new(RefCell::new(0));
+        let count = asked.clone();
+        let (api, _file) = serve_raw(move |_| {
+            *count.borrow_mut() += 1;
+            Some("HTTP/1.1 429 X\r\nRetry-After: 120\r\nConnection: close\r\n\r\n".to_owned())
+        })
+        .await;
+        for _ in 0..5 {
+            let words = "the API answered 429 Too Many Requests (it asks for a pause of 2m00s)";
+            assert_eq!(api.node("w1").await, Err(Fault::Unknown(words.to_owned())));
+        }
+        assert_eq!(*asked.borrow(), 1);
+        tokio::time::pause();
+        tokio::time::advance(Duration::from_secs(121)).await;
+        tokio::time::resume();
+        api.node("w1").await.unwrap_err();
+        assert_eq!(*asked.borrow(), 2);
     };
     LocalSet::new().run_until(test).await;
 }

@@ -13,9 +13,11 @@ use super::window;
 use super::{steps, travel, visit};
 use crate::model::announcement::Reason;
 use crate::model::event::{Outcome, Summary};
+use crate::model::hook::NodeOutcome;
 use crate::model::problem::Problem;
 use crate::model::progress::{Hop, Progress, Record};
 use crate::model::step::Step;
+use crate::model::turn::Turn;
 use crate::plan::Plan;
 use crate::preflight::nodes;
 use crate::route::{Target, Visit};
@@ -55,7 +57,7 @@ pub async fn abort(
         };
         with_standing(summary, &tenure.journal.progress())
     };
-    Tenure::hold(world, caller, &admission, subject, work).await
+    Tenure::hold(world, plan, caller, &admission, subject, work).await
 }
 
 async fn end(tenure: &Tenure<'_>, plan: &Plan) -> Result<Summary, Summary> {
@@ -69,6 +71,7 @@ async fn end(tenure: &Tenure<'_>, plan: &Plan) -> Result<Summary, Summary> {
     // Clean-up tries again, and says so if it fails; but it is reached only if every node settles.
     steering::end(run).await.ok();
     outlast_cluster_jobs(run).await?;
+    visit::reconcile_all(run).await;
     let in_hand = survey.route.visits().filter(|visit| visit.urgent || visit.resumed);
     window::settle(run, in_hand, async |visit| settle(run, visit).await).await?;
     steps::take(run, None, Step::CleanUp).await?;
@@ -102,17 +105,17 @@ async fn settle(run: &Run<'_>, visit: &Visit) -> Result<(), Problem> {
     let node = &visit.target;
     if !node.course.dead && run.progress().has_begun(&node.name, Step::Join) && run.successor(node).is_some() {
         // A successor that has begun to join may have a vote in etcd, so it is seen into service.
-        let arrival = visit.steps.iter().filter(|step| step.is_successors() || **step == Step::Attach);
-        for step in arrival {
-            steps::take(run, Some(node), *step).await?;
-        }
+        let arrival = |step: &Step| step.is_successors() || *step == Step::Attach;
+        let steps = visit.steps.iter().copied().filter(arrival).collect();
+        visit::take_steps(run, &Visit { steps, ..visit.clone() }, &|| true).await?;
     }
-    if visit::put_back(run, node).await? {
-        run.notice(Some(node), what_stays(run, node));
+    let was_committed = run.progress().turns.get(&node.name).is_some_and(Turn::is_committed);
+    if visit::put_back(run, node, NodeOutcome::Aborted).await? {
+        run.notice(Some(node), if was_committed { visit::LEFT_IN_SERVICE.to_owned() } else { what_stays(run, node) });
     } else if visit.steps == [Step::Upgrade] && steps::upgrade::give_up(run, node).await? {
         run.notice(Some(node), "its upgrade did not go through, and it serves as it did");
     } else if visit.urgent {
-        visit::make(run, visit).await?;
+        visit::make(run, visit, &|| true).await?;
     }
     Ok(())
 }

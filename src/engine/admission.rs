@@ -16,6 +16,8 @@ use crate::world::{Answer, View, World};
 /// Who asks for the cluster.
 pub struct Caller {
     pub identity: String,
+    /// Its command line.
+    pub command: String,
     /// Whether to take it even from a run that is alive.
     pub takes_over: bool,
 }
@@ -48,7 +50,7 @@ impl Admission {
     pub async fn seek(world: World<'_>, plan: &Plan, caller: &Caller) -> Result<Self, Summary> {
         let own = own_journal(world)?;
         if world.disk.fingerprint().is_some() {
-            rescue(world, plan, &own.progress).await;
+            rescue(world, plan, &own.progress).await?;
         }
         let patience = if caller.takes_over { Duration::ZERO } else { LAPSE };
         let (lapsed, has_claim) =

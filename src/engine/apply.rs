@@ -38,13 +38,19 @@ pub enum Consent {
 }
 
 /// A dry run. Another run's half-done nodes would make nonsense of it.
-pub async fn preview(view: View<'_>, plan: &Plan, own: Saved) -> Result<Summary, Summary> {
+pub async fn preview(view: View<'_>, plan: &Plan, own: Saved, with_commands: bool) -> Result<Summary, Summary> {
     if let Tenancy::Held(claim) = lease::tenancy(view, None, GLANCE).await? {
         return Err(locked(&claim.holder));
     }
     let progress = admission::recall(view, own, API_PATIENCE).await?.progress_of(plan)?;
     let survey = Survey::of_plan(view, plan, &progress).await?;
     survey.report(view.events);
+    if with_commands && survey.has_route() {
+        let run = progress.hop.as_ref().map_or("RUN", |hop| &hop.run);
+        view.events.emit(Event::Commands {
+            commands: survey.route.commands(&plan.at(survey.route.to), &survey.inventory, run),
+        });
+    }
     Ok(survey.preview())
 }
 
@@ -81,7 +87,7 @@ pub async fn apply(
             Err(ending) => ending,
         }
     };
-    Tenure::hold(world, caller, &admission, admission.recalled.subject(plan), work).await
+    Tenure::hold(world, plan, caller, &admission, admission.recalled.subject(plan), work).await
 }
 
 async fn look_again(tenure: &Tenure<'_>, plan: &Plan, shown: &Survey) -> Result<Survey, Summary> {

@@ -2,18 +2,21 @@
 
 use std::cell::RefCell;
 use std::cmp::Reverse;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use tokio::time::{Instant, timeout};
 
+use super::admission::Caller;
 use super::run::Run;
 use super::survey::Survey;
 use crate::model::announcement::{Announcement, Reason};
+use crate::model::command::{API, Invocation};
 use crate::model::event::Event;
 use crate::model::history::{Noted, Waited};
 use crate::model::problem::Problem;
 use crate::model::progress::Record;
+use crate::model::secrets::redact;
 use crate::route::Target;
 use crate::world::Events;
 
@@ -76,8 +79,24 @@ impl<'a> Stopwatch<'a> {
     }
 }
 
-pub fn note_survey(run: &Run<'_>, survey: &Survey) -> Result<(), Problem> {
+pub fn note_survey(run: &Run<'_>, survey: &Survey, caller: &Caller) -> Result<(), Problem> {
+    let mut seen = HashSet::new();
+    let commands = survey.route.commands(run.plan, &survey.inventory, &run.hop.run).into_iter();
+    // A hook's own text is not for the checkpoint.
+    let on_machines =
+        commands.filter(|command| command.host != API && !command.if_needed && !command.command.starts_with("sh -c"));
+    let invocation = Invocation {
+        server: redact(&survey.inventory.config.own_server),
+        operator: caller.identity.clone(),
+        command: redact(&caller.command),
+        allowed: run.plan.allow.iter().map(ToString::to_string).collect(),
+        commands: on_machines
+            .filter(|own| seen.insert((own.step.to_string(), own.command.clone())))
+            .map(|own| (own.step, own.command))
+            .collect(),
+    };
     run.record(Record::Surveyed {
+        invocation: Some(invocation),
         due: survey.route.due().count(),
         findings: survey.findings.iter().take(FINDINGS_KEPT).map(Noted::from).collect(),
     })?;

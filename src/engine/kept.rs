@@ -1,13 +1,19 @@
 //! A node's kept files: what a reset deletes and a join does not bring back. They are on its own
 //! disk, and in the `backupDir` of whichever machine runs kupgrade.
 
-use super::run::Run;
+use std::time::Duration;
+
+use super::run::{Run, refuse_mismatch};
 use super::wait::Halt;
-use crate::model::host::NoAccess;
+use crate::model::host::{Flag, NoAccess};
+use crate::model::memory::HOLDING_TAINT;
 use crate::model::problem::Problem;
 use crate::model::step::Step;
+use crate::model::words;
 use crate::route::Target;
 use crate::world::{Fault, Parcel};
+
+const RESTORE_LIMIT: Duration = Duration::from_secs(30);
 
 /// Saves the files of `source` in `backupDir`, as `node`'s.
 pub async fn save(run: &Run<'_>, node: &Target, source: &Target) -> Result<(), Halt> {
@@ -51,6 +57,35 @@ pub async fn secure(run: &Run<'_>, node: &Target) -> Result<(), Problem> {
     );
     run.confirm_host(&peer).await?;
     run.wait(node).until(async || save(run, node, &peer).await).await
+}
+
+/// For a machine that a person has joined, which a failure here is no reason to touch further.
+pub async fn restore(run: &Run<'_>, node: &Target) {
+    let Some(memory) = run.memory(node).ok().filter(|memory| memory.has_kept_files) else { return };
+    let (machines, parcel, directory) = (run.world.machines, Parcel::KeptFiles { node: &node.turn }, run.backup_dir());
+    let attempt = async || {
+        refuse_mismatch(node, machines.identify(&node.login).await?.mismatch(&memory.machine))?;
+        machines.upload(&node.login, &run.hop, parcel, &directory).await?;
+        machines.restore_files(&node.login, &run.hop).await?;
+        Ok(machines.facts(&node.login, &run.config).await?.running_flags)
+    };
+    match run.wait_for(node, RESTORE_LIMIT).until(attempt).await {
+        Ok(flags) => {
+            let is_lost = |flag: &&Flag| !flags.contains(flag) && !flag.value.starts_with(HOLDING_TAINT);
+            let lost: Vec<String> =
+                memory.kubelet_flags.iter().filter(is_lost).map(|flag| format!("--{}", flag.name)).collect();
+            if !lost.is_empty() {
+                run.notice(
+                    Some(node),
+                    format!("its kubelet has been joined without the old one's {}", words::some(lost)),
+                );
+            }
+        }
+        Err(problem) => {
+            let file = directory.join(format!("kept-{}.tar", node.turn));
+            run.notice(Some(node), format!("the files in {} could not be put back: {problem}", file.display()));
+        }
+    }
 }
 
 async fn download(run: &Run<'_>, node: &Target, source: &Target) -> Result<(), Fault> {

@@ -11,8 +11,10 @@ use crate::model::event::{Event, Outcome, Summary};
 use crate::model::host::{Generated, NoAccess, Supply};
 use crate::model::inventory::{Inventory, Machine};
 
+use crate::log::Scope;
 use crate::model::progress::Progress;
 use crate::model::quorum::Members;
+use crate::model::step::Step;
 use crate::plan::Plan;
 use crate::preflight::{nodes, versions};
 use crate::route::{Route, Target};
@@ -69,8 +71,17 @@ pub async fn machines(
         let is_right =
             if target.is_successor() { facts.prior_use() } else { facts.mismatch(name, config, None) }.is_none();
         let upcoming = target.is_due() && !progress.is_unsettled(name) && may_jump && is_right;
+        // A control plane in place has the target's manifests before it has the target's kubeadm.
+        let writer =
+            Some(plan.version).filter(|to| facts.api_server_version == Some(*to) && facts.kubeadm != Some(*to));
+        let is_rewritten =
+            upcoming && !progress.turns.get(name).is_some_and(|turn| turn.steps.done.contains(&Step::Upgrade));
         let generated = async {
-            if upcoming { view.machines.generated(login, name, &facts, config).await } else { Ok(Generated::default()) }
+            if is_rewritten {
+                view.machines.generated(login, name, &facts, config, writer).await
+            } else {
+                Ok(Generated::default())
+            }
         };
         // A machine that gives way gets no packages, but its kubelet's flags go to its successor.
         // One that has been staged has answered all of this already.
@@ -107,7 +118,7 @@ pub async fn machines(
             && (target.is_due() || (target.is_control_plane() && inventory.state.nodes.contains_key(&target.name)))
     };
     let looks = route.targets.iter().filter(matters).chain(route.staged().filter(|target| target.is_successor()));
-    stream::iter(looks.map(async |target| (target.name.clone(), look(target).await)))
+    stream::iter(looks.map(async |target| (target.name.clone(), Scope::on(&target.name).over(look(target)).await)))
         .buffer_unordered(HOSTS_AT_ONCE)
         .collect()
         .await

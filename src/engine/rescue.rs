@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::run::job_has_ended;
 use super::wait::{Wait, not_yet};
 use crate::model::config::ClusterConfig;
-use crate::model::event::Event;
+use crate::model::event::{Event, Summary};
 use crate::model::node::Role;
 use crate::model::problem::Problem;
 use crate::model::progress::{Hop, Progress};
@@ -20,25 +20,28 @@ use crate::world::{Fault, Job, JobName, JobState, World};
 const SURELY_DOWN: Duration = Duration::from_secs(12);
 const COMEBACK: Duration = Duration::from_mins(3);
 
-pub async fn rescue(world: World<'_>, plan: &Plan, progress: &Progress) {
-    let Some(hop) = &progress.hop else { return };
+pub async fn rescue(world: World<'_>, plan: &Plan, progress: &Progress) -> Result<(), Summary> {
+    let Some(hop) = &progress.hop else { return Ok(()) };
     let mut in_hand = progress.unsettled().filter(|(name, turn)| {
         turn.course.role == Role::ControlPlane && !turn.course.dead && !plan.selection.dead.contains(name)
     });
-    let Some((name, turn)) = in_hand.next() else { return };
+    let Some((name, turn)) = in_hand.next() else { return Ok(()) };
     let answers = async |limit: Duration| {
         Wait::new(world.events, None, limit).until(async || world.cluster.probe().await.map_err(not_yet)).await.is_ok()
     };
     if answers(SURELY_DOWN).await {
-        return;
+        return Ok(());
     }
     let node = Target::of(name, turn.course.clone(), plan, progress);
     let tell = |message: String| world.events.emit(Event::Notice { node: Some(name.clone()), message });
     tell("the API is down, and this control plane is half-done: looking at it over SSH".to_owned());
+    let question = format!("The API is down. Wait for the jobs on {name}, and start what the run has stopped there?");
+    world.operator.confirm(&question).await?;
     match revive(world, plan, hop, &node, turn).await {
         Ok(()) => drop(answers(COMEBACK.min(plan.timeouts.ready)).await),
         Err(problem) => tell(format!("it cannot be helped from here: {problem}")),
     }
+    Ok(())
 }
 
 /// A job's files, and the manifests that were set aside, are under the run's ID: on any other
@@ -58,7 +61,9 @@ async fn revive(world: World<'_>, plan: &Plan, hop: &Hop, node: &Target, turn: &
         && matches!(machines.job(&node.login, hop, JobName::Restart).await, Ok(JobState::Failed(_)))
         && matches!(machines.api_server(&node.login).await, Err(Fault::Refused(_)))
     {
-        wait(plan.timeouts.kubeadm).until(async || Ok(machines.run(&node.login, hop, Job::Restart).await?)).await?;
+        wait(plan.timeouts.kubeadm)
+            .until(async || Ok(machines.run(&node.login, hop, Job::Restart, &|_| ()).await?))
+            .await?;
     }
     Ok(())
 }

@@ -8,10 +8,12 @@ use std::time::Duration;
 
 use super::chronicle::{self, Stopwatch};
 use super::observe::is_trusted_control_plane;
+use super::slow::{LastLine, Slow};
 use super::survey::Survey;
 use super::tenure::Tenure;
 use super::traffic::Traffic;
-use super::wait::{Halt, Wait, not_yet, require};
+use super::wait::{Halt, Wait, not_yet};
+use crate::log::Scope;
 use crate::model::budget::Ledger;
 use crate::model::cluster::ClusterState;
 use crate::model::config::ClusterConfig;
@@ -68,10 +70,12 @@ impl<'a> Run<'a> {
             control_planes: RefCell::default(),
         };
         run.set_targets(survey);
+        run.world.events.begin_run(&run.hop.run);
         if resumed.is_none() {
             run.record(Record::Opened(run.hop.clone()))?;
         }
-        chronicle::note_survey(&run, survey)?;
+        tenure.attempt.borrow_mut().hop = Some(run.hop.clone());
+        chronicle::note_survey(&run, survey, tenure.caller)?;
         Ok(run)
     }
 
@@ -110,7 +114,7 @@ impl<'a> Run<'a> {
 
     /// With fewer than three control planes, one that has begun to go in place takes the API down
     /// with it, and has to be finished without. None of its steps erases anything.
-    fn api_may_wait_for(&self, node: &Target) -> bool {
+    pub fn api_may_wait_for(&self, node: &Target) -> bool {
         let is_changing = |turn: &Turn| turn.is_committed() || turn.steps.is_open(Step::Upgrade);
         node.is_control_plane()
             && node.way() == Way::InPlace
@@ -147,8 +151,55 @@ impl<'a> Run<'a> {
 
     /// Runs a job on `machine` to its end, across any number of lost connections.
     pub async fn job(&self, about: Option<&Target>, machine: &Target, job: Job<'_>) -> Result<(), Problem> {
-        let attempt = async || Ok(self.world.machines.run(&machine.login, &self.hop, job).await?);
-        self.wait_for(about, self.plan.timeouts.kubeadm).until(attempt).await
+        self.job_if(about, machine, job, async || Ok(())).await
+    }
+
+    /// The same, with a check just before each attempt to start it.
+    pub async fn job_if(
+        &self,
+        about: Option<&Target>,
+        machine: &Target,
+        job: Job<'_>,
+        check: impl AsyncFn() -> Result<(), Halt>,
+    ) -> Result<(), Problem> {
+        let last_line = LastLine::default();
+        let attempt = async || {
+            check().await?;
+            self.job_once(machine, job, &last_line).await
+        };
+        self.until_job_ends(about, machine, job.name(), &last_line, attempt).await
+    }
+
+    /// One attempt, which lasts as long as the job and the connection do.
+    pub async fn job_once(&self, machine: &Target, job: Job<'_>, last_line: &LastLine) -> Result<(), Halt> {
+        let hear = |line: &str| drop(last_line.replace(Some(line.to_owned())));
+        let ended = self.world.machines.run(&machine.login, &self.hop, job, &hear).await;
+        last_line.take();
+        Ok(ended?)
+    }
+
+    /// Repeats such attempts, and says what the job is at if it is slow, or outlasts its time.
+    pub async fn until_job_ends<T>(
+        &self,
+        about: Option<&Target>,
+        machine: &Target,
+        job: JobName,
+        last_line: &LastLine,
+        attempt: impl AsyncFnMut() -> Result<T, Halt>,
+    ) -> Result<T, Problem> {
+        let (node, what) = (about.map(|node| node.turn.clone()), format!("the {job:?} job").to_lowercase());
+        let slow = Slow { events: self.world.events, stopwatch: &self.stopwatch, node, what };
+        let wait = self.wait_for(about, self.plan.timeouts.kubeadm);
+        let ended = slow.watch(last_line, Scope::on(&machine.name).over(wait.until(attempt))).await;
+        let hint =
+            "It goes on there, and the next command waits for it. If it only needs longer, raise `timeouts.kubeadm`.";
+        ended.map_err(|problem| match last_line.take() {
+            Some(line) => {
+                Problem { message: format!("{} is still running on {}: {line}", slow.what, machine.name), ..problem }
+                    .hint(hint)
+            }
+            None => problem,
+        })
     }
 
     pub async fn state(&self) -> Result<Rc<ClusterState>, Halt> {
@@ -197,20 +248,20 @@ impl<'a> Run<'a> {
         refuse_mismatch(node, machine.mismatch(&self.memory(node)?.machine))
     }
 
-    /// Applies `change` to the Node as it is now.
-    pub async fn edit_node(&self, node: &Target, change: impl FnOnce(&mut Identity)) -> Result<(), Halt> {
-        let was_there = self.edit_if_there(&node.name, change).await?;
-        if was_there { Ok(()) } else { Err(Problem::new(format!("the Node {} is gone", node.name)).into()) }
+    /// Applies `change` to the Node as it is now, and gives its UID.
+    pub async fn edit_node(&self, node: &Target, change: impl FnOnce(&mut Identity)) -> Result<String, Halt> {
+        let uid = self.edit_if_there(&node.name, change).await?;
+        uid.ok_or_else(|| Problem::new(format!("the Node {} is gone", node.name)).into())
     }
 
-    pub async fn edit_if_there(&self, name: &str, change: impl FnOnce(&mut Identity)) -> Result<bool, Halt> {
-        let Some(live) = self.world.cluster.node(name).await? else { return Ok(false) };
+    pub async fn edit_if_there(&self, name: &str, change: impl FnOnce(&mut Identity)) -> Result<Option<String>, Halt> {
+        let Some(live) = self.world.cluster.node(name).await? else { return Ok(None) };
         let mut identity = live.identity.clone();
         change(&mut identity);
         if identity != live.identity {
             self.world.cluster.edit_node(&live, &identity).await?;
         }
-        Ok(true)
+        Ok(Some(live.uid))
     }
 
     /// The nodes that are to run the target version, as the last survey found them.
@@ -237,6 +288,12 @@ impl<'a> Run<'a> {
         let recorded = progress.turns.get(&node.name).and_then(|turn| turn.successor.as_ref());
         let spare = recorded.map(|successor| &successor.spare).or(node.course.spare.as_ref());
         spare.filter(|_| !node.is_successor()).map(|spare| node.successor(spare, &progress))
+    }
+
+    /// The machine that one of a node's steps is about.
+    pub fn subject_of(&self, node: &Target, step: Step) -> Target {
+        let own = node.clone().with_host_key(&self.progress());
+        self.successor(node).filter(|_| step.is_successors()).unwrap_or(own)
     }
 
     /// The control planes that serve and may be logged in to, those with a turn in this run first.
@@ -296,18 +353,25 @@ impl<'a> Run<'a> {
     }
 
     pub fn backup_dir(&self) -> PathBuf {
-        self.plan.backup_dir.join(&self.hop.run)
+        let (own, machines) = (self.plan.backup_dir.join(&self.hop.run), self.world.machines);
+        let former = self.plan.former_backup_dir.as_ref().map(|former| former.join(&self.hop.run));
+        former.filter(|former| !machines.has_directory(&own) && machines.has_directory(former)).unwrap_or(own)
+    }
+
+    pub fn note_failure(&self, node: Option<&Target>, step: Step, problem: &Problem) {
+        self.tenure.attempt.borrow_mut().failures.push((node.cloned(), step, problem.message.clone()));
     }
 }
 
 /// An attempt that gives how the job has ended, unless it is still running.
 pub async fn job_has_ended(machines: &dyn Machines, on: &Target, hop: &Hop, job: JobName) -> Result<JobState, Halt> {
-    let state = machines.job(&on.login, hop, job).await?;
-    require(state != JobState::Running, || format!("a job is still running on {}", on.name))?;
-    Ok(state)
+    match machines.job(&on.login, hop, job).await? {
+        JobState::Running(line) => Err(not_yet(format!("a job is still running on {}: {line}", on.name))),
+        state => Ok(state),
+    }
 }
 
-fn refuse_mismatch(node: &Target, mismatch: Option<String>) -> Result<(), Problem> {
+pub fn refuse_mismatch(node: &Target, mismatch: Option<String>) -> Result<(), Problem> {
     mismatch.map_or(Ok(()), |mismatch| {
         Err(Problem::new(format!("the host {} is not {}: {mismatch}", node.login.address, node.name)))
     })

@@ -59,6 +59,8 @@ fn of(plan: &Plan, progress: &Progress, live: Option<&ClusterState>, holder: Opt
         },
         hop: progress.hop.clone().or_else(|| last.map(|(hop, _)| hop.clone())),
         holder,
+        not_ready: live
+            .map(|state| state.nodes.values().filter(|node| !node.ready).map(|node| node.name.clone()).collect()),
         step: progress.cluster.open(),
         error: progress.failures.get(&None).cloned(),
         nodes: planned.map(|target| node(target, progress, live)).collect(),

@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use super::observe;
+use super::{inspect, observe};
 use crate::model::event::{Event, Itinerary, Outcome, Summary};
 use crate::model::finding::{Finding, Id};
 use crate::model::inventory::Inventory;
@@ -90,8 +90,11 @@ impl Survey {
         progress: &Progress,
         is_forecast: bool,
     ) -> Self {
-        let route = Route::new(plan, route::targets(plan, &inventory.state, progress), &inventory, progress);
-        let started = Instant::now();
+        let (started, mut progress) = (Instant::now(), progress.clone());
+        let notes = inspect::anticipate(view, plan, &mut inventory, &mut progress).await;
+        let progress = &progress;
+        let mut route = Route::new(plan, route::targets(plan, &inventory.state, progress), &inventory, progress);
+        route.notes.splice(..0, notes);
         if !route.legs.is_empty() {
             inventory.hosts = observe::machines(view, plan, &route, &inventory, progress).await;
             if !is_forecast {
@@ -120,10 +123,14 @@ impl Survey {
     }
 
     pub(super) fn report_route(&self, events: &dyn Events) {
-        if !self.route.legs.is_empty() && !self.is_refused_jump() {
+        if self.has_route() {
             let (versions, outages) = (preview::versions(&self.route, &self.inventory), self.rehearsal.outages.clone());
             events.emit(Event::Route(Itinerary { versions, outages, ..self.route.itinerary(&self.rehearsal.moves) }));
         }
+    }
+
+    pub(super) fn has_route(&self) -> bool {
+        !self.route.legs.is_empty() && !self.is_refused_jump()
     }
 
     fn is_refused_jump(&self) -> bool {

@@ -1,8 +1,10 @@
 //! The time for which a command holds the cluster: the Lease is renewed, and the journal is its own.
 
+use std::cell::RefCell;
 use std::time::Duration;
 
 use super::admission::{self, Admission, Caller};
+use super::last_hooks::{self, Attempt};
 use super::lease::Lease;
 use super::observe::API_PATIENCE;
 use super::wait::{Wait, not_yet};
@@ -11,6 +13,7 @@ use crate::model::event::{Outcome, Summary};
 use crate::model::problem::Problem;
 use crate::model::progress::{End, Subject};
 use crate::model::words;
+use crate::plan::Plan;
 use crate::world::World;
 
 /// A run that has failed for want of an API should not keep its operator waiting as well.
@@ -22,13 +25,16 @@ pub struct Tenure<'a> {
     pub journal: Journal<'a>,
     /// Whether another command has done anything since this one was admitted.
     pub has_news: bool,
+    pub caller: &'a Caller,
+    pub attempt: RefCell<Attempt>,
 }
 
 impl<'a> Tenure<'a> {
     /// Holds the cluster for as long as `work` takes. If the Lease is lost, `work` is dropped.
     pub async fn hold(
         world: World<'a>,
-        caller: &Caller,
+        plan: &Plan,
+        caller: &'a Caller,
         admission: &Admission,
         subject: Subject,
         work: impl AsyncFnOnce(&Self) -> Summary,
@@ -40,19 +46,23 @@ impl<'a> Tenure<'a> {
             Ok::<_, Summary>((journal, recalled.copy != admission.recalled.copy))
         };
         let tenure = match open.await {
-            Ok((journal, has_news)) => Self { world, lease, journal, has_news },
+            Ok((journal, has_news)) => Self { world, lease, journal, has_news, caller, attempt: RefCell::default() },
             Err(summary) => return Err(release(world, &lease, summary).await),
         };
         let work = async {
             let summary = work(&tenure).await;
             tenure.settle_copy(summary).await
         };
-        let summary = tokio::select! {
+        let ended = tokio::select! {
             biased;
-            lost = tenure.lease.keep(|| tenure.nodes_under_way()) => return Err(lost),
-            summary = Box::pin(work) => summary,
+            lost = tenure.lease.keep(|| tenure.nodes_under_way()) => Err(lost),
+            summary = Box::pin(work) => Ok(summary),
         };
-        Ok(release(world, &tenure.lease, summary).await)
+        let summary = match ended {
+            Ok(summary) => release(world, &tenure.lease, summary).await,
+            Err(lost) => lost,
+        };
+        Ok(last_hooks::run(world, plan, tenure.attempt.take(), summary).await)
     }
 
     fn nodes_under_way(&self) -> Option<String> {

@@ -17,6 +17,7 @@ use super::{steering, window};
 use super::{steps, visit};
 use crate::model::budget::Baseline;
 use crate::model::event::{Outcome, Summary};
+use crate::model::hook::NodeOutcome;
 use crate::model::node::Role;
 use crate::model::problem::Problem;
 use crate::model::progress::Record;
@@ -43,6 +44,7 @@ impl From<Problem> for Detour {
 /// Gives the number of nodes that it has upgraded.
 pub async fn travel(run: &Run<'_>, pace: &Pace, mut survey: Survey) -> Result<usize, Summary> {
     let before = pace.done();
+    visit::reconcile_all(run).await;
     if abandon_dead_successors(run, &survey.route).await? {
         survey = look_again(run).await?;
         survey.refuse(run.world.events, "the successor has been given up")?;
@@ -54,7 +56,7 @@ pub async fn travel(run: &Run<'_>, pace: &Pace, mut survey: Survey) -> Result<us
     if survey.route.urgent().next().is_some() {
         let settle = async |visit: &Visit| {
             // With a blocker in the way, a node goes on only if it cannot go back.
-            if survey.is_blocked() && visit::put_back(run, &visit.target).await? {
+            if survey.is_blocked() && visit::put_back(run, &visit.target, NodeOutcome::Failed).await? {
                 Ok(())
             } else {
                 make(run, pace, visit).await
@@ -94,7 +96,7 @@ pub async fn abandon_dead_successors(run: &Run<'_>, route: &Route) -> Result<boo
             run.successor(node).filter(|successor| run.plan.selection.dead.contains(&successor.name))
         {
             steps::provision::abandon(run, node, successor).await?;
-            visit::put_back(run, node).await?;
+            visit::put_back(run, node, NodeOutcome::Failed).await?;
             abandoned = true;
         }
     }
@@ -174,6 +176,10 @@ impl Journey<'_> {
     }
 
     async fn cluster(&self, step: Step) -> Result<(), Detour> {
+        let is_under_way = !self.run.progress().turns.is_empty() || self.route.visits().next().is_none();
+        if matches!(step, Step::Before | Step::Snapshot | Step::Advance) && !is_under_way {
+            stop_for(self.pace.lateness())?;
+        }
         match step {
             Step::Gate | Step::Verify => look_for_arrivals(self.run, self.route).await?,
             // CoreDNS's new pods need not move at all.
@@ -188,7 +194,7 @@ impl Journey<'_> {
         let Self { run, pace, route, .. } = *self;
         let Some(first) = visits.first() else { return Ok(()) };
         if !run.progress().is_half_done(&first.target.name) {
-            pace.objection(0).map_or(Ok(()), |objection| Err(Detour::End(Outcome::Stopped.saying(objection))))?;
+            stop_for(pace.objection(0))?;
             look_for_arrivals(run, route).await?;
         }
         if first.steps.contains(&Step::Drain) {
@@ -199,15 +205,20 @@ impl Journey<'_> {
             make(run, pace, visit).await
         };
         match visits {
-            [only] => Ok(staged_turn(only).await?),
-            _ => window::slide(run, pace, route, visits, staged_turn).await.map_err(Detour::End),
+            [only] => staged_turn(only).await?,
+            _ => window::slide(run, pace, route, visits, staged_turn).await.map_err(Detour::End)?,
         }
+        stop_for(pace.turned_away())
     }
+}
+
+fn stop_for(objection: Option<String>) -> Result<(), Detour> {
+    objection.map_or(Ok(()), |objection| Err(Detour::End(Outcome::Stopped.saying(objection))))
 }
 
 async fn make(run: &Run<'_>, pace: &Pace, visit: &Visit) -> Result<(), Problem> {
     let started = Instant::now();
-    visit::make(run, visit).await?;
+    visit::make(run, visit, &|| pace.may_begin()).await?;
     pace.note(started.elapsed(), run.progress().turns.get(&visit.target.name).is_some_and(|turn| turn.is_over()));
     Ok(())
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use tokio::time::{Instant, sleep, timeout_at};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::lease::Lease;
 use crate::model::event::Event;
@@ -107,6 +107,12 @@ impl<'a> Wait<'a> {
             self.tell(None);
         }
         result
+    }
+
+    /// For what is worth a try, and no wait.
+    pub async fn once<T>(&self, attempt: impl AsyncFnOnce() -> Result<T, Halt>) -> Option<T> {
+        self.lease.map_or(Ok(()), Lease::check).ok()?;
+        timeout(self.limit, attempt()).await.ok()?.ok()
     }
 
     fn tell(&self, reason: Option<String>) {

@@ -3,9 +3,11 @@
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::jobs;
 use super::script::Report;
 use crate::model::certificate;
-use crate::model::host::{ControlPlane, DeprecatedApi, Facts, Flag, Generated, Manifest, Supply};
+use crate::model::host::{ControlPlane, DeprecatedApi, Facts, Flag, Generated, Installation, Manifest, Supply};
+use crate::model::job::{JobName, JobState};
 use crate::model::memory::MachineId;
 use crate::model::version::Version;
 
@@ -15,6 +17,30 @@ pub fn machine(report: &Report) -> MachineId {
         id: report.text("machine-id").to_owned(),
         boot_id: report.text("boot-id").to_owned(),
     }
+}
+
+pub fn installation(report: &Report) -> Installation {
+    let job = |name: JobName| {
+        let state = match report.text(&format!("job:{}", jobs::label(name))) {
+            "not-started" => return None,
+            "running" => JobState::Running(String::new()),
+            "0" => JobState::Succeeded,
+            _ => JobState::Failed(String::new()),
+        };
+        Some((name, state))
+    };
+    Installation {
+        machine: machine(report),
+        is_joined: report.get("joined").is_some(),
+        kubelet_runs: report.get("kubelet-runs").is_some(),
+        kubelet: Version::reported(report.text("kubelet")),
+        api_server: api_server_version(report),
+        jobs: JobName::CHANGING.into_iter().filter_map(job).collect(),
+    }
+}
+
+fn api_server_version(report: &Report) -> Option<Version> {
+    Version::of_image(report.text("api-server-image").trim_matches(['"', '\'']))
 }
 
 pub fn facts(report: &Report) -> Facts {
@@ -55,7 +81,7 @@ pub fn facts(report: &Report) -> Facts {
             port: report.text("secure-port").parse().unwrap_or(6443),
             etcd_peer_url: report.get("etcd-peer-url").and_then(|urls| urls.split(',').next()).map(str::to_owned),
         }),
-        api_server_version: Version::of_image(report.text("api-server-image").trim_matches(['"', '\''])),
+        api_server_version: api_server_version(report),
         has_etcd_manifest: report.get("etcd-manifest").is_some(),
         has_etcd_data: report.get("etcd-data").is_some(),
         external_ca: report.get("external-ca").is_some(),
@@ -126,7 +152,13 @@ pub fn supply(report: &Report) -> Supply {
     let image =
         |name: &str| report.text("images").lines().find(|image| image.contains(name)).and_then(Version::of_image);
     let lines = |name: &str| report.text(name).lines().map(str::to_owned).collect();
-    Supply { missing: lines("missing"), refused: lines("refused"), etcd: image("/etcd:"), core_dns: image("/coredns:") }
+    Supply {
+        source: report.get("source").map(str::to_owned),
+        missing: lines("missing"),
+        refused: lines("refused"),
+        etcd: image("/etcd:"),
+        core_dns: image("/coredns:"),
+    }
 }
 
 /// From the lines of the metric `apiserver_requested_deprecated_apis`.

@@ -1,6 +1,7 @@
 //! Runs a hook's command, here or on a node. Nothing is pasted into it: it gets variables.
 
-use std::io::{self, Read, Write};
+use std::cell::RefCell;
+use std::io::{self, Write};
 use std::path::Path;
 use std::process::Stdio;
 use std::time::Duration;
@@ -12,8 +13,11 @@ use tokio::process::{Child, Command};
 use tokio::time::{Instant, timeout};
 
 use super::script::script;
-use super::{Fleet, jobs};
+use super::tail::Tail;
+use super::{Fleet, failure, jobs};
+use crate::log::{Kind, Transcript};
 use crate::model::progress::Hop;
+use crate::model::secrets::redact;
 use crate::model::words;
 use crate::route::Login;
 use crate::world::{Answer, Fault, HookCall, Hooks};
@@ -35,13 +39,23 @@ impl Hooks for HookRunner<'_> {
     }
 
     async fn call(&self, hop: &Hop, call: HookCall<'_>) -> Answer<String> {
-        match call.on {
+        let command = call.hook.command.lines().map(redact).collect::<Vec<_>>().join("\n");
+        let headline = format!("{} hook: sh -c {}", call.hook.moment, shell_words::quote(&command));
+        let host = call.on.map(|login| &*login.address.host);
+        let transcript = RefCell::new(Transcript::new(&self.fleet.ssh.log, Kind::Command, host, &headline));
+        transcript.borrow_mut().begin();
+        let shown = call.output;
+        let output = |line: &str| shown(&transcript.borrow_mut().line(line));
+        let call = HookCall { output: &output, ..call };
+        let answer = match call.on {
             Some(login) => self.remote(login, hop, &call).await,
             None => self
                 .local(&call)
                 .await
                 .unwrap_or_else(|error| Err(Fault::Refused(format!("it cannot be started: {error}")))),
-        }
+        };
+        transcript.into_inner().end(answer.as_ref().map_or_else(ToString::to_string, |_| "exit status 0".to_owned()));
+        answer
     }
 }
 
@@ -53,12 +67,10 @@ impl HookRunner<'_> {
         let name = format!("{}-{}", call.hook.moment, if call.hook.pool.is_some() { "pool" } else { "plan" });
         let (id, deadline) = (jiff::Timestamp::now().as_nanosecond(), Instant::now() + call.limit);
         let report = loop {
-            match self
-                .fleet
-                .ssh
-                .run(login, jobs::detached(hop, &name, &id.to_string(), &body, self.fleet.watch()))
-                .await
-            {
+            let start = |cursor: &_| jobs::start(hop, &name, &id.to_string(), &body, self.fleet.watch(), cursor);
+            let polled = self.fleet.poll(login, &name, start).await;
+            polled.iter().flat_map(|report| report.text("new").lines()).for_each(call.output);
+            match polled {
                 Err(Fault::Unknown(_)) if Instant::now() < deadline => tokio::time::sleep(5 * GLANCE).await,
                 Ok(report) if report.text("state") == "running" => {
                     if Instant::now() > deadline + 4 * GRACE {
@@ -69,10 +81,12 @@ impl HookRunner<'_> {
                 report => break report?,
             }
         };
-        report.text("log").lines().for_each(call.output);
         match report.text("state") {
             "0" => Ok(String::new()),
             "124" | "137" => Err(too_slow(call)),
+            _ if report.get("full").is_some() => {
+                Err(Fault::Refused(failure::account(&jobs::status(&report), report.get("full")).replace('\n', "; ")))
+            }
             status if status.parse::<u8>().is_ok() => Err(Fault::Refused(format!("exit status {status}"))),
             _ => Err(Fault::Refused("it was cut off, as by a reboot".to_owned())),
         }
@@ -83,7 +97,14 @@ impl HookRunner<'_> {
         let mut command = Command::new("sh");
         command.arg("-c").arg(&call.hook.command).current_dir(&self.fleet.plan.directory).process_group(0);
         command.stdin(Stdio::null()).stdout(stdout.writer.try_clone()?).stderr(stderr.writer.try_clone()?);
-        for name in [SUDO_PASSWORD, "KUPGRADE_NEW_NODE", "KUPGRADE_NEW_HOST"] {
+        for name in [
+            SUDO_PASSWORD,
+            "KUPGRADE_NEW_NODE",
+            "KUPGRADE_NEW_HOST",
+            "KUPGRADE_OUTCOME",
+            "KUPGRADE_STEP",
+            "KUPGRADE_ERROR",
+        ] {
             command.env_remove(name);
         }
         command.envs(call.variables.iter().cloned());
@@ -100,8 +121,8 @@ impl HookRunner<'_> {
         loop {
             let status = timeout(GLANCE, child.wait()).await.ok().transpose()?;
             let over = status.is_some() || Instant::now() >= deadline;
-            stdout.pass_on(call.output, over)?;
-            stderr.pass_on(call.output, over)?;
+            stdout.pass_on(call.output, over).await?;
+            stderr.pass_on(call.output, over).await?;
             if let Some(status) = status {
                 // What a hook that has ended left running is its own business.
                 group.0 = None;
@@ -152,41 +173,8 @@ impl Drop for Group {
     }
 }
 
-/// Output goes to a file: a pipe would stay open for as long as any daemon that the hook starts.
-struct Tail {
-    writer: std::fs::File,
-    reader: std::fs::File,
-    unread: Vec<u8>,
-    last_line: String,
-}
-
-impl Tail {
-    fn new() -> io::Result<Self> {
-        let file = NamedTempFile::new()?;
-        Ok(Self { reader: file.reopen()?, writer: file.into_file(), unread: Vec::new(), last_line: String::new() })
-    }
-
-    fn pass_on(&mut self, output: &dyn Fn(&str), all: bool) -> io::Result<()> {
-        self.reader.read_to_end(&mut self.unread)?;
-        let whole = if all {
-            self.unread.len()
-        } else {
-            self.unread.iter().rposition(|&byte| byte == b'\n').map_or(0, |end| end + 1)
-        };
-        for line in String::from_utf8_lossy(&self.unread[..whole]).lines().filter(|line| !line.trim().is_empty()) {
-            output(line);
-            line.clone_into(&mut self.last_line);
-        }
-        self.unread.drain(..whole);
-        Ok(())
-    }
-}
-
 #[cfg(test)]
 mod tests {
-    use std::cell::RefCell;
-    use std::path::Path;
-
     use super::*;
     use crate::model::hook::Moment;
     use crate::plan::Plan;
@@ -208,7 +196,8 @@ mod tests {
             limit: hook.timeout,
             output: &|line| lines.borrow_mut().push(line.to_owned()),
         };
-        let runner = HookRunner { fleet: &Fleet::new(&plan, None), kubeconfig: &|| Some("pinned".into()) };
+        let runner =
+            HookRunner { fleet: &Fleet::new(&plan, None, Default::default()), kubeconfig: &|| Some("pinned".into()) };
         (runner.local(&call).await.unwrap(), lines.take())
     }
 
@@ -225,6 +214,16 @@ mod tests {
             ["here", "$(touch x); w1", "pinned"]
         );
         assert_eq!(run(directory.path(), "exit 7", "1m").await.0, Err(Fault::Refused("exit status 7".into())));
+    }
+
+    #[tokio::test]
+    async fn a_flood_is_passed_over_and_its_last_line_is_not() {
+        let directory = tempfile::tempdir().unwrap();
+        let flood = "head -c 50000000 /dev/zero | tr '\\0' x; echo; yes 0123456789 | head -n 5000000; echo last";
+        let (last, lines) = run(directory.path(), flood, "5m").await;
+        assert_eq!(last, Ok("last".into()));
+        assert!(lines.iter().any(|line| line.ends_with("bytes are left out)")));
+        assert!(lines.iter().all(|line| line.len() < 100_000));
     }
 
     #[tokio::test]

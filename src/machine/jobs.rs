@@ -2,17 +2,18 @@
 
 use std::time::Duration;
 
+use super::failure::{account, last_line};
 use super::kubeadm;
-use super::script::{Report, Script, account, script};
+use super::script::{Report, Script, script};
 use crate::model::node::Role;
 use crate::model::progress::Hop;
 use crate::model::version::Version;
 use crate::plan::{Packages, Plan};
+use crate::route::commands;
 use crate::world::{Job, JobName, JobState};
 
-/// One call waits no longer than this for a job. ssh would outlive a killed kupgrade for as long
-/// as the call lasts.
-pub const WATCH: Duration = Duration::from_secs(45);
+/// One call waits no longer than this for a job, and brings back what it has printed meanwhile.
+pub const WATCH: Duration = Duration::from_secs(4);
 const MARGIN: Duration = Duration::from_secs(30);
 /// As long as kubeadm gives a control plane to come up.
 const COMEBACK: Duration = Duration::from_mins(4);
@@ -43,13 +44,13 @@ pub fn packages(plan: &Plan, version: Version) -> [String; 4] {
     ]
 }
 
-fn label(name: JobName) -> String {
+pub fn label(name: JobName) -> String {
     format!("{name:?}").to_lowercase()
 }
 
-fn body(job: Job<'_>, hop: &Hop, plan: &Plan) -> Script {
+pub fn body(job: Job<'_>, hop: &Hop, plan: &Plan) -> Script {
     let (run, to) = (&hop.run, hop.to);
-    let kubeadm = || script!("kubeadm", run, to, "upgrade");
+    let kubeadm = || script!("kubeadm", run, to);
     // The rest of the job's time is for the way back.
     let patience = COMEBACK.min(plan.timeouts.kubeadm / 3).as_secs();
     match job {
@@ -61,14 +62,12 @@ fn body(job: Job<'_>, hop: &Hop, plan: &Plan) -> Script {
                 .arg(kubeadm::cluster_at(config, to))
         }
         Job::Snapshot { config } => script!("snapshot", config.certificates_dir(), snapshot_file(hop)),
-        Job::Advance => kubeadm()
-            .args(["apply", &format!("v{to}"), "--yes", "--skip-phases=control-plane,addon"])
-            .args(kubeadm::upgrade_flags(&plan.kubeadm)),
+        Job::Advance => kubeadm().args(commands::advance_arguments(plan, to)),
         Job::Upgrade { node, facts, config } => {
             let manifests = kubeadm::manifests(node, facts, config, &plan.kubeadm, to).unwrap_or_default();
-            script!("upgrade", run, to, manifests, patience).args(kubeadm::upgrade_flags(&plan.kubeadm))
+            script!("upgrade", run, to, manifests, patience).args(commands::upgrade_arguments(plan))
         }
-        Job::Addons => kubeadm().args(["node", "phase", "addon", "all"]).args(kubeadm::patch_flag(&plan.kubeadm)),
+        Job::Addons => kubeadm().args(commands::addons_arguments(plan)),
         Job::Reset(reset) | Job::Clear(reset) => {
             script!("reset", run, reset.cri_socket.unwrap_or_default(), reset.config.certificates_dir())
         }
@@ -82,28 +81,51 @@ fn body(job: Job<'_>, hop: &Hop, plan: &Plan) -> Script {
     }
 }
 
-pub fn start(job: Job<'_>, hop: &Hop, plan: &Plan, wait: Duration) -> Script {
-    let once = if job.name().runs_once() { "once" } else { "" };
-    detached(hop, &label(job.name()), once, &body(job, hop, plan), wait)
+/// How much of a job's log has been fetched, and when the job started that wrote it.
+#[derive(Clone, Default)]
+pub struct Cursor {
+    started: String,
+    lines: usize,
 }
 
-pub fn detached(hop: &Hop, name: &str, once: &str, body: &Script, wait: Duration) -> Script {
-    script!("job", &hop.run, name, once, wait.as_secs(), body.text()).within(wait + MARGIN)
+impl Cursor {
+    pub fn after(report: &Report) -> Self {
+        Self { started: report.text("started").to_owned(), lines: report.text("lines").parse().unwrap_or(0) }
+    }
 }
 
-pub fn look(name: JobName, hop: &Hop, wait: Duration) -> Script {
-    script!("job-state", &hop.run, label(name), wait.as_secs()).within(wait + MARGIN)
+pub fn start(hop: &Hop, name: &str, once: &str, body: &Script, wait: Duration, cursor: &Cursor) -> Script {
+    about_a_job(script!("job", &hop.run, name, once, wait.as_secs(), &cursor.started, cursor.lines, body.text()), wait)
+}
+
+pub fn look(hop: &Hop, name: &str, wait: Duration, cursor: &Cursor) -> Script {
+    about_a_job(script!("job-state", &hop.run, name, wait.as_secs(), &cursor.started, cursor.lines), wait)
+}
+
+fn about_a_job(mut script: Script, wait: Duration) -> Script {
+    script.is_about_a_job = true;
+    script.within(wait + MARGIN)
+}
+
+/// How it has ended, for the log.
+pub fn status(report: &Report) -> String {
+    match report.text("state") {
+        status if status.parse::<u8>().is_ok() => format!("exit status {status}"),
+        "running" => "still running".to_owned(),
+        _ => "cut off".to_owned(),
+    }
 }
 
 pub fn state(report: &Report) -> JobState {
+    let (log, full) = (report.text("log"), report.get("full"));
     match report.text("state") {
         "not-started" => JobState::NotStarted,
-        "running" => JobState::Running,
+        "running" => JobState::Running(last_line(log).unwrap_or_else(|| "it has printed nothing".to_owned())),
         "0" => JobState::Succeeded,
-        "lost" | "" => JobState::Failed(account(&format!(
-            "{}\nerror: it was cut off, as by a restart of the machine",
-            report.text("log")
-        ))),
-        _ => JobState::Failed(account(report.text("log"))),
+        // On a full disk, it cannot leave its status either.
+        "lost" | "" if full.is_none() => {
+            JobState::Failed(account(&format!("{log}\nerror: it was cut off, as by a restart of the machine"), None))
+        }
+        _ => JobState::Failed(account(log, full)),
     }
 }

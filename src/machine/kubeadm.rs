@@ -69,16 +69,6 @@ pub fn discovery(config: &ClusterConfig) -> Value {
     json!({ "apiVersion": "v1", "kind": "Config", "clusters": [{ "name": "", "cluster": cluster }] })
 }
 
-pub fn patch_flag(options: &Kubeadm) -> Option<String> {
-    options.patches.as_ref().map(|directory| format!("--patches={}", directory.0))
-}
-
-pub fn upgrade_flags(options: &Kubeadm) -> impl Iterator<Item = String> {
-    patch_flag(options)
-        .into_iter()
-        .chain(options.ignore_preflight_errors.iter().map(|check| format!("--ignore-preflight-errors={check}")))
-}
-
 fn endpoint(listens: &ControlPlane) -> Value {
     json!({ "advertiseAddress": listens.advertise_address, "bindPort": listens.port })
 }

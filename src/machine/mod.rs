@@ -1,7 +1,9 @@
 //! The machines, over SSH: each typed operation is a script and the reading of its report.
 
+mod archive;
 mod etcd;
 mod facts;
+mod failure;
 mod hooks;
 mod jobs;
 mod kubeadm;
@@ -11,10 +13,12 @@ mod pool;
 mod script;
 mod settings;
 mod ssh;
+mod tail;
 mod tunnel;
 
-use std::collections::BTreeSet;
-use std::path::Path;
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -22,12 +26,14 @@ use async_trait::async_trait;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 pub use self::hooks::{HookRunner, SUDO_PASSWORD};
-use self::script::{Script, script, without_secrets};
+use self::jobs::Cursor;
+use self::script::{Report, Script, script};
 use self::ssh::Connections;
 pub use self::tunnel::Opening;
 use self::tunnel::Tunnel;
+use crate::log::Log;
 use crate::model::config::{ClusterConfig, host_and_port};
-use crate::model::host::{DeprecatedApi, Facts, Generated, NoAccess, Supply};
+use crate::model::host::{DeprecatedApi, Facts, Generated, Installation, NoAccess, Supply};
 use crate::model::memory::MachineId;
 use crate::model::node::Role;
 use crate::model::pod::Pod;
@@ -46,15 +52,17 @@ pub struct Fleet<'a> {
     ssh: Rc<Connections>,
     tunnel: Option<Rc<Tunnel>>,
     plan: &'a Plan,
+    /// By machine and job.
+    cursors: RefCell<BTreeMap<(String, String), Cursor>>,
 }
 
 impl<'a> Fleet<'a> {
-    pub fn new(plan: &'a Plan, sudo_password: Option<String>) -> Self {
+    pub fn new(plan: &'a Plan, sudo_password: Option<String>, log: Log) -> Self {
         // Each call holds four files open, and a shell's usual limit is 256 or 1,024.
         let files = getrlimit(Resource::Nofile);
         let wanted = files.current.map(|current| current.max(OPEN_FILES).min(files.maximum.unwrap_or(u64::MAX)));
         setrlimit(Resource::Nofile, Rlimit { current: wanted, ..files }).ok();
-        Self { ssh: Rc::new(Connections::new(sudo_password)), tunnel: None, plan }
+        Self { ssh: Rc::new(Connections::new(sudo_password, log)), tunnel: None, plan, cursors: RefCell::default() }
     }
 
     /// Opens a way to the API through whichever of these control planes answers.
@@ -66,6 +74,15 @@ impl<'a> Fleet<'a> {
 
     async fn act(&self, login: &Login, script: Script) -> Answer {
         self.ssh.run(login, script).await.map(drop)
+    }
+
+    /// Runs a script about a job. Its report has only those lines of the job's log as `new` that no earlier one had.
+    async fn poll(&self, login: &Login, name: &str, script: impl FnOnce(&Cursor) -> Script) -> Answer<Report> {
+        let key = (login.address.to_string(), name.to_owned());
+        let cursor = self.cursors.borrow().get(&key).cloned().unwrap_or_default();
+        let report = self.ssh.run(login, script(&cursor)).await?;
+        self.cursors.borrow_mut().insert(key, Cursor::after(&report));
+        Ok(report)
     }
 
     /// How long one call waits for a job. Where connections are short, none is held for waiting.
@@ -98,13 +115,29 @@ impl MachineView for Fleet<'_> {
         Ok(facts::machine(&self.ssh.run(login, script!("identify")).await?))
     }
 
-    async fn generated(&self, login: &Login, node: &str, facts: &Facts, config: &ClusterConfig) -> Answer<Generated> {
+    async fn installation(&self, login: &Login, hop: &Hop) -> Answer<Installation> {
+        let script = script!("installation", &hop.run).args(JobName::CHANGING.map(jobs::label));
+        Ok(facts::installation(&self.ssh.run(login, script).await?))
+    }
+
+    async fn generated(
+        &self,
+        login: &Login,
+        node: &str,
+        facts: &Facts,
+        config: &ClusterConfig,
+        kubeadm: Option<Version>,
+    ) -> Answer<Generated> {
         let version = facts.api_server_version.or(config.version());
         let present = version.and_then(|version| kubeadm::manifests(node, facts, config, &self.plan.kubeadm, version));
         if present.is_none() && self.patches().is_none() {
             return Ok(Generated::default());
         }
         let script = script!("generate", self.patches().unwrap_or_default(), present.unwrap_or_default());
+        let script = match kubeadm {
+            Some(version) => script.args(jobs::packages(self.plan, version)).within(SLOW),
+            None => script,
+        };
         Ok(facts::generated(&self.ssh.run(login, script.unseen()).await?))
     }
 
@@ -167,7 +200,15 @@ impl MachineView for Fleet<'_> {
     }
 
     async fn job(&self, login: &Login, hop: &Hop, name: JobName) -> Answer<JobState> {
-        Ok(jobs::state(&self.ssh.run(login, jobs::look(name, hop, Duration::ZERO)).await?))
+        let name = jobs::label(name);
+        let report = self.poll(login, &name, |cursor| jobs::look(hop, &name, Duration::ZERO, cursor)).await?;
+        // It has gone on while no command was watching it.
+        if let Some(new) = report.get("new") {
+            let mut transcript = self.ssh.transcript(login, &format!("the {name} job, started earlier"));
+            transcript.lines(new);
+            transcript.end(jobs::status(&report));
+        }
+        Ok(jobs::state(&report))
     }
 
     async fn holds(&self, login: &Login, hop: &Hop, parcel: Parcel<'_>) -> Answer<bool> {
@@ -177,21 +218,45 @@ impl MachineView for Fleet<'_> {
     fn has_backup(&self, hop: &Hop, parcel: Parcel<'_>, directory: &Path) -> bool {
         parcels::is_in(directory, hop, parcel)
     }
+
+    fn has_directory(&self, directory: &Path) -> bool {
+        directory.is_dir()
+    }
 }
 
 #[async_trait(?Send)]
 impl Machines for Fleet<'_> {
-    async fn run(&self, login: &Login, hop: &Hop, job: Job<'_>) -> Answer {
-        let mut script = jobs::start(job, hop, self.plan, self.watch());
-        loop {
-            match jobs::state(&self.ssh.run(login, script).await?) {
-                JobState::Succeeded => return Ok(()),
-                JobState::Failed(log) => return Err(Fault::Refused(log)),
-                JobState::NotStarted => return Err(Fault::Unknown("the job has not started".to_owned())),
-                JobState::Running => self.let_others_in().await,
-            }
-            script = jobs::look(job.name(), hop, self.watch());
+    async fn run(&self, login: &Login, hop: &Hop, job: Job<'_>, last_line: &dyn for<'l> Fn(&'l str)) -> Answer {
+        let (name, body) = (jobs::label(job.name()), jobs::body(job, hop, self.plan));
+        let once = if job.name().runs_once() { "once" } else { "" };
+        let mut transcript = self.ssh.transcript(login, &body.headline());
+        transcript.begin();
+        let mut polled =
+            self.poll(login, &name, |cursor| jobs::start(hop, &name, once, &body, self.watch(), cursor)).await;
+        while let Ok(report) = &polled
+            && let JobState::Running(line) = jobs::state(report)
+        {
+            transcript.lines(report.text("new"));
+            last_line(&line);
+            self.let_others_in().await;
+            polled = self.poll(login, &name, |cursor| jobs::look(hop, &name, self.watch(), cursor)).await;
         }
+        polled.iter().for_each(|report| transcript.lines(report.text("new")));
+        transcript.end(polled.as_ref().map_or_else(ToString::to_string, jobs::status));
+        match jobs::state(&polled?) {
+            JobState::Succeeded => Ok(()),
+            JobState::Failed(log) => Err(Fault::Refused(log)),
+            JobState::NotStarted | JobState::Running(_) => Err(Fault::Unknown("the job has not started".to_owned())),
+        }
+    }
+
+    async fn archive_files(&self, login: &Login, hop: &Hop) -> Answer<Vec<String>> {
+        let mut paths = archive::paths(&self.ssh.run(login, script!("configuration")).await?);
+        paths.directories.extend(self.plan.keep.iter().map(String::as_str).chain(self.patches()).map(PathBuf::from));
+        let list =
+            |paths: BTreeSet<PathBuf>| paths.iter().map(|path| format!("{}\n", path.display())).collect::<String>();
+        let script = script!("archive", &hop.run, list(paths.files), list(paths.directories)).within(SLOW);
+        Ok(self.ssh.run(login, script).await?.text("large").lines().map(str::to_owned).collect())
     }
 
     async fn keep_files(&self, login: &Login, hop: &Hop, role: Role, config: &ClusterConfig) -> Answer {
@@ -204,6 +269,10 @@ impl Machines for Fleet<'_> {
                 .within(SLOW),
         )
         .await
+    }
+
+    async fn restore_files(&self, login: &Login, hop: &Hop) -> Answer {
+        self.act(login, script!("restore-files", &hop.run)).await
     }
 
     async fn download(&self, login: &Login, hop: &Hop, parcel: Parcel<'_>, directory: &Path) -> Answer {
@@ -234,13 +303,8 @@ impl Machines for Fleet<'_> {
         self.act(login, script!("reboot", boot_id)).await
     }
 
-    async fn complaints(&self, login: &Login) -> Answer<Vec<String>> {
-        let report = self.ssh.run(login, script!("complaints")).await?;
-        Ok(report
-            .text("log")
-            .lines()
-            .map(|line| without_secrets(&line.chars().take(300).collect::<String>()))
-            .collect())
+    async fn complaints(&self, login: &Login, hop: &Hop) -> Answer<Vec<String>> {
+        Ok(failure::complaints(&self.ssh.run(login, script!("complaints", &hop.run)).await?))
     }
 
     async fn clean_up(&self, login: &Login, hop: &Hop) -> Answer {

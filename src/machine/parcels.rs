@@ -19,6 +19,7 @@ fn places(parcel: Parcel<'_>, hop: &Hop) -> (String, String) {
         Parcel::Kubeadm => (format!("{}/kubeadm", jobs::work_dir(hop)), "kubeadm".to_owned()),
         Parcel::Pki { config } => (config.certificates_dir().to_owned(), "pki.tar".to_owned()),
         Parcel::KeptFiles { node } => (format!("{}/kept.tar", jobs::private_dir(hop)), format!("kept-{node}.tar")),
+        Parcel::NodeFiles { node } => (format!("{}/before.tar", jobs::private_dir(hop)), format!("node-{node}.tar")),
     }
 }
 

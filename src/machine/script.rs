@@ -9,25 +9,30 @@ use include_dir::{Dir, DirEntry, include_dir};
 
 static SCRIPTS: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/src/machine/scripts");
 
+pub const QUICK: Duration = Duration::from_secs(30);
+
 /// `script!("name", arguments…)` is `scripts/name.sh` with those arguments.
 macro_rules! script {
     ($name:literal $(, $argument:expr)* $(,)?) => {
-        $crate::machine::script::Script::new(include_str!(concat!("scripts/", $name, ".sh")))$(.arg($argument))*
+        $crate::machine::script::Script::new($name, include_str!(concat!("scripts/", $name, ".sh")))$(.arg($argument))*
     };
 }
 pub(super) use script;
 
 pub struct Script {
+    name: &'static str,
     source: &'static str,
     arguments: Vec<String>,
     /// Whether it runs in a mount namespace of its own.
     pub unseen: bool,
     pub limit: Duration,
+    /// Whether it only starts a job or asks after it, so that the job is what the log shows.
+    pub is_about_a_job: bool,
 }
 
 impl Script {
-    pub fn new(source: &'static str) -> Self {
-        Self { source, arguments: Vec::new(), unseen: false, limit: Duration::from_secs(30) }
+    pub fn new(name: &'static str, source: &'static str) -> Self {
+        Self { name, source, arguments: Vec::new(), unseen: false, limit: QUICK, is_about_a_job: false }
     }
 
     pub fn arg(mut self, argument: impl ToString) -> Self {
@@ -45,6 +50,18 @@ impl Script {
 
     pub fn within(self, limit: Duration) -> Self {
         Self { limit, ..self }
+    }
+
+    /// For the log. An argument that is a whole document may hold a secret.
+    pub fn headline(&self) -> String {
+        let shown = self.arguments.iter().map(|argument| {
+            if argument.len() > 100 || argument.contains(['\n', '{']) {
+                "…".into()
+            } else {
+                shell_words::quote(argument)
+            }
+        });
+        shown.fold(format!("{}.sh", self.name), |line, argument| format!("{line} {argument}"))
     }
 
     /// The whole of it, for `sh` to read.
@@ -79,6 +96,11 @@ impl Report {
         Self(output.lines().filter_map(value).collect())
     }
 
+    #[cfg(test)]
+    pub fn of(values: &[(&str, &str)]) -> Self {
+        Self(values.iter().map(|(name, value)| ((*name).to_owned(), (*value).to_owned())).collect())
+    }
+
     pub fn get(&self, name: &str) -> Option<&str> {
         self.0.get(name).map(String::as_str).filter(|value| !value.is_empty())
     }
@@ -93,43 +115,6 @@ impl Report {
     }
 }
 
-/// A failed script's output as its likeliest cause, followed by the lines that led up to it.
-pub fn account(output: &str) -> String {
-    const SHOWN: usize = 10;
-    let noise = |line: &&str| {
-        line.is_empty() || line.starts_with("To see the stack trace") || line.starts_with("{\"level\":\"warn\"")
-    };
-    let lines: Vec<&str> = output.lines().map(str::trim).filter(|line| !noise(line)).collect();
-    let last = |start: &str| lines.iter().rfind(|line| line.starts_with(start));
-    let cause = last("[ERROR")
-        .or_else(|| last("error"))
-        .or_else(|| last("E: "))
-        .or(lines.last())
-        .copied()
-        .unwrap_or("it failed, and printed nothing");
-    let others = lines[lines.len().saturating_sub(SHOWN)..].iter().filter(|line| **line != cause);
-    let shown = [cause.trim_start_matches("error: ")].into_iter().chain(others.copied());
-    shown.map(|line| without_secrets(&line.chars().take(400).collect::<String>())).collect::<Vec<_>>().join("\n")
-}
-
-/// Hides bootstrap tokens, and the logins in the URLs of mirrors and proxies.
-pub fn without_secrets(line: &str) -> String {
-    let mut hidden = line.to_owned();
-    for word in line.split(|c: char| !c.is_ascii_alphanumeric() && c != '.') {
-        if let Some((id, secret)) = word
-            .trim_end_matches('.')
-            .split_once('.')
-            .filter(|(id, secret)| (id.len(), secret.len()) == (6, 16) && !secret.contains('.'))
-        {
-            hidden = hidden.replace(&format!("{id}.{secret}"), &format!("{id}.(hidden)"));
-        }
-    }
-    for (login, _) in line.split("://").skip(1).filter_map(|rest| rest.split(['/', ' ']).next()?.rsplit_once('@')) {
-        hidden = hidden.replace(&format!("://{login}@"), "://(hidden)@");
-    }
-    hidden
-}
-
 #[cfg(test)]
 mod tests {
     use std::io::Write;
@@ -140,9 +125,11 @@ mod tests {
     #[test]
     fn arguments_reach_a_script_as_they_are() {
         let arguments = ["", "a b", "it's", "$(id) `id` \\", "line\nbreak;*", "-n", "~"];
-        let script =
-            Script::new(". ./lib.sh\nn=0\nfor a; do printf '<%s>' \"$a\" | emit $((n += 1)); n=$((n + 1)); done")
-                .args(arguments);
+        let script = Script::new(
+            "test",
+            ". ./lib.sh\nn=0\nfor a; do printf '<%s>' \"$a\" | emit $((n += 1)); n=$((n + 1)); done",
+        )
+        .args(arguments);
         let mut sh = Command::new("sh").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         sh.stdin.take().unwrap().write_all(script.text().as_bytes()).unwrap();
         let report = Report::parse(&String::from_utf8(sh.wait_with_output().unwrap().stdout).unwrap());
@@ -159,14 +146,5 @@ mod tests {
             assert!(!text.lines().any(|line| line.trim_start().starts_with(". ")), "{}", file.path().display());
         }
         assert!(script!("install").text().contains("dnf_install() {"));
-    }
-
-    #[test]
-    fn an_account_leads_with_the_cause_and_holds_no_secret() {
-        let log = "token abcdef.0123456789abcdef.\nGet https://me:pw@mirror/x\nerror execution phase preflight:\n\t[ERROR Port-6443]: in use\nTo see the stack trace\n";
-        assert_eq!(
-            account(log),
-            "[ERROR Port-6443]: in use\ntoken abcdef.(hidden).\nGet https://(hidden)@mirror/x\nerror execution phase preflight:"
-        );
     }
 }

@@ -8,9 +8,11 @@ use std::rc::Rc;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::time::timeout;
 
+use super::failure::account;
 use super::link::{Child, Link, lost};
 use super::pool::Pool;
-use super::script::{Report, Script, account};
+use super::script::{QUICK, Report, Script};
+use crate::log::{Kind, Log, Transcript};
 use crate::model::host::NoAccess;
 use crate::route::Login;
 use crate::world::{Answer, Fault};
@@ -18,17 +20,52 @@ use crate::world::{Answer, Fault};
 const BEGIN: &str = "\n--kupgrade-begin--\n";
 const END: &str = "\n--kupgrade-end-- ";
 
+const DISKS: &str = include_str!("scripts/disks.sh");
+const UPLOAD: &str = "umask 077 && exec dd of=/var/lib/kupgrade-incoming bs=65536";
+/// The parts of a report that are a program's answer, and never a secret.
+const SHOWN: [&str; 3] = ["reply", "missing", "refused"];
+
 /// Each is an ssh process here.
 const MOST_CONNECTIONS: usize = 128;
+
+#[derive(Default)]
+struct Output {
+    /// Absent if the shell did not get as far as the script.
+    status: Option<String>,
+    report: Report,
+    printed: String,
+    /// After a failure, the directories whose disks are full.
+    full: String,
+}
+
+impl Output {
+    fn report(self) -> Answer<Report> {
+        match self.status.as_deref() {
+            Some("0") => Ok(self.report),
+            _ => Err(Fault::Refused(account(&self.printed, Some(&*self.full).filter(|full| !full.is_empty())))),
+        }
+    }
+}
+
+fn logged(transcript: Transcript, answer: Answer) -> Answer {
+    transcript.end(answer.as_ref().map_or_else(ToString::to_string, |()| "exit status 0".to_owned()));
+    answer
+}
 
 pub struct Connections {
     links: Pool<Login, Link>,
     sudo_password: Option<String>,
+    pub log: Log,
 }
 
 impl Connections {
-    pub fn new(sudo_password: Option<String>) -> Self {
-        Self { links: Pool::new(MOST_CONNECTIONS), sudo_password }
+    pub fn new(sudo_password: Option<String>, log: Log) -> Self {
+        log.hide(sudo_password.as_deref());
+        Self { links: Pool::new(MOST_CONNECTIONS), sudo_password, log }
+    }
+
+    pub fn transcript(&self, login: &Login, command: &str) -> Transcript {
+        Transcript::new(&self.log, Kind::Command, Some(&login.address.host), command)
     }
 
     /// Closes the connection, with whatever goes through it.
@@ -40,10 +77,33 @@ impl Connections {
         self.links.is_crowded()
     }
 
+    /// What a script reports is data, which may hold a secret. What it prints goes in the log.
     pub async fn run(&self, login: &Login, script: Script) -> Answer<Report> {
+        if script.is_about_a_job {
+            return self.execute(login, &script).await?.report();
+        }
+        let mut transcript = self.transcript(login, &script.headline());
+        if script.limit > QUICK {
+            transcript.begin();
+        }
+        let output = self.execute(login, &script).await;
+        match &output {
+            Ok(output) => {
+                transcript.lines(&output.printed);
+                SHOWN.iter().for_each(|name| transcript.lines(output.report.text(name)));
+                transcript.end(
+                    output.status.as_ref().map_or("not started".to_owned(), |status| format!("exit status {status}")),
+                );
+            }
+            Err(fault) => transcript.end(fault),
+        }
+        output?.report()
+    }
+
+    async fn execute(&self, login: &Login, script: &Script) -> Answer<Output> {
         let link = self.link(login).await?;
         let output = async {
-            let output = start(&link, &script).await?.wait_with_output().await.map_err(lost)?;
+            let output = start(&link, script).await?.wait_with_output().await.map_err(lost)?;
             Ok((
                 String::from_utf8_lossy(&output.stdout).into_owned(),
                 String::from_utf8_lossy(&output.stderr).into_owned(),
@@ -52,18 +112,27 @@ impl Connections {
         let silent = |_| Fault::Unknown(format!("{} did not answer within {}s", login.address, script.limit.as_secs()));
         let (stdout, stderr) = timeout(script.limit, output).await.map_err(silent).flatten()?;
         let stderr = stderr.split_once(BEGIN).map_or(&*stderr, |(_, own)| own);
+        let printed = stderr.to_owned();
         match stdout.split_once(BEGIN).and_then(|(_, rest)| rest.rsplit_once(END)) {
-            Some((output, status)) if status.lines().next() == Some("0") => Ok(Report::parse(output)),
-            Some(_) => Err(Fault::Refused(account(stderr))),
+            Some((output, end)) => {
+                let (status, full) = end.split_once('\n').unwrap_or((end, ""));
+                let full = full.lines().filter(|line| line.starts_with('/')).collect::<Vec<_>>().join("\n");
+                Ok(Output { status: Some(status.to_owned()), report: Report::parse(output), printed, full })
+            }
             None if stdout.contains(BEGIN) || stderr.trim().is_empty() => {
                 Err(Fault::Unknown(format!("the connection to {} was lost", login.address)))
             }
-            None => Err(Fault::Refused(account(stderr))),
+            None => Ok(Output { printed, ..Output::default() }),
         }
     }
 
     /// Runs a script that prints a size and then that many bytes, and streams them into `sink`.
     pub async fn receive(&self, login: &Login, script: Script, sink: &mut (impl AsyncWrite + Unpin)) -> Answer {
+        let transcript = self.transcript(login, &script.headline());
+        logged(transcript, self.stream_out(login, script, sink).await)
+    }
+
+    async fn stream_out(&self, login: &Login, script: Script, sink: &mut (impl AsyncWrite + Unpin)) -> Answer {
         let link = self.link(login).await?;
         let mut child = start(&link, &script).await?;
         let mut stdout =
@@ -74,7 +143,7 @@ impl Connections {
         stdout.read_line(&mut size).await.map_err(lost)?;
         let Ok(size) = size.trim().parse::<u64>() else {
             let output = child.wait_with_output().await.map_err(lost)?;
-            return Err(Fault::Refused(account(&String::from_utf8_lossy(&output.stderr).replace(BEGIN, ""))));
+            return Err(Fault::Refused(account(&String::from_utf8_lossy(&output.stderr).replace(BEGIN, ""), None)));
         };
         let copied = tokio::io::copy(&mut stdout.take(size), sink)
             .await
@@ -88,15 +157,21 @@ impl Connections {
 
     /// Streams `source` into the one file that `receive.sh` takes uploads from.
     pub async fn send(&self, login: &Login, source: &mut (impl AsyncRead + Unpin)) -> Answer {
+        let transcript = self.transcript(login, UPLOAD);
+        logged(transcript, self.stream_in(login, source).await)
+    }
+
+    async fn stream_in(&self, login: &Login, source: &mut (impl AsyncRead + Unpin)) -> Answer {
         let link = self.link(login).await?;
-        let (child, mut stdin) = link.as_root("umask 077 && exec dd of=/var/lib/kupgrade-incoming bs=65536").await?;
-        tokio::io::copy(source, &mut stdin).await.map_err(lost)?;
+        let (child, mut stdin) = link.as_root(UPLOAD).await?;
+        // If dd has given up, as on a full disk, it is what can say why.
+        let copied = tokio::io::copy(source, &mut stdin).await;
         drop(stdin);
         let output = child.wait_with_output().await.map_err(lost)?;
         if output.status.success() {
-            Ok(())
+            copied.map(drop).map_err(lost)
         } else {
-            Err(Fault::Refused(account(&String::from_utf8_lossy(&output.stderr))))
+            Err(Fault::Refused(account(&String::from_utf8_lossy(&output.stderr), None)))
         }
     }
 
@@ -110,7 +185,7 @@ async fn start<'l>(link: &'l Link, script: &Script) -> Answer<Child<'l>> {
     let (child, mut stdin) = link.as_root(if script.unseen { "exec unshare -m sh" } else { "exec sh" }).await?;
     // One compound command: the shell runs none of it unless all of it has arrived.
     let input = format!(
-        "{{ printf '{BEGIN}'; printf '{BEGIN}' >&2; (\n{}\n) </dev/null; printf '{END}%s\\n' $?; }}\n",
+        "{{ printf '{BEGIN}'; printf '{BEGIN}' >&2; (\n{}\n) </dev/null; status=$?; printf '{END}%s\\n' $status\n{DISKS}\n[ $status = 0 ] || full_disks; }}\n",
         script.text()
     );
     stdin.write_all(input.as_bytes()).await.map_err(lost)?;

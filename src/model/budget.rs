@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use serde::{Deserialize, Serialize};
 
 use super::cluster::ClusterState;
-use super::pod::{Phase, Pod, WorkloadId};
+use super::pod::{Budget, Phase, Pod, Workload, WorkloadId};
 
 /// How healthy the cluster was at the start. A run asks for no more, or it could never pass.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -80,6 +80,22 @@ pub fn is_stranded(state: &ClusterState, id: &WorkloadId) -> bool {
     missing.peek().is_some() && missing.all(|pod| pod.phase == Phase::Unschedulable)
 }
 
+/// A PodDisruptionBudget that would be broken if all of these pods stopped at once.
+pub fn broken_by<'s>(pods: &'s [Pod], state: &'s ClusterState) -> Option<&'s Budget> {
+    let serving = || pods.iter().filter(|pod| pod.serves());
+    serving().find_map(|pod| {
+        state.budgets_over(pod).find(|budget| {
+            let room = match pod.workload.as_ref().and_then(|id| state.workloads.get(id)) {
+                Some(Workload { id, replicas, .. }) => {
+                    (budget.room(*replicas) + state.ready_replicas(id)).saturating_sub(*replicas)
+                }
+                None => budget.allowed_now,
+            };
+            serving().filter(|other| budget.covers(other)).count() > room
+        })
+    })
+}
+
 /// A controller of an unknown kind has no spec to read, so its pods are counted.
 fn wanted(state: &ClusterState, id: &WorkloadId, was: Option<&Replicas>) -> usize {
     let live = || state.pods.of(id).filter(|pod| pod.phase != Phase::Finished && !pod.terminating).count();
@@ -102,9 +118,22 @@ pub enum Verdict {
 pub struct Ledger {
     /// Each pod's `namespace/name` and UID.
     evicted: HashMap<WorkloadId, Vec<(String, String)>>,
+    /// By node, the UIDs of the pods that its last drain had to leave there.
+    returned: HashMap<String, BTreeSet<String>>,
 }
 
 impl Ledger {
+    pub fn leave_on(&mut self, node: &str, pods: &[Pod]) {
+        self.returned.insert(node.to_owned(), pods.iter().map(|pod| pod.uid.clone()).collect());
+    }
+
+    /// Whether the pod would be harmed if its node stopped now.
+    pub fn is_to_evict(&self, pod: &Pod) -> bool {
+        let has_returned =
+            pod.node.as_ref().and_then(|node| self.returned.get(node)).is_some_and(|uids| uids.contains(&pod.uid));
+        pod.is_drained() && !pod.terminating && pod.phase != Phase::Finished && !has_returned
+    }
+
     /// It also forgets those that the watch has reported by now.
     pub fn record(&mut self, pod: &Pod, state: &ClusterState) {
         let Some(id) = &pod.workload else { return };
@@ -148,7 +177,6 @@ fn seems_to_serve((object, uid): &(String, String), state: &ClusterState) -> boo
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::pod::{Budget, Workload};
     use crate::model::selector::Selector;
 
     fn id() -> WorkloadId {

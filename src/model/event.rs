@@ -1,10 +1,12 @@
 //! What a run tells whoever watches it. With `-o json`, these are the lines of the output.
 
 use std::collections::BTreeSet;
+use std::fmt;
 
 use serde::Serialize;
 
 use super::address::Address;
+use super::command::Command;
 use super::finding::Finding;
 use super::node::Role;
 use super::pod::WorkloadId;
@@ -50,6 +52,10 @@ pub enum Event {
     Timing {
         phase: &'static str,
         seconds: f64,
+    },
+    /// What each step of a route will run.
+    Commands {
+        commands: Vec<Command>,
     },
     Status(Status),
     Summary(Summary),
@@ -150,6 +156,13 @@ pub enum Outcome {
 impl From<Problem> for Summary {
     fn from(problem: Problem) -> Self {
         Outcome::Failed.because(problem)
+    }
+}
+
+impl fmt::Display for Outcome {
+    /// As the JSON has it.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
     }
 }
 

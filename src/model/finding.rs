@@ -146,6 +146,13 @@ impl Allowance {
     }
 }
 
+impl fmt::Display for Allowance {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.id)?;
+        self.object.iter().try_for_each(|object| write!(f, ":{object}"))
+    }
+}
+
 impl FromStr for Allowance {
     type Err = String;
 

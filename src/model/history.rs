@@ -6,6 +6,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::command::Invocation;
 use super::finding::Finding;
 use super::progress::{End, Hop, Record};
 use super::step::Step;
@@ -40,6 +41,9 @@ pub struct Waited {
 #[derive(Debug)]
 pub struct History {
     pub hop: Hop,
+    /// The UID of kube-system.
+    pub cluster: String,
+    pub invocations: Vec<(Timestamp, Invocation)>,
     pub began: Timestamp,
     pub last: Timestamp,
     pub end: Option<End>,
@@ -85,11 +89,11 @@ pub enum Ending {
 
 impl History {
     /// Every hop in a journal.
-    pub fn of(records: Vec<(Timestamp, Record)>) -> Vec<Self> {
+    pub fn of(cluster: &str, records: Vec<(Timestamp, Record)>) -> Vec<Self> {
         let mut tellers: Vec<Teller> = Vec::new();
         for (time, record) in records {
             match (record, tellers.last_mut()) {
-                (Record::Opened(hop), _) => tellers.push(Teller::new(hop, time)),
+                (Record::Opened(hop), _) => tellers.push(Teller::new(cluster, hop, time)),
                 (record, Some(teller)) => teller.hear(time, record),
                 (_, None) => {}
             }
@@ -129,9 +133,11 @@ struct Teller {
 }
 
 impl Teller {
-    fn new(hop: Hop, time: Timestamp) -> Self {
+    fn new(cluster: &str, hop: Hop, time: Timestamp) -> Self {
         let history = History {
             hop,
+            cluster: cluster.to_owned(),
+            invocations: Vec::new(),
             began: time,
             last: time,
             end: None,
@@ -154,7 +160,8 @@ impl Teller {
         history.last = time;
         let now = history.took;
         match record {
-            Record::Surveyed { due, findings } => {
+            Record::Surveyed { due, findings, invocation } => {
+                history.invocations.extend(invocation.map(|invocation| (time, invocation)));
                 history.due = due + self.lanes.values().filter(|lane| lane.is_done()).count();
                 history.findings.extend(findings);
                 history.resumes.extend((self.commands > 0).then_some(now));
@@ -166,11 +173,16 @@ impl Teller {
             Record::Closed => history.end = Some(End::Finished),
             Record::Aborted => history.end = Some(End::Aborted),
             Record::Superseded => history.end = Some(End::Superseded),
-            Record::Began { node, course } => {
+            Record::Began { node, course, .. } => {
                 let lane = self.lane(Some(node));
                 (lane.course, lane.fate) = (Some(course), None);
             }
             Record::Successor { node, successor } => self.lane(Some(node)).successor = Some(successor.spare.name),
+            Record::Corrected { node, .. } => {
+                for span in self.lane(Some(node)).spans.iter_mut().filter(|span| span.ending == Ending::Open) {
+                    (span.took, span.ending) = (now - span.start, Ending::CutShort);
+                }
+            }
             Record::PutBack { node } => self.lane(Some(node)).fate = Some("put back"),
             Record::Vanished { node } => self.lane(Some(node)).fate = Some("left the cluster"),
             Record::Intent { node, step } => {

@@ -18,6 +18,8 @@ pub enum Moment {
     Maintain,
     Provision,
     Destroy,
+    OnFailure,
+    OnFinish,
 }
 
 impl Moment {
@@ -28,7 +30,7 @@ impl Moment {
 
     /// Whether it undoes another, so that a pool's hook runs before the plan's.
     pub fn closes(self) -> bool {
-        matches!(self, Self::After | Self::AfterNode | Self::Attach | Self::Destroy)
+        matches!(self, Self::After | Self::AfterNode | Self::Attach | Self::Destroy | Self::OnFailure | Self::OnFinish)
     }
 }
 
@@ -48,4 +50,21 @@ pub struct Hook {
     pub timeout: Duration,
     /// The pool whose hook it is.
     pub pool: Option<String>,
+}
+
+/// How a node's upgrade has ended, as its closing hooks are told.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum NodeOutcome {
+    Upgraded,
+    Failed,
+    Interrupted,
+    Aborted,
+    /// It has left the cluster, with no replacement.
+    Removed,
+}
+
+impl fmt::Display for NodeOutcome {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&format!("{self:?}").to_lowercase())
+    }
 }

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::config::{ClusterConfig, host_and_port};
+use super::job::{JobName, JobState};
 use super::memory::{MachineId, Memory};
 use super::version::Version;
 
@@ -75,6 +76,21 @@ impl Facts {
     }
 }
 
+/// What a machine has of Kubernetes just now. It is cheap enough to ask for before any step.
+#[derive(Clone, Debug, Default)]
+pub struct Installation {
+    pub machine: MachineId,
+    /// Whether its kubelet has credentials for a cluster.
+    pub is_joined: bool,
+    pub kubelet_runs: bool,
+    /// The installed one, which need not be the one that runs.
+    pub kubelet: Option<Version>,
+    /// The version in its kube-apiserver manifest.
+    pub api_server: Option<Version>,
+    /// Those of the run's `JobName::CHANGING` that have started here.
+    pub jobs: BTreeMap<JobName, JobState>,
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Flag {
     pub name: String,
@@ -116,6 +132,8 @@ pub struct Manifest {
 /// What a machine can get of the target release.
 #[derive(Clone, Debug, Default)]
 pub struct Supply {
+    /// Where its packages come from, as the plan would name it.
+    pub source: Option<String>,
     /// Each package or image that it cannot get, with the reason.
     pub missing: Vec<String>,
     /// Each flag or feature gate in use that the target refuses, in its own words.

@@ -9,6 +9,7 @@ use super::host::{ControlPlane, Facts, Flag};
 use super::node::{Identity, Node, Taint};
 use super::pod::{Phase, WorkloadId};
 use super::steering;
+use super::version::Version;
 
 pub const UNINITIALIZED_TAINT: &str = "node.cloudprovider.kubernetes.io/uninitialized";
 /// Keeps pods off a successor until it has its labels.
@@ -74,6 +75,8 @@ const KUBEADM_FLAGS: &[&str] = &["container-runtime-endpoint", "container-runtim
 #[serde(rename_all = "camelCase", default)]
 pub struct Memory {
     pub uid: String,
+    /// The version that its kubelet ran.
+    pub kubelet: Option<Version>,
     pub identity: Identity,
     pub pod_cidrs: Vec<String>,
     pub provider_id: Option<String>,
@@ -124,15 +127,12 @@ pub struct Daemon {
 
 impl Memory {
     pub fn of(node: &Node, facts: &Facts, state: &ClusterState, csi_drivers: BTreeSet<String>) -> Self {
-        let mut identity = node.identity.clone();
-        identity.taints.retain(|taint| !PASSING_TAINTS.contains(&taint.key.as_str()));
-        identity.annotations.retain(|key, _| !is_state(key));
-        steering::remove(&mut identity);
         let serving =
             state.pods.on(&node.name).filter(|pod| pod.serves() || (!node.ready && pod.phase == Phase::Running));
         Self {
             uid: node.uid.clone(),
-            identity,
+            kubelet: node.kubelet,
+            identity: lasting(&node.identity),
             pod_cidrs: node.pod_cidrs.clone(),
             provider_id: node.provider_id.clone(),
             allocatable: node.allocatable.clone().into_iter().filter(|(name, _)| !name.contains('/')).collect(),
@@ -162,6 +162,13 @@ impl Memory {
                 .collect(),
             csi_drivers,
         }
+    }
+
+    /// What a Node that the run has in hand is to be afterwards, with any edits that people have made to it.
+    pub fn edited_to(&self, live: &Identity) -> Identity {
+        let mut identity = lasting(live);
+        self.reopen(&mut identity);
+        identity
     }
 
     /// The Node to create before the kubelet returns, so that no pod ever sees it bare.
@@ -249,6 +256,14 @@ impl Memory {
             self.identity.annotations.get_key_value(NO_SCALE_DOWN).map(|(key, value)| (key.clone(), value.clone())),
         );
     }
+}
+
+fn lasting(identity: &Identity) -> Identity {
+    let mut identity = identity.clone();
+    identity.taints.retain(|taint| !PASSING_TAINTS.contains(&taint.key.as_str()));
+    identity.annotations.retain(|key, _| !is_state(key));
+    steering::remove(&mut identity);
+    identity
 }
 
 fn is_state(annotation: &str) -> bool {

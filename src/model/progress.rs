@@ -6,8 +6,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::budget::Baseline;
+use super::command::Invocation;
 use super::history::{Noted, Versions, Waited};
 use super::memory::{MachineId, Memory};
+use super::node::Identity;
+use super::phase::Correction;
 use super::step::Step;
 use super::turn::{Course, Spare, Steps, Successor, Turn};
 use super::version::Version;
@@ -37,6 +40,8 @@ pub enum Record {
     Began {
         node: String,
         course: Course,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        metadata: Option<Box<Memory>>,
     },
     Remembered {
         node: String,
@@ -69,6 +74,23 @@ pub enum Record {
         node: String,
         key: String,
     },
+    /// The cluster has shown the node in another phase than the journal had it in.
+    Corrected {
+        node: String,
+        #[serde(flatten)]
+        correction: Correction,
+    },
+    /// The Node has been edited, or made anew, since it was saved.
+    Metadata {
+        node: String,
+        uid: String,
+        identity: Identity,
+    },
+    /// The Node that is in service now, in the old one's place.
+    Registered {
+        node: String,
+        uid: String,
+    },
     /// The successor is off for good, and has been taken out of the cluster.
     Abandoned {
         node: String,
@@ -90,6 +112,8 @@ pub enum Record {
         #[serde(default)]
         due: usize,
         findings: Vec<Noted>,
+        #[serde(default)]
+        invocation: Option<Invocation>,
     },
     Waited {
         node: Option<String>,
@@ -161,6 +185,7 @@ pub enum OutOfOrder {
 impl Progress {
     /// The one transition function, for live and reloaded records alike.
     pub fn apply(&mut self, record: Record) -> Result<(), OutOfOrder> {
+        let from = self.hop.as_ref().map(|hop| hop.from);
         match record {
             Record::Opened(_) if self.hop.is_some() => return Err(OutOfOrder::RunOpen),
             // It becomes part of paths, here and on the nodes.
@@ -176,10 +201,21 @@ impl Progress {
             Record::Aborted => self.close(End::Aborted),
             Record::Superseded => self.close(End::Superseded),
             Record::Baseline(baseline) => self.baseline = baseline,
-            Record::Began { node, course } => self.begin(node, course)?,
-            Record::Remembered { node, memory } => match self.turn_mut(&node)? {
+            Record::Began { node, course, metadata } => self.begin(node, course, metadata.map(|saved| *saved))?,
+            Record::Corrected { node, correction } => self.turn_mut(&node)?.correct(correction),
+            Record::Metadata { node, uid, identity } => {
+                let turn = self.turn_mut(&node)?;
+                if let Some(saved) = turn.memory.as_mut().or(turn.first_seen.as_mut()) {
+                    (saved.uid, saved.identity) = (uid, identity);
+                }
+            }
+            Record::Registered { node, uid } => self.turn_mut(&node)?.new_uid = Some(uid),
+            Record::Remembered { node, mut memory } => match self.turn_mut(&node)? {
                 Turn { memory: Some(_), .. } => return Err(OutOfOrder::Remembered(node)),
-                turn => turn.memory = Some(*memory),
+                turn => {
+                    memory.kubelet = memory.kubelet.or(from);
+                    (turn.memory, turn.first_seen) = (Some(*memory), None);
+                }
             },
             Record::Successor { node, successor } => {
                 let name = successor.spare.name.clone();
@@ -225,17 +261,23 @@ impl Progress {
     }
 
     /// A half-done turn takes a new course only when its machine has died.
-    fn begin(&mut self, node: String, course: Course) -> Result<(), OutOfOrder> {
+    fn begin(&mut self, node: String, course: Course, metadata: Option<Memory>) -> Result<(), OutOfOrder> {
         if !course.dead {
             self.ungated.push(node.clone());
         }
-        let mut turn = Turn { course: course.clone(), steps: Steps::default(), memory: None, successor: None };
+        let mut turn = Turn::new(course.clone());
+        turn.first_seen = metadata;
         match self.turns.get(&node) {
             Some(earlier) if earlier.is_half_done() && !course.dead => return Err(OutOfOrder::Remembered(node)),
             Some(earlier) if earlier.is_half_done() => turn = earlier.after_death(course),
             Some(earlier) if !earlier.is_over() => {
                 turn.steps = earlier.steps.clone();
                 turn.steps.retain(|step| *step == Step::Upgrade && !course.dead);
+                // A Node that has been deleted since, or made anew, has less to tell.
+                let is_outdated = |saved: &&Memory| turn.first_seen.as_ref().is_some_and(|new| new.uid == saved.uid);
+                if let Some(saved) = earlier.first_seen.as_ref().filter(|saved| !is_outdated(saved)) {
+                    turn.first_seen = Some(saved.clone());
+                }
             }
             _ => {}
         }
@@ -265,6 +307,10 @@ impl Progress {
 
     pub fn has_begun(&self, node: &str, step: Step) -> bool {
         self.turns.get(node).is_some_and(|turn| turn.has_begun(step))
+    }
+
+    pub fn corrections(&self, node: &str) -> usize {
+        self.turns.get(node).map_or(0, |turn| turn.corrections)
     }
 
     pub fn half_done(&self, node: &str) -> Option<&Turn> {
@@ -333,7 +379,7 @@ mod tests {
             steps: Way::Replace.steps(false),
         };
         let hop = Hop { run: "r".into(), from: Version::new(1, 32, 3), to: Version::new(1, 33, 4) };
-        for record in [Record::Opened(hop), Record::Began { node: "w1".into(), course }, remember()] {
+        for record in [Record::Opened(hop), Record::Began { node: "w1".into(), course, metadata: None }, remember()] {
             progress.apply(record).unwrap();
         }
         progress

@@ -19,6 +19,9 @@ pub struct Status {
     pub step: Option<Step>,
     pub error: Option<String>,
     pub nodes: Vec<NodeStatus>,
+    /// In the plan or not. Absent where the API does not answer.
+    #[serde(skip)]
+    pub not_ready: Option<Vec<String>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]

@@ -14,7 +14,9 @@ macro_rules! steps {
         }
 
         impl Step {
-            fn name(self) -> &'static str {
+            pub const ALL: &[Self] = &[$(Self::$variant),*];
+
+            pub fn name(self) -> &'static str {
                 match self { $(Self::$variant => $name),* }
             }
 
@@ -34,7 +36,7 @@ macro_rules! steps {
 steps! {
     Before "before" "run the before hook" hook Before,
     Stage "stage" "download packages and images",
-    Snapshot "snapshot" "back up etcd and the PKI",
+    Snapshot "snapshot" "back up etcd, the PKI and the control planes' files",
     Advance "advance" "move kubeadm's cluster-wide state, restarting nothing",
     Gate "gate" "check that it is safe to go on",
     Remember "remember" "record labels, taints and files",
@@ -66,6 +68,14 @@ impl Step {
     /// Whether the step is about the new machine, where a node has a successor.
     pub fn is_successors(self) -> bool {
         matches!(self, Self::Install | Self::Join | Self::Ready)
+    }
+
+    /// Whether it may stop a node's pods, and cannot be undone.
+    pub fn needs_drain(self) -> bool {
+        matches!(
+            self,
+            Self::Leave | Self::Reset | Self::Delete | Self::Maintain | Self::Install | Self::Restart | Self::Reboot
+        )
     }
 }
 

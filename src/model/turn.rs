@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::address::Address;
 use super::memory::Memory;
 use super::node::Role;
+use super::phase::{Correction, NodePhase};
 use super::step::{Step, Way};
 
 /// The steps that take a node out of service, and can be undone.
@@ -71,15 +72,61 @@ impl Steps {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Turn {
     pub course: Course,
     pub steps: Steps,
     pub memory: Option<Memory>,
     pub successor: Option<Successor>,
+    /// The Node as it was when its upgrade began, for the steps before `remember`.
+    pub first_seen: Option<Memory>,
+    /// The UID of the Node that `ready` has put in service.
+    pub new_uid: Option<String>,
+    /// How often the journal has had to follow the cluster.
+    pub corrections: usize,
+    /// Whether it was found healthy at the target, and so is spared the steps that lead there.
+    pub is_accepted: bool,
+    /// Whether it has joined again after the run's reset, and needs another.
+    pub has_rejoined: bool,
+    /// Whether its machine has been changed for good, whichever steps have been taken back since.
+    is_changed: bool,
 }
 
 impl Turn {
+    pub fn new(course: Course) -> Self {
+        Self {
+            course,
+            steps: Steps::default(),
+            memory: None,
+            successor: None,
+            first_seen: None,
+            new_uid: None,
+            corrections: 0,
+            is_accepted: false,
+            has_rejoined: false,
+            is_changed: false,
+        }
+    }
+
+    /// All that is known of what the Node was.
+    pub fn saved(&self) -> Option<&Memory> {
+        self.memory.as_ref().or(self.first_seen.as_ref())
+    }
+
+    pub fn correct(&mut self, Correction { phase, is_replacement, redo, skip }: Correction) {
+        self.corrections += 1;
+        self.is_changed = self.is_committed() || (!is_replacement && !skip.is_empty());
+        self.is_accepted = phase == NodePhase::Upgraded;
+        self.has_rejoined |= redo.contains(&Step::Reset);
+        self.steps.done.retain(|step| !redo.contains(step));
+        // These count as under way until they are done again, or undone.
+        let stays_open =
+            |step: &Step| WAY_OUT.contains(step) || *step == Step::Upgrade || (is_replacement && *step == Step::Join);
+        self.steps.begun.retain(|step| !redo.contains(step) || stays_open(step));
+        self.steps.begun.extend(&skip);
+        self.steps.done.extend(skip);
+    }
+
     pub fn steps_left(&self) -> Vec<Step> {
         self.course.steps.iter().copied().filter(|step| !self.steps.done.contains(step)).collect()
     }
@@ -106,13 +153,23 @@ impl Turn {
     pub fn is_committed(&self) -> bool {
         let changes_machine =
             self.course.way == Way::InPlace && (self.has_begun(Step::Maintain) || self.has_begun(Step::Install));
-        self.course.dead || changes_machine || self.has_begun(Step::Reset)
+        self.course.dead || self.is_changed || changes_machine || self.has_begun(Step::Reset)
+    }
+
+    /// Whether nothing would be left half-done if the node went away now.
+    pub fn may_vanish(&self) -> bool {
+        !self.is_committed() && !self.has_begun(Step::Provision) && !self.has_begun(Step::Leave)
     }
 
     /// Whether the node's own machine has a right not to answer, or to answer as another.
     pub fn machine_may_be_away(&self) -> bool {
         let retired = self.course.departs() && self.steps.done.contains(&Step::Reset);
-        self.course.dead || retired || self.steps.is_open(Step::Maintain) || self.steps.is_open(Step::Reboot)
+        let is_in_other_hands = self.is_accepted && !self.course.departs();
+        self.course.dead
+            || retired
+            || is_in_other_hands
+            || self.steps.is_open(Step::Maintain)
+            || self.steps.is_open(Step::Reboot)
     }
 
     /// Whether the node's own control plane is running.
@@ -149,10 +206,12 @@ impl Turn {
         if self.successor.is_some() {
             // A gate would wait for good on what a failed join has left in etcd, which only `join` clears.
             let is_joining = self.steps.is_open(Step::Join);
-            self.steps.retain(|step| !WAY_OUT.contains(step) && (*step != Step::Gate || is_joining));
+            let is_undone = |step: &Step| WAY_OUT.contains(step) || *step == Step::Reset;
+            self.steps.retain(|step| !is_undone(step) && (*step != Step::Gate || is_joining));
+            self.is_changed = false;
         } else {
             self.steps.retain(|step| *step == Step::Upgrade);
-            self.memory = None;
+            *self = Self { steps: std::mem::take(&mut self.steps), ..Self::new(self.course.clone()) };
         }
     }
 

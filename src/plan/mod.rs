@@ -21,6 +21,7 @@ pub use self::draft::Draft;
 use self::error::PlanError;
 pub use self::file::{AddressKind, HostKeys, Kubeadm, Packages, Source, Ssh, Strategy};
 use self::reader::{Environment, Reader};
+pub use self::resolve::state_directory;
 pub use self::schema::schema;
 pub use self::values::{NodeName, Share};
 use crate::model::address::Address;
@@ -28,7 +29,7 @@ use crate::model::finding::{Allowance, Id};
 use crate::model::hook::{Hook, Moment};
 use crate::model::node::Role;
 use crate::model::problem::Problem;
-use crate::model::selector::Selector;
+use crate::model::selector::{Labels, Selector};
 use crate::model::turn::Spare;
 use crate::model::version::Version;
 
@@ -49,6 +50,8 @@ pub struct Plan {
     pub failure_domain: String,
     pub keep: Vec<String>,
     pub backup_dir: PathBuf,
+    /// Where the default `backupDir` is without XDG_STATE_HOME, which a run may have begun without.
+    pub former_backup_dir: Option<PathBuf>,
     pub allow: Vec<Allowance>,
     pub timeouts: Timeouts,
     pub packages: Packages,
@@ -165,15 +168,22 @@ impl Plan {
         self.members.iter().any(|member| matches!(member, Member::Selected { .. }))
     }
 
+    pub fn selects(&self, role: Role, labels: &Labels) -> bool {
+        let selects = |member: &Member| matches!(member, Member::Selected { role: own, selector, .. } if *own == role && selector.matches(labels));
+        self.members.iter().any(selects)
+    }
+
     pub fn settings_of(&self, pool: Option<&str>) -> &Settings {
         pool.and_then(|pool| self.pools.get(pool)).unwrap_or(&self.settings)
     }
 
-    /// The plan's hooks for a moment, and the pool's, in the order in which they run. `before` and
-    /// `after` are about no node, so every pool's run. Only one hook can make a machine: the nearest.
+    /// The plan's hooks for a moment, and the pool's, in the order in which they run. `before`,
+    /// `after` and `onFinish` are about no node, so every pool's run. Only one hook can make a machine: the nearest.
     pub fn hooks_at(&self, moment: Moment, pool: Option<&str>) -> Vec<&Hook> {
         let applies = |hook: &&Hook| {
-            hook.pool.is_none() || hook.pool.as_deref() == pool || matches!(moment, Moment::Before | Moment::After)
+            hook.pool.is_none()
+                || hook.pool.as_deref() == pool
+                || matches!(moment, Moment::Before | Moment::After | Moment::OnFinish)
         };
         let mut hooks: Vec<&Hook> = self.hooks.iter().filter(|hook| hook.moment == moment).filter(applies).collect();
         if moment == Moment::Provision {

@@ -18,6 +18,15 @@ use crate::model::version::Version;
 
 const MAX_POOLS: usize = 10_000;
 
+const HOME_STATE: &str = "~/.local/state/kupgrade";
+
+/// For logs, and by default for backups. As the XDG specification has it, a relative path is ignored.
+pub fn state_directory(environment: Environment<'_>) -> Option<PathBuf> {
+    let state = environment("XDG_STATE_HOME").map(PathBuf::from).filter(|state| state.is_absolute());
+    let home = Paths { directory: Path::new(""), home: environment("HOME") };
+    state.map(|state| state.join("kupgrade")).or_else(|| home.resolve(HOME_STATE).ok())
+}
+
 pub fn resolve(file: File, directory: &Path, environment: Environment<'_>) -> Result<Plan, PlanError> {
     let paths = Paths { directory, home: environment("HOME") };
     let minutes = |span: Option<Span>, default: u64| span.map_or(Duration::from_mins(default), |span| span.0);
@@ -32,7 +41,11 @@ pub fn resolve(file: File, directory: &Path, environment: Environment<'_>) -> Re
         restart_daemon_sets: file.restart_daemon_sets == Some(true),
         failure_domain: file.failure_domain.map_or_else(|| "topology.kubernetes.io/zone".to_owned(), |key| key.0),
         keep: file.keep.into_iter().map(|path| path.0).collect(),
-        backup_dir: paths.resolve(file.backup_dir.as_deref().unwrap_or("~/.local/state/kupgrade"))?,
+        former_backup_dir: paths.resolve(HOME_STATE).ok().filter(|_| file.backup_dir.is_none()),
+        backup_dir: match (file.backup_dir, state_directory(environment)) {
+            (None, Some(state)) => state,
+            (named, _) => paths.resolve(named.as_deref().unwrap_or(HOME_STATE))?,
+        },
         allow: file.allow,
         timeouts: Timeouts {
             drain: minutes(timeouts.drain, 15),
@@ -199,7 +212,12 @@ impl Builder<'_> {
                 return Err(PlanError::new(format!("the `{moment}` hook has no command"), "give it one, or remove it")
                     .at(position));
             }
-            if remote && matches!(moment, Moment::Before | Moment::After | Moment::Provision) {
+            if remote
+                && matches!(
+                    moment,
+                    Moment::Before | Moment::After | Moment::Provision | Moment::OnFailure | Moment::OnFinish
+                )
+            {
                 return Err(PlanError::new(
                     format!("the `{moment}` hook has no node to run on"),
                     "remove `remote`, and use ssh in its command",

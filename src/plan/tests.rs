@@ -195,3 +195,16 @@ fn a_plan_of_five_thousand_nodes_is_well_within_the_limits() {
     assert!(text.len() < MAX_BYTES / 8);
     assert_eq!(Plan::of(&text).members.len(), 5001);
 }
+
+#[test]
+fn backups_go_under_xdg_state_home_unless_the_plan_names_a_place() {
+    let directories = |text: &str, state: &'static str| {
+        let environment = |name: &str| Some(if name == "HOME" { "/home/me" } else { state }.to_owned());
+        let plan = Plan::read("plan.yaml".as_ref(), text.as_bytes(), &environment).unwrap();
+        (plan.backup_dir, plan.former_backup_dir)
+    };
+    let home = PathBuf::from("/home/me/.local/state/kupgrade");
+    assert_eq!(directories("version: 1.33.4", "/state"), ("/state/kupgrade".into(), Some(home.clone())));
+    assert_eq!(directories("version: 1.33.4", "").0, home);
+    assert_eq!(directories("version: 1.33.4\nbackupDir: /mine", "/state"), ("/mine".into(), None));
+}

@@ -5,9 +5,11 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use super::Case;
+use crate::model::config::ClusterConfig;
 use crate::model::finding::{Finding, Id};
 use crate::model::host::Manifest;
 use crate::model::inventory::Machine;
+use crate::model::step::Step;
 
 /// These record how the node once joined: etcd's members then, and the timeout of that command.
 const JOIN_TRACES: &[&str] = &["--initial-cluster=", "--initial-cluster-state=", "startupProbe.failureThreshold"];
@@ -32,11 +34,10 @@ pub fn check(case: &Case<'_>) -> Vec<Finding> {
             machine.generated.manifests.iter().map(|manifest| {
                 (format!("{} manifest", manifest.component), manifest_edits(manifest), "kubeadm-config")
             });
-        let kubelet = (
-            "kubelet configuration".to_owned(),
-            kubelet_edits(machine, &case.inventory.config.kubelet),
-            "kubelet-config",
-        );
+        // Its `kubeadm upgrade` has run, and nothing rewrites its files after that.
+        let is_written = case.progress.turns.get(name).is_some_and(|turn| turn.steps.done.contains(&Step::Upgrade));
+        let edits = if is_written { Vec::new() } else { kubelet_edits(machine, &case.inventory.config) };
+        let kubelet = ("kubelet configuration".to_owned(), edits, "kubelet-config");
         for (file, edits, source) in manifests.chain([kubelet]).filter(|(_, edits, _)| !edits.is_empty()) {
             let message = format!("{name}'s {file} has hand edits that kubeadm would undo");
             let hint = format!(
@@ -68,21 +69,27 @@ fn is_system_ca_mount(line: &str) -> bool {
         .any(|name| line.contains(name))
 }
 
-fn kubelet_edits(machine: &Machine, shared: &Value) -> Vec<String> {
+fn kubelet_edits(machine: &Machine, cluster: &ClusterConfig) -> Vec<String> {
+    let (own, shared) = (&machine.facts.kubelet_config, &cluster.kubelet);
+    // Once the cluster has been advanced, the ConfigMap has whatever keys the newer kubeadm adds.
+    let is_advanced = machine.facts.kubeadm.is_some_and(|installed| Some(installed) < cluster.version());
     let lines = |config: &Value| {
         let mut lines = BTreeSet::new();
         let compared = |key: &String| {
-            !MACHINE_KEYS.contains(&key.as_str()) && !machine.generated.patched_kubelet_keys.contains(key)
+            let is_set_elsewhere =
+                MACHINE_KEYS.contains(&key.as_str()) || machine.generated.patched_kubelet_keys.contains(key);
+            let is_new = is_advanced && own[key].is_null();
+            !is_set_elsewhere && !is_new
         };
         for (key, value) in config.as_object().into_iter().flatten().filter(|(key, _)| compared(key)) {
             flatten(key, value, &mut lines);
         }
         lines
     };
-    if machine.facts.kubelet_config.is_null() || shared.is_null() {
+    if own.is_null() || shared.is_null() {
         return Vec::new();
     }
-    diff(&lines(&machine.facts.kubelet_config), &lines(shared))
+    diff(&lines(own), &lines(shared))
 }
 
 /// One line for each value that is set. Each kubeadm spells out a different set of zero values,

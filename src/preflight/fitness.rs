@@ -37,7 +37,8 @@ pub fn check(case: &Case<'_>) -> Vec<Finding> {
         findings.extend(certificates(case, target, machine));
         findings.extend(prerequisites(case, target, machine));
     }
-    for target in case.route.staged() {
+    // What the run has staged takes the room that it was checked for.
+    for target in case.route.staged().filter(|target| !case.progress.has_staged(&target.name, case.plan.version)) {
         findings.extend(case.inventory.machine(&target.name).and_then(|machine| disk(target, machine)));
     }
     findings
@@ -77,7 +78,7 @@ fn disk(target: &Target, machine: &Machine) -> Option<Finding> {
         Id::LowDisk,
         &target.name,
         message,
-        "Free some space. Old kubeadm backups in /etc/kubernetes/tmp, and snapshots in /var/lib/kupgrade, are never pruned.",
+        "Free some space. The backups of earlier upgrades in /etc/kubernetes/tmp, and snapshots in /var/lib/kupgrade, are never pruned.",
     ))
 }
 

@@ -76,7 +76,7 @@ fn access(case: &Case<'_>, target: &Target) -> Option<Finding> {
     let (name, address) = (&target.name, &target.login.address);
     Some(match case.inventory.hosts.get(name)? {
         Err(NoAccess::Unreachable(reason)) => {
-            let hint = "Check that `ssh` reaches it, or give the node a `host` in the plan.";
+            let hint = "Check that `ssh` reaches it, or give the node a `host` in the plan. If it is off for good, pass --dead.";
             Finding::new(Id::HostUnreachable, name, format!("cannot log in to {name} at {address}: {reason}"), hint)
         }
         Err(NoAccess::Stranger(reason) | NoAccess::Denied(reason)) => {
@@ -90,6 +90,10 @@ fn access(case: &Case<'_>, target: &Target) -> Option<Finding> {
             "Log in as root, or as a user who may run sudo. Give its password with -K, or in KUPGRADE_SUDO_PASSWORD.",
         ),
         Ok(machine) if target.is_successor() => {
+            let has_joined = machine.facts.mismatch(name, &case.inventory.config, None).is_none();
+            if has_joined && case.progress.is_half_done(&target.turn) {
+                return None;
+            }
             let taken =
                 case.inventory.state.nodes.contains_key(name).then(|| "the cluster has a Node of that name".to_owned());
             let message = format!("the host {address} cannot become {name}: {}", machine.facts.prior_use().or(taken)?);

@@ -1,5 +1,6 @@
 //! What is left to do, and in which order: a pure function of the plan, the cluster and the journal.
 
+pub mod commands;
 mod itinerary;
 mod target;
 mod width;
@@ -192,7 +193,9 @@ fn visits(targets: &[Target], progress: &Progress) -> Vec<Visit> {
             None => target.course.steps.clone(),
         };
         // A successor that has not begun to join must wait its turn, and can: nothing is out of service.
-        let can_wait = target.way() == Way::Successor && !half_done.is_some_and(|turn| turn.has_begun(Step::Install));
+        let can_wait = target.way() == Way::Successor
+            && !half_done
+                .is_some_and(|turn| turn.has_begun(Step::Install) || (turn.is_committed() && !target.course.dead));
         if target.course.dead && can_wait {
             add(steps.extract_if(.., |step| BURIAL.contains(step)).collect(), half_done.is_some(), true);
         }

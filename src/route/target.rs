@@ -46,7 +46,7 @@ pub struct Target {
     pub course: Course,
     pub login: Login,
     pub standing: Standing,
-    /// Whether a selector picked it, so that it may come and go.
+    /// Whether it may come and go: a selector picked it, or the plan has dropped it.
     pub selected: bool,
 }
 
@@ -136,7 +136,8 @@ pub fn targets(plan: &Plan, state: &ClusterState, progress: &Progress) -> Vec<Ta
     let unsettled = progress.unsettled().map(|(name, turn)| (name, turn.course.role));
     let dead = plan.selection.dead.iter().filter_map(|name| Some((name, state.nodes.get(name)?.role())));
     for (name, role) in unsettled.chain(dead).filter(|(name, _)| taken.insert((*name).clone())) {
-        targets.push(resolver.target(&PlannedNode::new(name, role, None)));
+        let target = resolver.target(&PlannedNode::new(name, role, None));
+        targets.push(Target { selected: role == Role::Worker && !target.course.dead, ..target });
     }
     for node in state.control_planes().filter(|node| !taken.contains(&node.name)) {
         targets.push(Target {

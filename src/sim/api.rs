@@ -9,12 +9,16 @@ use tokio::time::Instant;
 use super::Sim;
 use crate::model::announcement::Announcement;
 use crate::model::cluster::ClusterState;
+use crate::model::command::API;
 use crate::model::config::ClusterConfig;
 use crate::model::inventory::{Volume, Webhook};
 use crate::model::node::{Identity, Node};
 use crate::model::pod::Pod;
 use crate::model::progress::Hop;
 use crate::world::{Answer, Cluster, ClusterView, Eviction, Fault, Leadership, Token};
+
+/// How long a kubelet that is running takes to find a Node that has been created for it.
+const STATUS_MILLIS: u64 = 3000;
 
 #[async_trait(?Send)]
 impl ClusterView for Sim {
@@ -76,17 +80,23 @@ impl ClusterView for Sim {
 #[async_trait(?Send)]
 impl Cluster for Sim {
     async fn create_node(&self, node: &Node) -> Answer {
+        self.ran(API, "POST /api/v1/nodes");
         self.act(|universe| {
             if universe.api()?.state.nodes.contains_key(&node.name) {
                 return Err(Fault::Unknown("the Node exists".to_owned()));
             }
             universe.create_node(node.clone());
+            let name = node.name.clone();
+            if universe.machines.get(&name).is_some_and(|machine| machine.member_of.is_some()) {
+                universe.after(STATUS_MILLIS, move |universe| universe.kubelet_reports(&name));
+            }
             Ok(())
         })
         .await
     }
 
     async fn edit_node(&self, node: &Node, identity: &Identity) -> Answer {
+        self.ran(API, "PATCH /api/v1/nodes/");
         self.act(|universe| {
             let live =
                 universe.api()?.node(&node.name).filter(|live| live.uid == node.uid && live.identity == node.identity);
@@ -98,8 +108,10 @@ impl Cluster for Sim {
     }
 
     async fn delete_node(&self, name: &str, uid: &str) -> Answer {
+        self.ran(API, "DELETE /api/v1/nodes/");
         self.act(|universe| {
             if universe.api()?.state.nodes.get(name).is_some_and(|node| node.uid == uid) {
+                universe.check_drained(name, "deleted");
                 universe.delete_node(name);
             }
             Ok(())
@@ -108,6 +120,7 @@ impl Cluster for Sim {
     }
 
     async fn evict(&self, pod: &Pod) -> Answer<Eviction> {
+        self.ran(API, "/eviction");
         self.act(|universe| {
             let Some(live) = universe.api()?.state.pods.get(&pod.object()).filter(|live| !live.terminating).cloned()
             else {
@@ -126,14 +139,17 @@ impl Cluster for Sim {
     }
 
     async fn delete_pod(&self, pod: &Pod) -> Answer {
+        self.ran(API, "DELETE /api/v1/namespaces/…/pods/");
         self.act(|universe| universe.api().map(|universe| universe.remove_pod(pod))).await
     }
 
     async fn restart_pod(&self, pod: &Pod) -> Answer {
+        self.ran(API, "DELETE /api/v1/namespaces/…/pods/");
         self.act(|universe| universe.api().map(|universe| universe.terminate(pod))).await
     }
 
     async fn free_leadership(&self, _: &str, _: &Leadership) -> Answer {
+        self.ran(API, "PATCH /apis/coordination.k8s.io/");
         self.act(|universe| universe.api().map(drop)).await
     }
 
@@ -144,6 +160,7 @@ impl Cluster for Sim {
     }
 
     async fn issue_token(&self, _: &Hop, node: &str) -> Answer<Token> {
+        self.ran(API, "POST /api/v1/namespaces/kube-system/secrets");
         self.act(|universe| {
             let token = format!("token-{}", universe.api()?.serial());
             universe.tokens.insert(token.clone(), node.to_owned());
@@ -153,6 +170,7 @@ impl Cluster for Sim {
     }
 
     async fn revoke_tokens(&self, _: &Hop, node: Option<&str>) -> Answer {
+        self.ran(API, "DELETE /api/v1/namespaces/kube-system/secrets");
         self.act(|universe| {
             universe.api().map(|universe| universe.tokens.retain(|_, own| node.is_some_and(|node| node != own)))
         })

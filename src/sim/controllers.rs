@@ -32,6 +32,9 @@ impl Universe {
         if let Some(version) = machine.control_plane {
             self.mirror(&name, version);
         }
+        for pod in self.state.pods.on(&name).filter(|pod| pod.terminating).cloned().collect::<Vec<_>>() {
+            self.remove_pod(&pod);
+        }
         // They sort before every other kind.
         for id in self.apps.keys().take_while(|id| id.is_daemon_set()).cloned().collect::<Vec<_>>() {
             self.place_daemon(&id, &name);
@@ -71,7 +74,7 @@ impl Universe {
         Pod { namespace: namespace.to_owned(), name, uid: format!("uid-{}", self.serial()), image, ..Pod::default() }
     }
 
-    fn replica(&mut self, id: &WorkloadId) -> Option<Pod> {
+    pub fn replica(&mut self, id: &WorkloadId) -> Option<Pod> {
         let (app, image) = (self.apps.get(id)?.clone(), self.state.workloads.get(id)?.image.clone());
         let name = format!("{}-{:08x}", app.name, self.serial().wrapping_mul(0x9e37_79b1) & 0xffff_ffff);
         Some(Pod {

@@ -4,6 +4,7 @@ use async_trait::async_trait;
 
 use super::Sim;
 use super::universe::Universe;
+use crate::model::command::LOCAL;
 use crate::model::progress::Hop;
 use crate::model::version::Version;
 use crate::route::Login;
@@ -18,7 +19,12 @@ impl Hooks for Sim {
     async fn call(&self, hop: &Hop, call: HookCall<'_>) -> Answer<String> {
         let variable = |name: &str| call.variables.iter().find(|(own, _)| *own == name).map(|(_, value)| value.clone());
         let node = variable("KUPGRADE_NODE").unwrap_or_default();
+        self.ran(call.on.map_or(LOCAL, |login| &login.address.host), &call.hook.command);
         self.act(|universe| {
+            let told = ["KUPGRADE_OUTCOME", "KUPGRADE_STEP", "KUPGRADE_ERROR"].map(variable).into_iter().flatten();
+            universe
+                .hooks_told
+                .push(told.fold(format!("{}:{node}", call.hook.moment), |line, value| line + " " + &value));
             let pool = call.hook.pool.as_ref().map(|pool| format!("{pool}.")).unwrap_or_default();
             let successor = variable("KUPGRADE_NEW_NODE").map(|new| format!(">{new}")).unwrap_or_default();
             let entry = format!("{pool}{}:{node}{successor}", call.hook.moment);

@@ -13,6 +13,23 @@ use crate::world::{Answer, Job, JobName, JobState, Join};
 
 pub const KUBELET_MILLIS: u64 = 300;
 
+pub const LAST_LINE: &str = "(simulated)";
+
+/// The heart of each job.
+pub fn command(job: JobName) -> &'static str {
+    match job {
+        JobName::Stage => "kubeadm config images list",
+        JobName::Snapshot => "maintenance/snapshot",
+        JobName::Advance => "kubeadm upgrade apply",
+        JobName::Upgrade => "kubeadm upgrade node --skip-phases",
+        JobName::Addons => "kubeadm upgrade node phase addon",
+        JobName::Reset | JobName::Clear => "kubeadm reset",
+        JobName::Install => "systemctl daemon-reload",
+        JobName::Restart => "systemctl start kubelet",
+        JobName::Join => "kubeadm join",
+    }
+}
+
 pub fn millis(job: JobName, role: Role) -> u64 {
     match job {
         JobName::Stage => 1200,
@@ -28,12 +45,12 @@ impl Universe {
         let (host, name) = (login.address.host.clone(), job.name());
         let machine = self.machine(login)?.clone();
         match machine.jobs.get(&name) {
-            Some(JobState::Running) => return Ok(0),
+            Some(JobState::Running(_)) => return Ok(0),
             Some(JobState::Succeeded) if name.runs_once() => return Ok(0),
             _ => {}
         }
         let begun = self.begin(&host, &machine, job).and(if fails { Err("it was made to fail") } else { Ok(()) });
-        self.machine(login)?.jobs.insert(name, JobState::Running);
+        self.machine(login)?.jobs.insert(name, JobState::Running(LAST_LINE.to_owned()));
         self.last_host = Some(host.clone());
         // A kubelet of another minor restarts the static pods too.
         let restarts = matches!(name, JobName::Upgrade | JobName::Restart);
@@ -74,6 +91,10 @@ impl Universe {
                 if let Some(node) = machine.member_of.as_ref().and_then(|name| self.node(name)) {
                     node.ready = false;
                 }
+                Ok(())
+            }
+            Job::Restart => {
+                self.check_drained(host, "restarted");
                 Ok(())
             }
             Job::Join(join) => self.begin_join(host, machine, join),
@@ -136,7 +157,10 @@ impl Universe {
             }
             JobName::Addons if self.state.api_servers().any(|(_, version)| version != to) => {}
             JobName::Addons => self.roll_out(&WorkloadId::kube_proxy(), format!("kube-proxy:v{to}")),
-            JobName::Reset => self.edit(host, |machine| machine.resets += 1),
+            JobName::Reset => self.edit(host, |machine| {
+                machine.resets += 1;
+                machine.jobs.remove(&JobName::Join);
+            }),
             JobName::Clear => self.edit(host, |machine| drop(machine.jobs.remove(&JobName::Join))),
             JobName::Install => self.edit(host, |machine| machine.installed = to),
             JobName::Join => {

@@ -26,6 +26,8 @@ pub struct Judge {
     pub out: BTreeSet<String>,
     /// When the first worker went out of service, and when the last was back.
     pub workers_phase: Option<(Instant, Instant)>,
+    /// The nodes that a person has taken out of service, or left with no labels.
+    pub tampered: BTreeSet<String>,
     is_down: bool,
     last_outage: Option<Instant>,
 }
@@ -36,9 +38,15 @@ impl Universe {
         let unchecked = std::mem::take(&mut self.judge.unchecked);
         unchecked.iter().for_each(|name| self.check_node(name));
         let is_worker = |name: &String| self.machines.get(name).is_none_or(|machine| machine.role == Role::Worker);
+        // A kubelet whose Node a person has deleted goes on serving.
+        let is_only_deleted = |name: &String| {
+            self.judge.tampered.contains(name)
+                && self.machines.get(name).is_some_and(|machine| machine.member_of.is_some())
+                && self.state.nodes.get(name).is_none_or(|node| node.kubelet.is_none())
+        };
         let out = &self.judge.out;
         let most = if out.first().is_some_and(is_worker) { 1 + self.judge.more_workers_out } else { 1 };
-        if out.len() > most {
+        if out.len() > most && out.iter().filter(|name| !is_only_deleted(name)).count() > most {
             self.broken(format!("too little was in service, with {out:?} out"));
         }
     }
@@ -85,7 +93,7 @@ impl Universe {
             !is_dead && !line.any(|node| was.cordoned || (node.ready && !node.identity.cordoned))
         });
         let first = first.clone();
-        if is_out && self.successors.contains_key(&first) {
+        if is_out && self.successors.contains_key(&first) && !self.judge.tampered.contains(&first) {
             self.broken(format!("neither {first} nor its successor was in service"));
         }
         let is_worker = self.machines.get(&first).is_some_and(|machine| machine.role == Role::Worker);
@@ -95,7 +103,8 @@ impl Universe {
         }
 
         let oldest = self.members.0.iter().filter_map(|member| self.machines.get(&member.name)?.control_plane).min();
-        if self.state.nodes.get(name).is_some_and(|node| node.role() == Role::Worker && node.kubelet > oldest) {
+        let is_worker = self.machines.get(name).is_none_or(|machine| machine.role == Role::Worker);
+        if is_worker && self.state.nodes.get(name).is_some_and(|node| node.kubelet > oldest) {
             self.broken("a worker was newer than an API server".to_owned());
         }
     }
@@ -124,16 +133,24 @@ impl Universe {
         last.filter(|(name, _)| !name.is_empty()).collect()
     }
 
+    /// For something that stops the pods of a machine whose kubelet is running.
+    pub fn check_drained(&mut self, host: &str, deed: &str) {
+        let Some(name) =
+            self.machines.get(host).filter(|machine| machine.powered).and_then(|machine| machine.member_of.as_ref())
+        else {
+            return;
+        };
+        let node = self.state.nodes.get(name);
+        let is_closed = node.is_none_or(|node| node.identity.cordoned || node.identity.has_taint(HOLDING_TAINT));
+        let is_running = |pod: &Pod| pod.is_drained() && (!pod.terminating || node.is_some_and(|node| node.ready));
+        if !is_closed || self.state.pods.on(name).any(is_running) {
+            self.broken(format!("{host} was {deed} undrained"));
+        }
+    }
+
     pub fn check_reset(&mut self, host: &str, machine: &Machine, job: JobName) {
-        let drained = machine.member_of.as_ref().is_none_or(|name| {
-            self.state
-                .nodes
-                .get(name)
-                .is_none_or(|node| node.identity.cordoned || node.identity.has_taint(HOLDING_TAINT))
-                && !self.state.pods.on(name).any(Pod::is_drained)
-        });
+        self.check_drained(host, "reset");
         let checks = [
-            (drained, "was reset undrained"),
             (machine.kept, "was reset with its files not kept"),
             (self.members.at(&machine.ip).is_none(), "was reset while a member of etcd"),
             (job == JobName::Clear || machine.resets == 0, "was reset twice"),
@@ -144,7 +161,7 @@ impl Universe {
     pub fn check_binding(&mut self, pod: &Pod, node: &str) {
         let is_bare =
             self.state.nodes.get(node).is_some_and(|node| !node.identity.labels.contains_key("example.com/rack"));
-        if is_bare && pod.daemon_set().is_none() {
+        if is_bare && pod.daemon_set().is_none() && !self.judge.tampered.contains(node) {
             self.broken(format!("{} saw {node} without its labels", pod.name));
         }
     }

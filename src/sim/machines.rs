@@ -4,12 +4,13 @@ use std::path::Path;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use serde_json::json;
 use tokio::time::sleep;
 
-use super::Sim;
 use super::universe::Machine;
+use super::{Sim, jobs};
 use crate::model::config::ClusterConfig;
-use crate::model::host::{DeprecatedApi, Facts, Generated, NoAccess, Supply};
+use crate::model::host::{DeprecatedApi, Facts, Generated, Installation, Manifest, NoAccess, Supply};
 use crate::model::memory::MachineId;
 use crate::model::node::Role;
 use crate::model::pod::Pod;
@@ -33,11 +34,8 @@ impl MachineView for Sim {
     async fn facts(&self, login: &Login, config: &ClusterConfig) -> Result<Facts, NoAccess> {
         let machine = self.look(|universe| universe.machine(login).cloned()).await?;
         Ok(Facts {
-            machine: MachineId {
-                hostname: login.address.host.clone(),
-                id: format!("{}-{}", machine.ip, machine.host_key),
-                boot_id: machine.boots.to_string(),
-            },
+            machine: machine.id(&login.address.host),
+            api_server_version: machine.control_plane.filter(|_| !machine.stopped),
             default_ip: machine.ip.clone(),
             kubeadm: Some(machine.installed),
             ca_fingerprints: config.ca_fingerprints.clone(),
@@ -51,8 +49,38 @@ impl MachineView for Sim {
         Ok(self.facts(login, &ClusterConfig::default()).await?.machine)
     }
 
-    async fn generated(&self, login: &Login, _: &str, _: &Facts, _: &ClusterConfig) -> Answer<Generated> {
-        self.look(|universe| universe.on(login, |_| Generated::default())).await
+    async fn installation(&self, login: &Login, _: &Hop) -> Answer<Installation> {
+        let machine = self.look(|universe| universe.machine(login).cloned()).await?;
+        Ok(Installation {
+            machine: machine.id(&login.address.host),
+            is_joined: machine.member_of.is_some(),
+            kubelet_runs: machine.member_of.is_some(),
+            kubelet: Some(machine.installed),
+            api_server: machine.control_plane.filter(|_| !machine.stopped),
+            jobs: machine.jobs,
+        })
+    }
+
+    /// Each kubeadm writes manifests of its own.
+    async fn generated(
+        &self,
+        login: &Login,
+        _: &str,
+        _: &Facts,
+        _: &ClusterConfig,
+        kubeadm: Option<Version>,
+    ) -> Answer<Generated> {
+        let pod = |writer: Version| json!({ "spec": { "containers": [{ "name": "etcd", "image": format!("etcd:of-{writer}") }] } });
+        let generate = |machine: &mut Machine| {
+            let generated = pod(kubeadm.unwrap_or(machine.installed));
+            let manifest = machine.control_plane.map(|writer| Manifest {
+                component: "etcd".to_owned(),
+                live: pod(writer),
+                generated,
+            });
+            Generated { manifests: manifest.into_iter().collect(), ..Generated::default() }
+        };
+        self.look(|universe| universe.on(login, generate)).await
     }
 
     async fn supply(&self, login: &Login, _: bool, _: Version, _: &Facts, _: &ClusterConfig) -> Answer<Supply> {
@@ -106,25 +134,45 @@ impl MachineView for Sim {
     fn has_backup(&self, hop: &Hop, parcel: Parcel<'_>, _: &Path) -> bool {
         self.backups.borrow().contains(&file_name(hop, parcel))
     }
+
+    fn has_directory(&self, directory: &Path) -> bool {
+        self.backups.borrow().contains(&*directory.to_string_lossy())
+    }
 }
 
 #[async_trait(?Send)]
 impl Machines for Sim {
-    async fn run(&self, login: &Login, hop: &Hop, job: Job<'_>) -> Answer {
+    async fn run(&self, login: &Login, hop: &Hop, job: Job<'_>, last_line: &dyn for<'l> Fn(&'l str)) -> Answer {
+        self.ran(&login.address.host, jobs::command(job.name()));
         let length = self.act_or_fail(|universe, fails| universe.start_job(login, job, hop.to, fails)).await?;
+        last_line(jobs::LAST_LINE);
         sleep(Duration::from_millis(length)).await;
         loop {
             match self.job(login, hop, job.name()).await? {
                 JobState::Succeeded => return Ok(()),
                 JobState::Failed(log) => return Err(Fault::Refused(log)),
                 JobState::NotStarted => return Err(Fault::Unknown("the job has not started".to_owned())),
-                JobState::Running => sleep(Duration::from_millis(100)).await,
+                JobState::Running(_) => sleep(Duration::from_millis(100)).await,
             }
         }
     }
 
+    async fn archive_files(&self, login: &Login, _: &Hop) -> Answer<Vec<String>> {
+        self.ran(&login.address.host, "before.tar");
+        self.act(|universe| universe.on(login, |_| Vec::new())).await
+    }
+
     async fn keep_files(&self, login: &Login, _: &Hop, _: Role, _: &ClusterConfig) -> Answer {
-        self.act(|universe| universe.on(login, |machine| machine.kept = true)).await
+        self.ran(&login.address.host, "kept.tar");
+        let keep = |machine: &mut Machine| {
+            machine.kept = true;
+            machine.jobs.retain(|name, _| !name.runs_once());
+        };
+        self.act(|universe| universe.on(login, keep)).await
+    }
+
+    async fn restore_files(&self, login: &Login, _: &Hop) -> Answer {
+        self.act(|universe| universe.on(login, |_| ())).await
     }
 
     async fn download(&self, login: &Login, hop: &Hop, parcel: Parcel<'_>, _: &Path) -> Answer {
@@ -157,6 +205,7 @@ impl Machines for Sim {
     }
 
     async fn stop_control_plane(&self, login: &Login, _: &Hop) -> Answer {
+        self.ran(&login.address.host, "rm -r /etc/kubernetes/manifests/");
         self.act(|universe| {
             universe.last_host = Some(login.address.host.clone());
             universe.on(login, |machine| machine.stopped = true)
@@ -171,8 +220,10 @@ impl Machines for Sim {
     }
 
     async fn reboot(&self, login: &Login, boot_id: &str) -> Answer {
+        self.ran(&login.address.host, "systemctl reboot");
         self.act(|universe| {
             if universe.machine(login)?.boots.to_string() == boot_id {
+                universe.check_drained(&login.address.host, "rebooted");
                 universe.power_cycle(&login.address.host, REBOOT_MILLIS);
             }
             Ok(())
@@ -180,12 +231,13 @@ impl Machines for Sim {
         .await
     }
 
-    async fn complaints(&self, login: &Login) -> Answer<Vec<String>> {
+    async fn complaints(&self, login: &Login, _: &Hop) -> Answer<Vec<String>> {
         self.look(|universe| universe.on(login, |_| vec!["kubelet: it is only simulated".to_owned()])).await
     }
 
     async fn clean_up(&self, login: &Login, _: &Hop) -> Answer {
-        let is_busy = |machine: &mut Machine| machine.jobs.values().any(|job| *job == JobState::Running);
+        self.ran(&login.address.host, "rm -rf");
+        let is_busy = |machine: &mut Machine| machine.jobs.values().any(|job| job.is_running());
         while self.now().on(login, is_busy) == Ok(true) {
             sleep(Duration::from_millis(100)).await;
         }
@@ -206,6 +258,7 @@ impl EtcdView for Sim {
 #[async_trait(?Send)]
 impl Etcd for Sim {
     async fn transfer_leadership(&self, leader: &Login, to: u64, _: &ClusterConfig) -> Answer {
+        self.ran(&leader.address.host, "transfer-leadership");
         self.act(|universe| {
             universe
                 .etcd_through(leader)
@@ -215,6 +268,7 @@ impl Etcd for Sim {
     }
 
     async fn remove_member(&self, through: &Login, id: u64, _: &ClusterConfig) -> Answer {
+        self.ran(&through.address.host, "member/remove");
         self.act(|universe| {
             universe.etcd_through(through).map(|()| universe.members.0.retain(|member| member.id != id))
         })

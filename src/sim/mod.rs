@@ -30,6 +30,7 @@ use tokio::time::{Instant, sleep};
 use self::runner::Runner;
 pub use self::site::Site;
 use self::universe::Universe;
+use crate::log::Scope;
 use crate::model::version::Version;
 use crate::world::{Answer, Fault};
 
@@ -66,6 +67,10 @@ pub struct Sim {
     actions: Cell<usize>,
     /// Which of the actions were writes to the journal, where no message can be lost.
     writes: RefCell<BTreeSet<usize>>,
+    /// Whether the operator says no when asked.
+    declines: Cell<bool>,
+    /// What has been done, if a test wants to know: in which step, where, and a part of the command.
+    commands: RefCell<Option<Vec<(Scope, String, String)>>>,
     crashed: Cell<bool>,
     crash: Notify,
 }
@@ -80,6 +85,8 @@ impl Sim {
             mishaps: RefCell::default(),
             actions: Cell::new(0),
             writes: RefCell::default(),
+            declines: Cell::new(false),
+            commands: RefCell::default(),
             crashed: Cell::new(false),
             crash: Notify::new(),
         }
@@ -100,6 +107,12 @@ impl Sim {
         let mut universe = self.universe.borrow_mut();
         universe.catch_up();
         universe
+    }
+
+    fn ran(&self, host: &str, command: &str) {
+        if let Some(commands) = &mut *self.commands.borrow_mut() {
+            commands.push((Scope::current(), host.to_owned(), command.to_owned()));
+        }
     }
 
     async fn look<T>(&self, look: impl FnOnce(&mut Universe) -> T) -> T {

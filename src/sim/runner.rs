@@ -1,10 +1,12 @@
 //! The machine that runs kupgrade: its checkpoint file, and its clock.
 
+use async_trait::async_trait;
 use jiff::Timestamp;
 
 use super::{Mishap, Sim};
+use crate::model::event::{Outcome, Summary};
 use crate::model::problem::Problem;
-use crate::world::{Clock, Disk, Events, World};
+use crate::world::{Clock, Disk, Events, Operator, World};
 
 pub struct Runner<'a> {
     pub(super) sim: &'a Sim,
@@ -14,7 +16,18 @@ pub struct Runner<'a> {
 impl Runner<'_> {
     pub fn world<'w>(&'w self, events: &'w dyn Events) -> World<'w> {
         let sim = self.sim;
-        World { cluster: sim, machines: sim, etcd: sim, hooks: sim, disk: self, clock: self, events }
+        World { cluster: sim, machines: sim, etcd: sim, hooks: sim, disk: self, clock: self, operator: self, events }
+    }
+}
+
+#[async_trait(?Send)]
+impl Operator for Runner<'_> {
+    async fn confirm(&self, question: &str) -> Result<(), Summary> {
+        if self.sim.declines.get() {
+            Err(Outcome::Stopped.saying(format!("not confirmed: {question}")))
+        } else {
+            Ok(())
+        }
     }
 }
 

@@ -77,23 +77,7 @@ impl Site {
             self.add_node(&mut universe, &name, role);
         }
         for app in &self.apps {
-            let workload = Workload {
-                id: app.id(),
-                replicas: app.replicas,
-                image: format!("{}:v{}", app.name, self.version),
-                rolls: true,
-                placement: Placement { tolerations: vec![Toleration::default()], ..Placement::default() },
-            };
-            universe.state().workloads.insert(app.id(), workload);
-            let budget = app.budget.map(|most| Budget {
-                max_unavailable: Some(Amount::Count(most)),
-                namespace: app.namespace.clone(),
-                name: app.name.clone(),
-                selector: Some(Selector::equal_to(&app.labels())),
-                ..Budget::default()
-            });
-            universe.state().budgets.extend(budget.map(|budget| (budget.object(), budget)));
-            universe.apps.insert(app.id(), app.clone());
+            universe.deploy(app, self.version);
             universe.replenish(&app.id());
         }
         universe.settle();
@@ -131,6 +115,27 @@ impl Site {
 }
 
 impl Universe {
+    /// A workload and its PodDisruptionBudget, with no pod yet.
+    pub fn deploy(&mut self, app: &App, version: Version) {
+        let workload = Workload {
+            id: app.id(),
+            replicas: app.replicas,
+            image: format!("{}:v{}", app.name, version),
+            rolls: true,
+            placement: Placement { tolerations: vec![Toleration::default()], ..Placement::default() },
+        };
+        self.state().workloads.insert(app.id(), workload);
+        let budget = app.budget.map(|most| Budget {
+            max_unavailable: Some(Amount::Count(most)),
+            namespace: app.namespace.clone(),
+            name: app.name.clone(),
+            selector: Some(Selector::equal_to(&app.labels())),
+            ..Budget::default()
+        });
+        self.state().budgets.extend(budget.map(|budget| (budget.object(), budget)));
+        self.apps.insert(app.id(), app.clone());
+    }
+
     /// A machine that has not joined.
     pub fn add_machine(&mut self, host: &str, role: Role, installed: Version) -> Machine {
         let n = self.serial();

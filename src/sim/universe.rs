@@ -13,6 +13,7 @@ use crate::model::claim::Claim;
 use crate::model::cluster::ClusterState;
 use crate::model::config::ClusterConfig;
 use crate::model::host::{ControlPlane, NoAccess};
+use crate::model::memory::MachineId;
 use crate::model::node::{Identity, Node, Role};
 use crate::model::pod::WorkloadId;
 use crate::model::quorum::{Member, Members};
@@ -45,6 +46,14 @@ pub struct Machine {
 }
 
 impl Machine {
+    pub fn id(&self, host: &str) -> MachineId {
+        MachineId {
+            hostname: host.to_owned(),
+            id: format!("{}-{}", self.ip, self.host_key),
+            boot_id: self.boots.to_string(),
+        }
+    }
+
     pub fn listens(&self) -> ControlPlane {
         ControlPlane { advertise_address: self.ip.clone(), port: 6443, etcd_peer_url: Some(self.peer_url()) }
     }
@@ -66,6 +75,8 @@ pub struct Universe {
     pub identities: BTreeMap<String, Identity>,
     /// Each hook that has run: `moment:node`.
     pub hook_calls: Vec<String>,
+    /// The same, with what each was told of how things have ended.
+    pub hooks_told: Vec<String>,
     /// Each Kubernetes Event: `node:reason`.
     pub announcements: Vec<String>,
     /// The old node, and the new one that is meant to take its place.
@@ -94,6 +105,7 @@ impl Universe {
             tokens: BTreeMap::new(),
             identities: BTreeMap::new(),
             hook_calls: Vec::new(),
+            hooks_told: Vec::new(),
             announcements: Vec::new(),
             successors: BTreeMap::new(),
             claim: None,

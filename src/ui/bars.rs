@@ -75,9 +75,10 @@ impl Bars {
             (Event::Waiting { node, reason: Some(reason) }, _) if !self.tally.active.contains_key(&Who::of(node)) => {
                 format!("{}\n", style(format!("waiting: {}", clean(reason))).dim())
             }
-            (Event::Finding(_) | Event::Route(_) | Event::Status(_) | Event::Summary(_), _) => {
-                if ran { "\n" } else { "" }.to_owned()
-            }
+            (
+                Event::Finding(_) | Event::Route(_) | Event::Commands { .. } | Event::Status(_) | Event::Summary(_),
+                _,
+            ) => if ran { "\n" } else { "" }.to_owned(),
             _ => return,
         };
         self.multi.suspend(|| {

@@ -21,9 +21,8 @@ impl Lines {
         let ended = self.tally.add(event);
         let mut text = match event {
             Event::Step { node, step, state: StepState::Started, .. } => self.line(node, Some(*step), step.summary()),
-            Event::Step { node, step, state: StepState::Failed, error } => {
-                self.line(node, Some(*step), &format!("failed: {}", error.as_deref().unwrap_or_default()))
-            }
+            // The summary says why.
+            Event::Step { node, step, state: StepState::Failed, .. } => self.line(node, Some(*step), "failed"),
             Event::Waiting { node, reason: Some(reason) } => {
                 self.line(node, self.step_of(node), &format!("waiting: {reason}"))
             }

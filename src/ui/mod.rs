@@ -4,6 +4,8 @@ mod bars;
 mod forecast;
 mod json;
 mod lines;
+pub mod log;
+mod pages;
 pub mod report;
 mod status;
 mod tally;
@@ -17,6 +19,7 @@ use tokio::time::Instant;
 
 use self::bars::Bars;
 use self::lines::Lines;
+use self::pages::Pages;
 use self::text::Page;
 pub use self::text::clean;
 use crate::model::event::Event;
@@ -37,6 +40,7 @@ const LONGEST_SILENCE: Duration = Duration::from_secs(45);
 
 pub struct Display {
     mode: RefCell<Mode>,
+    pages: RefCell<Pages>,
     last_line: Cell<Instant>,
     /// Whether to show what hooks print, and the like.
     verbose: bool,
@@ -68,11 +72,16 @@ impl Display {
             Format::Text if terminal => Mode::Bars(Bars::default()),
             Format::Text => Mode::Lines(Lines::default()),
         });
-        Self { mode, verbose, last_line: Cell::new(Instant::now()) }
+        Self { mode, verbose, ..Self::aside() }
     }
 
     pub fn aside() -> Self {
-        Self { mode: RefCell::new(Mode::Aside), verbose: false, last_line: Cell::new(Instant::now()) }
+        Self {
+            mode: RefCell::new(Mode::Aside),
+            pages: RefCell::default(),
+            verbose: false,
+            last_line: Cell::new(Instant::now()),
+        }
     }
 
     /// To be called every few seconds, so that a log never falls silent.
@@ -101,13 +110,7 @@ impl Events for Display {
             Mode::Bars(_) => Page::for_terminal(),
             Mode::Lines(_) | Mode::Aside => Page::PLAIN,
         };
-        let text = match &event {
-            Event::Finding(finding) => page.finding(finding),
-            Event::Route(route) => page.route(route, self.verbose),
-            Event::Status(status) => status::text(status),
-            Event::Summary(summary) => page.summary(summary),
-            _ => String::new(),
-        };
+        let text = self.pages.borrow_mut().show(&event, page, self.verbose);
         let to_stderr =
             matches!(*mode, Mode::Aside) || matches!(&event, Event::Summary(summary) if !summary.outcome.is_success());
         let write = || if to_stderr { drop(io::stderr().write_all(text.as_bytes())) } else { print(&text) };
@@ -125,12 +128,17 @@ impl Events for Display {
 
 /// For a command's product, which is worthless if it is cut short.
 pub fn deliver(text: &str) -> Result<(), Problem> {
+    is_taken(text).map(drop)
+}
+
+/// Delivers it, and says whether anyone is still reading.
+pub fn is_taken(text: &str) -> Result<bool, Problem> {
     let mut stdout = io::stdout().lock();
     match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
             Err(Problem::new(format!("cannot write the output: {error}")).hint("Send it somewhere with room."))
         }
-        _ => Ok(()),
+        written => Ok(written.is_ok()),
     }
 }
 

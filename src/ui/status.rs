@@ -5,6 +5,7 @@ use console::style;
 use super::text::clean;
 use crate::model::status::{NodeState, NodeStatus, RunState, Status};
 use crate::model::version::Version;
+use crate::model::words;
 
 pub fn text(status: &Status) -> String {
     let run = status
@@ -29,6 +30,24 @@ pub fn text(status: &Status) -> String {
         page += &format!("{}\n", clean(cells.join("  ").trim_end()));
     }
     page + "\n"
+}
+
+/// Why the last line must not say that all is well.
+pub fn concerns(status: &Status) -> Vec<String> {
+    let failed: Vec<&str> = status.nodes.iter().filter(|node| node.error.is_some()).map(|node| &*node.node).collect();
+    let run = match status.state {
+        _ if !failed.is_empty() => Some(format!("the upgrade of {} has failed", words::some(failed))),
+        _ if status.error.is_some() => Some("the run has failed".to_owned()),
+        RunState::Unfinished => Some("the run is unfinished".to_owned()),
+        _ => None,
+    };
+    let nodes = match status.not_ready.as_deref() {
+        None => Some("the API does not answer".to_owned()),
+        Some([]) => None,
+        Some([only]) => Some(format!("{only} is not Ready")),
+        Some(several) => Some(format!("{} are not Ready", words::some(several))),
+    };
+    run.into_iter().chain(nodes).collect()
 }
 
 fn row(node: &NodeStatus) -> [String; 6] {

@@ -1,8 +1,11 @@
 //! Findings, the route and the summary as text.
 
+use std::collections::BTreeSet;
+
 use console::{Term, style};
 use textwrap::{Options, WordSeparator, WordSplitter};
 
+use crate::model::command::Command;
 use crate::model::event::{Change, Itinerary, NodeStop, Outage, Outcome, Stop, Summary};
 use crate::model::finding::{Finding, Severity};
 use crate::model::step::{Step, Way};
@@ -54,7 +57,9 @@ impl Page {
 
     fn account(self, lead: &str, message: &str, details: &[String], hint: Option<&str>) -> String {
         let mut text = self.hang(lead, 2, message);
-        text.extend(details.iter().map(|detail| self.hang("  ", 4, detail)));
+        let mut seen = BTreeSet::new();
+        let is_new = |detail: &&String| seen.insert((*detail).clone()) && !message.ends_with(&format!(": {detail}"));
+        text.extend(details.iter().filter(is_new).map(|detail| self.hang("  ", 4, detail)));
         text.extend(hint.map(|hint| self.hang(&format!("{} ", style("hint:").cyan()), 6, hint)));
         text
     }
@@ -125,8 +130,25 @@ impl Page {
         text
     }
 
-    pub fn summary(self, summary: &Summary) -> String {
+    pub fn commands(self, commands: &[Command]) -> String {
+        let width = commands.iter().map(|command| command.host.chars().count()).max().unwrap_or(0).min(24);
+        let mut text = format!("{}\n", style("Commands").bold());
+        for of_step in commands.chunk_by(|one, other| (&one.node, one.step) == (&other.node, other.step)) {
+            let Command { node, step, .. } = &of_step[0];
+            text += &format!("  {} {step}\n", style(clean(node.as_deref().unwrap_or("cluster"))).bold());
+            for Command { host, command, if_needed, .. } in of_step {
+                let remark = if *if_needed { "  # if needed" } else { "" };
+                text +=
+                    &format!("    {:width$}  {}{}\n", style(clean(host)).dim(), clean(command), style(remark).dim());
+            }
+        }
+        text + "\n"
+    }
+
+    /// `concerns` are what a command that has done its job has found amiss.
+    pub fn summary(self, summary: &Summary, concerns: &[String]) -> String {
         let lead = match summary.outcome {
+            Outcome::Clear if !concerns.is_empty() => style("warning:").yellow(),
             Outcome::Upgraded | Outcome::NothingToDo | Outcome::Aborted | Outcome::Clear => style("ok:").green(),
             Outcome::Stopped | Outcome::Interrupted => style("stopped:").yellow().for_stderr(),
             Outcome::Failed | Outcome::Invalid | Outcome::Blocked | Outcome::Locked => {
@@ -134,7 +156,8 @@ impl Page {
             }
         };
         let account = &summary.account;
-        self.account(&format!("{} ", lead.bold()), &account.message, &account.details, account.hint.as_deref())
+        let message = [concerns, std::slice::from_ref(&account.message)].concat().join("; ");
+        self.account(&format!("{} ", lead.bold()), &message, &account.details, account.hint.as_deref())
     }
 }
 

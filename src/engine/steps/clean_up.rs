@@ -8,6 +8,7 @@ use futures::{StreamExt, stream};
 use crate::engine::observe::HOSTS_AT_ONCE;
 use crate::engine::run::Run;
 use crate::engine::steering;
+use crate::log::Scope;
 use crate::model::problem::Problem;
 use crate::model::step::Way;
 use crate::route::Target;
@@ -41,7 +42,7 @@ pub async fn machines(run: &Run<'_>) {
     let used = present.iter().filter(|node| node.is_due() || node.is_control_plane() || touched.contains(&node.name));
     let clean = async |node: &Target| {
         let attempt = async || Ok(run.world.machines.clean_up(&node.login, &run.hop).await?);
-        if let Err(problem) = run.wait_for(None, MACHINE_LIMIT).until(attempt).await {
+        if let Err(problem) = Scope::on(&node.name).over(run.wait_for(None, MACHINE_LIMIT).until(attempt)).await {
             run.notice(
                 Some(node),
                 format!("staged files are still on {}, in /var/lib/kupgrade/{}: {problem}", node.name, run.hop.run),

@@ -2,6 +2,7 @@
 
 use futures::future::try_join_all;
 
+use crate::engine::reconcile;
 use crate::engine::run::Run;
 use crate::engine::wait::{Halt, not_yet};
 use crate::model::problem::Problem;
@@ -9,8 +10,9 @@ use crate::model::words;
 use crate::route::Target;
 
 pub async fn run(run: &Run<'_>, node: &Target) -> Result<(), Problem> {
-    let old = run.memory(node)?.uid;
     let delete = async || {
+        reconcile::check_drained(run, node).await?;
+        let old = run.memory(node)?.uid;
         // A machine may have died after its new Node was registered.
         let live = if node.course.dead { run.world.cluster.node(&node.name).await? } else { None };
         attempt(run, node, live.as_ref().map_or(&old, |live| &live.uid)).await

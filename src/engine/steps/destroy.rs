@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use crate::engine::hooks;
 use crate::engine::run::Run;
+use crate::engine::{hooks, reconcile};
 use crate::model::hook::Moment;
 use crate::model::problem::Problem;
 use crate::route::Target;
@@ -12,6 +12,7 @@ use crate::route::Target;
 const WIPE_LIMIT: Duration = Duration::from_secs(10);
 
 pub async fn run(run: &Run<'_>, node: &Target) -> Result<(), Problem> {
+    run.wait(node).until(async || reconcile::check_drained(run, node).await).await?;
     let wipe = async || Ok(run.world.machines.clean_up(&node.login, &run.hop).await?);
     if !node.course.dead && run.wait_for(node, WIPE_LIMIT).until(wipe).await.is_err() {
         run.notice(

@@ -8,18 +8,20 @@ use tokio::time::Instant;
 use crate::engine::run::Run;
 use crate::engine::traffic::{Advice, Position, SETTLING};
 use crate::engine::wait::{Halt, not_yet, require};
-use crate::model::budget::{Verdict, is_stranded};
+use crate::model::budget::{Verdict, broken_by, is_stranded};
 use crate::model::cluster::ClusterState;
 use crate::model::finding::Id;
 use crate::model::memory::Memory;
+use crate::model::node::Identity;
 use crate::model::pod::{Pod, WorkloadId};
 use crate::model::problem::Problem;
-use crate::model::step::Way;
+use crate::model::step::{Step, Way};
+use crate::model::turn::Turn;
 use crate::model::words;
 use crate::route::Target;
 use crate::world::Eviction;
 
-/// The second pass takes pods that raced the cordon. What comes back after it ignores cordons.
+/// The second pass takes pods that raced the cordon. A workload that comes back after it ignores cordons.
 const PASSES: usize = 2;
 /// An autoscaler may be bringing a node for it.
 const STUCK_WITH_AUTOSCALER: Duration = Duration::from_mins(5);
@@ -29,7 +31,8 @@ pub async fn run(run: &Run<'_>, node: &Target) -> Result<(), Problem> {
         run,
         node,
         cordoned: false,
-        passes: 0,
+        passes: BTreeMap::new(),
+        is_empty: false,
         staying: Vec::new(),
         leaving: Vec::new(),
         stuck: BTreeMap::new(),
@@ -50,7 +53,9 @@ struct Drain<'a> {
     run: &'a Run<'a>,
     node: &'a Target,
     cordoned: bool,
-    passes: usize,
+    /// In how many passes each workload, or each pod that has none, has been evicted.
+    passes: BTreeMap<String, usize>,
+    is_empty: bool,
     /// The pods of this pass that are yet to be evicted, and those that have not been seen to be gone.
     staying: Vec<Pod>,
     leaving: Vec<Pod>,
@@ -62,14 +67,10 @@ struct Drain<'a> {
 
 impl Drain<'_> {
     async fn attempt(&mut self) -> Result<(), Halt> {
-        if !self.cordoned {
-            self.run.edit_node(self.node, Memory::close).await?;
-            self.cordoned = true;
-            self.run.steered.borrow_mut().remove(&self.node.name);
-        }
+        self.cordon().await?;
         loop {
             self.evict_pass().await?;
-            if self.passes > PASSES {
+            if self.is_empty {
                 break;
             }
             self.begin_pass().await?;
@@ -87,9 +88,40 @@ impl Drain<'_> {
         Ok(())
     }
 
+    /// Again, if someone has uncordoned it. The watch only says when to look.
+    async fn cordon(&mut self) -> Result<(), Halt> {
+        let name = &self.node.name;
+        if self.cordoned && self.run.state().await?.nodes.get(name).is_some_and(|live| live.identity.cordoned) {
+            return Ok(());
+        }
+        let mut was_open = false;
+        let close = |identity: &mut Identity| {
+            was_open = !identity.cordoned;
+            Memory::close(identity);
+        };
+        self.run.edit_node(self.node, close).await?;
+        if was_open && self.cordoned {
+            self.run
+                .notice(Some(self.node), format!("{name} has been uncordoned during its drain, and is cordoned again"));
+            (self.passes, self.is_empty) = (BTreeMap::new(), false);
+        }
+        self.cordoned = true;
+        self.run.steered.borrow_mut().remove(name);
+        Ok(())
+    }
+
+    /// Only a kubelet confirms that a pod has ended, and the run may have stopped this one.
+    fn has_lost_its_kubelet(&self, state: &ClusterState) -> bool {
+        let is_changed = |turn: &Turn| turn.is_committed() || turn.has_begun(Step::Leave) || self.node.is_successor();
+        state.nodes.get(&self.node.name).is_some_and(|live| !live.ready)
+            && self.run.progress().turns.get(&self.node.turn).is_some_and(is_changed)
+    }
+
     async fn begin_pass(&mut self) -> Result<(), Halt> {
         let mut pods = self.run.world.cluster.pods_on(&self.node.name).await?;
-        pods.retain(Pod::is_drained);
+        let state = self.run.state().await?;
+        let is_past_ending = self.has_lost_its_kubelet(&state);
+        pods.retain(|pod| pod.is_drained() && !(pod.terminating && is_past_ending));
         if let Some(pod) =
             pods.iter().find(|pod| pod.is_unmanaged() && !self.run.plan.allows(Id::UnmanagedPod, &pod.object()))
         {
@@ -101,21 +133,37 @@ impl Drain<'_> {
             .hint(hint)
             .into());
         }
-        self.passes = if pods.is_empty() { PASSES + 1 } else { self.passes + 1 };
-        if self.passes <= PASSES {
-            self.staying = pods;
-        } else if !pods.is_empty() {
-            let names = words::some(pods.iter().map(Pod::object));
+        let owner = |pod: &Pod| pod.workload.as_ref().map_or_else(|| pod.object(), ToString::to_string);
+        let (returned, staying): (Vec<Pod>, Vec<Pod>) =
+            pods.into_iter().partition(|pod| self.passes.get(&owner(pod)).is_some_and(|passes| *passes >= PASSES));
+        for owner in staying.iter().map(owner).collect::<BTreeSet<_>>() {
+            *self.passes.entry(owner).or_default() += 1;
+        }
+        self.staying = staying;
+        if !self.staying.is_empty() {
+            return Ok(());
+        }
+        let names = words::some(returned.iter().map(Pod::object));
+        if let Some(budget) = broken_by(&returned, &state) {
+            return Err(not_yet(format!(
+                "{names} came back despite the cordon, and PodDisruptionBudget {} has no room for that",
+                budget.object()
+            )));
+        }
+        if !returned.is_empty() {
             self.run
                 .notice(Some(self.node), format!("{names} came back despite the cordon, and will stop with the node"));
         }
+        self.run.ledger.borrow_mut().leave_on(&self.node.name, &returned);
+        self.is_empty = true;
         Ok(())
     }
 
     /// Evicts what may go now, and succeeds once every pod of the pass has gone.
     async fn evict_pass(&mut self) -> Result<(), Halt> {
         let state = self.run.state().await?;
-        let is_there = |pod: &Pod| state.pods.live(pod).is_some();
+        let is_past_ending = self.has_lost_its_kubelet(&state);
+        let is_there = |pod: &Pod| state.pods.live(pod).is_some() && !is_past_ending;
         while self.leaving.pop_if(|pod| !is_there(pod)).is_some() {}
         let is_leaving = |pod: &mut Pod| state.pods.live(pod).is_some_and(|live| live.terminating);
         self.leaving.extend(self.staying.extract_if(.., is_leaving));

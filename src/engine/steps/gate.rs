@@ -31,7 +31,7 @@ pub async fn run(run: &Run<'_>, node: &Target) -> Result<(), Problem> {
 /// The gate hooks once more, after a pool's last node.
 pub async fn after_pool(run: &Run<'_>) -> Result<(), Problem> {
     let Some(last) = route::ungated(run.plan, &run.progress()) else { return Ok(()) };
-    hooks::call_in(run, Moment::Gate, Some(&last), None).await.map(drop)
+    hooks::call_in(run, Moment::Gate, Some(&last), None, None).await.map(drop)
 }
 
 async fn no_worse(run: &Run<'_>, node: &Target, facts: &Facts, moves_kubelet: bool) -> Result<(), Halt> {

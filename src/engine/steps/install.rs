@@ -1,8 +1,8 @@
 //! Makes an empty machine ready to join, or to restart: packages, images and kept files.
 
 use super::stage;
-use crate::engine::kept;
 use crate::engine::run::Run;
+use crate::engine::{kept, reconcile};
 use crate::model::problem::Problem;
 use crate::route::Target;
 use crate::world::{Job, Parcel};
@@ -21,5 +21,13 @@ pub async fn run(run: &Run<'_>, node: &Target) -> Result<(), Problem> {
     };
     // Both of these find their work done, unless the disk is new.
     tokio::try_join!(stage::run(run, node), supply)?;
-    run.job(Some(node), node, Job::Install).await
+    let check = async || {
+        // A replacement that has joined by itself is drained in `join`, if it has to be.
+        if node.is_successor() {
+            reconcile::check(run, node).await.map(drop)
+        } else {
+            reconcile::check_drained(run, node).await
+        }
+    };
+    run.job_if(Some(node), node, Job::Install, check).await
 }

@@ -3,6 +3,7 @@
 
 use std::time::Duration;
 
+use crate::engine::reconcile;
 use crate::engine::run::Run;
 use crate::engine::wait::{Halt, Wait, not_yet, require};
 use crate::model::cluster::{CONTROLLER_MANAGER, SCHEDULER};
@@ -25,7 +26,11 @@ pub async fn run(run: &Run<'_>, node: &Target) -> Result<(), Problem> {
         if let Some(listens) = listens {
             run.wait(node).until(async || hand_over_etcd(run, node, listens).await).await?;
         }
-        run.wait(node).until(async || Ok(run.world.machines.stop_control_plane(&node.login, &run.hop).await?)).await?;
+        let stop = async || {
+            reconcile::check_drained(run, node).await?;
+            Ok(run.world.machines.stop_control_plane(&node.login, &run.hop).await?)
+        };
+        run.wait(node).until(stop).await?;
         let hint = "Check that the balancer, or the virtual IP, serves every control plane.";
         run.wait_for(node, ENDPOINT_LIMIT)
             .under(None)
@@ -117,6 +122,7 @@ pub async fn free_leases(run: &Run<'_>, has_ended: impl Fn(&Leadership) -> bool)
 }
 
 async fn remove_member(run: &Run<'_>, node: &Target, listens: &ControlPlane) -> Result<(), Halt> {
+    reconcile::check_drained(run, node).await?;
     let Some(Spare { survivor, member, .. }) = spare_member(run, node, listens).await? else { return Ok(()) };
     // etcd refuses for 5 s after any member has joined or restarted.
     run.world.etcd.remove_member(&survivor.login, member.id, &run.config).await.map_err(not_yet)?;

@@ -2,7 +2,7 @@
 
 use super::reboot;
 use crate::engine::run::Run;
-use crate::engine::{hooks, kept};
+use crate::engine::{hooks, kept, reconcile};
 use crate::model::hook::Moment;
 use crate::model::problem::Problem;
 use crate::model::progress::Record;
@@ -12,6 +12,7 @@ use crate::route::Target;
 pub async fn run(run: &Run<'_>, node: &Target) -> Result<(), Problem> {
     reboot::may_go_down(run, node).await?;
     kept::secure(run, node).await?;
+    run.wait(node).until(async || reconcile::check_drained(run, node).await).await?;
     hooks::call(run, Moment::Maintain, Some(node)).await?;
     let facts = run.meet(node, true).await?;
     let wrong =

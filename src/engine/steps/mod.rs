@@ -23,12 +23,14 @@ mod stage;
 pub mod upgrade;
 mod verify;
 
-use super::hooks;
 use super::run::Run;
+use super::{hooks, reconcile};
+use crate::log::Scope;
 use crate::model::event::{Event, StepState};
+use crate::model::hook::{Moment, NodeOutcome};
 use crate::model::problem::Problem;
 use crate::model::progress::Record;
-use crate::model::step::Step;
+use crate::model::step::{Step, Way};
 use crate::route::Target;
 
 async fn act(run: &Run<'_>, node: Option<&Target>, step: Step) -> Result<(), Problem> {
@@ -43,8 +45,9 @@ async fn act(run: &Run<'_>, node: Option<&Target>, step: Step) -> Result<(), Pro
             _ => hook(run, None, step).await,
         };
     };
-    let own = node.clone().with_host_key(&run.progress());
-    let node = &run.successor(node).filter(|_| step.is_successors()).unwrap_or(own);
+    let node = &run.subject_of(node, step);
+    let outcome =
+        if node.course.dead && node.way() != Way::Successor { NodeOutcome::Removed } else { NodeOutcome::Upgraded };
     match step {
         Step::Stage => stage::run(run, node).await,
         Step::Gate => gate::run(run, node).await,
@@ -63,7 +66,9 @@ async fn act(run: &Run<'_>, node: Option<&Target>, step: Step) -> Result<(), Pro
         Step::Restart => restart::run(run, node).await,
         Step::Ready => ready::run(run, node).await,
         Step::Destroy => destroy::run(run, node).await,
-        Step::BeforeDrain | Step::Detach | Step::Attach | Step::AfterNode => hook(run, Some(node), step).await,
+        Step::Attach => hooks::close(run, Moment::Attach, node, outcome).await,
+        Step::AfterNode => hooks::close(run, Moment::AfterNode, node, outcome).await,
+        Step::BeforeDrain | Step::Detach => hook(run, Some(node), step).await,
         Step::Before | Step::Snapshot | Step::Advance | Step::Addons | Step::Verify | Step::After | Step::CleanUp => {
             Err(Problem::new("that is a step of the cluster's"))
         }
@@ -76,8 +81,17 @@ async fn hook(run: &Run<'_>, node: Option<&Target>, step: Step) -> Result<(), Pr
     hooks::call(run, moment, node).await.map(drop)
 }
 
-/// Records the intent, acts, and records the result.
+/// Records the intent, acts, and records the result. A step that a correction overtakes has none.
 pub async fn take(run: &Run<'_>, node: Option<&Target>, step: Step) -> Result<(), Problem> {
+    let machine = node.map(|node| run.subject_of(node, step)).filter(Target::is_successor).map(|new| new.name);
+    let scope = Scope { node: node.map(|node| node.name.clone()), step: Some(step), machine };
+    scope
+        .over(Box::pin(record_and_act(run, node, step)))
+        .await
+        .inspect_err(|problem| run.note_failure(node, step, problem))
+}
+
+async fn record_and_act(run: &Run<'_>, node: Option<&Target>, step: Step) -> Result<(), Problem> {
     let name = || node.map(|node| node.name.clone());
     let tell = |state: StepState, error: Option<String>| {
         run.world.events.emit(Event::Step { node: name(), step, state, error })
@@ -85,11 +99,25 @@ pub async fn take(run: &Run<'_>, node: Option<&Target>, step: Step) -> Result<()
     run.commit(node, Record::Intent { node: name(), step }).await?;
     tell(StepState::Started, None);
     run.stopwatch.take(node);
-    let result = Box::pin(act(run, node, step)).await;
+    let corrections = || node.map(|node| run.progress().corrections(&node.name));
+    let before = corrections();
+    let mut result = Box::pin(act(run, node, step)).await;
+    if let Some(node) = node.filter(|_| result.is_err() && corrections() == before && step != Step::Stage) {
+        // A person may be the cause. If the step still stands, it is taken once more.
+        if reconcile::after_failure(run, node, step).await && corrections() == before {
+            result = Box::pin(act(run, Some(node), step)).await;
+        }
+    }
+    if let Some(node) = node.filter(|_| result.is_ok() && !matches!(step, Step::Stage | Step::Delete)) {
+        result = reconcile::follow_nodes(run, node).await;
+    }
     let waits = run.stopwatch.take(node);
     if !waits.is_empty() {
         // If the disk is full, the next record says so.
         run.record(Record::Waited { node: name(), step, waits }).ok();
+    }
+    if corrections() != before {
+        return Ok(());
     }
     if let Err(mut problem) = result {
         tell(StepState::Failed, Some(problem.message.clone()));

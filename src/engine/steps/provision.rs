@@ -38,11 +38,14 @@ pub async fn run(run: &Run<'_>, node: &Target) -> Result<(), Problem> {
     };
     let (new, name) = (node.successor(&successor.spare, &run.progress()), &successor.spare.name);
     let facts = run.meet(&new, node.course.spare.is_none() && new.login.host_key.is_none()).await?;
-    if let Some(prior_use) = facts.prior_use() {
+    let is_joined_by_hand = facts.mismatch(name, &run.config, None).is_none();
+    if let Some(prior_use) = facts.prior_use().filter(|_| !is_joined_by_hand) {
         return Err(Problem::new(format!("the host {} cannot become {name}: {prior_use}", new.login.address)));
     }
     let is_free = async || {
-        require(run.world.cluster.node(name).await?.is_none(), || format!("a Node called {name} exists already"))
+        require(is_joined_by_hand || run.world.cluster.node(name).await?.is_none(), || {
+            format!("a Node called {name} exists already")
+        })
     };
     run.wait(node).until(is_free).await?;
     let memory = run.memory(node)?;
@@ -69,7 +72,11 @@ async fn make(run: &Run<'_>, node: &Target) -> Result<Successor, Problem> {
     };
     let name = made.name.0;
     if run.wait(node).until(async || Ok(run.world.cluster.node(&name).await?)).await?.is_some() || name == node.name {
-        return Err(refuse(format!("{name} is a Node's name already, and a successor needs a new one")));
+        let hint = format!(
+            "If {name} has been joined by hand to replace {0}, name it as {0}'s `replacement` in the plan.",
+            node.name
+        );
+        return Err(refuse(format!("{name} is a Node's name already, and a successor needs a new one")).hint(hint));
     }
     let node_ip = made.node_ip.filter(|ips| !ips.is_empty());
     if let Some(ips) = node_ip.as_ref().filter(|ips| ips.split(',').any(|ip| ip.parse::<IpAddr>().is_err())) {

@@ -1,6 +1,7 @@
 //! Returns a node to service once what runs on it says so. kubeadm's exit status does not.
 
 use super::verify;
+use crate::engine::reconcile;
 use crate::engine::run::Run;
 use crate::engine::wait::{Halt, not_yet, require};
 use crate::model::cluster::{CONTROLLER_MANAGER, ClusterState};
@@ -9,6 +10,7 @@ use crate::model::memory::{HOLDING_TAINT, Memory, REVISION_ANNOTATION, UNINITIAL
 use crate::model::node::{Identity, Node};
 use crate::model::pod::{Phase, Pod, WorkloadId};
 use crate::model::problem::Problem;
+use crate::model::progress::Record;
 use crate::model::step::{Step, Way};
 use crate::model::words;
 use crate::route::Target;
@@ -16,11 +18,17 @@ use crate::route::Target;
 pub async fn run(run: &Run<'_>, node: &Target) -> Result<(), Problem> {
     let memory = run.memory(node)?;
     let kubelet = async { run.wait(node).until(async || node_is_ready(run, node, &memory).await).await };
-    let healthy = match &memory.control_plane {
-        Some(listens) => tokio::try_join!(kubelet, control_plane(run, node, listens)).map(drop),
-        None => kubelet.await,
+    let healthy = async {
+        match &memory.control_plane {
+            Some(listens) => tokio::try_join!(kubelet, control_plane(run, node, listens)).map(drop),
+            None => kubelet.await,
+        }
     };
-    explained(run, node, healthy).await?;
+    tokio::select! {
+        biased;
+        healthy = healthy => explained(run, node, healthy).await?,
+        changed = reconcile::keep_checking(run, node) => return Err(changed),
+    }
     let reopen = |identity: &mut Identity| {
         if node.way() != Way::InPlace {
             memory.restore(identity);
@@ -31,7 +39,8 @@ pub async fn run(run: &Run<'_>, node: &Target) -> Result<(), Problem> {
             .extend(run.plan.revision.clone().map(|revision| (REVISION_ANNOTATION.to_owned(), revision)));
     };
     let finish = async || {
-        run.edit_node(node, reopen).await?;
+        let uid = run.edit_node(node, reopen).await?;
+        run.record(Record::Registered { node: node.turn.clone(), uid })?;
         Ok(run.world.cluster.revoke_tokens(&run.hop, Some(&node.name)).await?)
     };
     run.wait(node).until(finish).await
@@ -39,12 +48,13 @@ pub async fn run(run: &Run<'_>, node: &Target) -> Result<(), Problem> {
 
 async fn node_is_ready(run: &Run<'_>, node: &Target, memory: &Memory) -> Result<(), Halt> {
     let state = run.state().await?;
-    let rebooted = run.progress().has_begun(&node.turn, Step::Reboot);
+    let is_accepted = run.progress().turns.get(&node.turn).is_some_and(|turn| turn.is_accepted);
+    let rebooted = run.progress().has_begun(&node.turn, Step::Reboot) && !is_accepted;
     let is_new = |live: &&Node| {
         if node.way() == Way::InPlace {
             !rebooted || live.boot_id != memory.machine.boot_id
         } else {
-            live.uid != memory.uid
+            is_accepted || live.uid != memory.uid
         }
     };
     let live = state.nodes.get(&node.name).filter(|live| live.kubelet == Some(run.hop.to)).filter(is_new);
@@ -136,7 +146,7 @@ pub async fn control_plane(run: &Run<'_>, node: &Target, listens: &ControlPlane)
 /// Adds to a failure what the node's own logs say of it.
 pub async fn explained(run: &Run<'_>, node: &Target, result: Result<(), Problem>) -> Result<(), Problem> {
     let Err(mut problem) = result else { return Ok(()) };
-    match run.world.machines.complaints(&node.login).await {
+    match run.world.machines.complaints(&node.login, &run.hop).await {
         Ok(lines) => problem.details.extend(lines),
         Err(fault) => problem.details.push(format!("the kubelet's log could not be read: {fault}")),
     }

@@ -1,6 +1,7 @@
 //! Reboots the empty machine. Only a new boot ID proves that it has.
 
 use super::leave;
+use crate::engine::reconcile;
 use crate::engine::run::Run;
 use crate::engine::wait::{Halt, not_yet};
 use crate::model::host::{ControlPlane, NoAccess};
@@ -22,6 +23,7 @@ pub async fn run(run: &Run<'_>, node: &Target) -> Result<(), Problem> {
         }
         if !asked {
             may_go_down(run, node).await?;
+            reconcile::check_drained(run, node).await?;
             machines.reboot(&node.login, &old_boot).await?;
             asked = true;
         }

@@ -2,14 +2,16 @@
 
 use std::time::Duration;
 
-use crate::engine::kept;
+use crate::engine::reconcile;
 use crate::engine::run::Run;
-use crate::engine::wait::require;
+use crate::engine::wait::{not_yet, require};
+use crate::engine::{backup, kept};
 use crate::model::host::{ControlPlane, Facts};
 use crate::model::memory::Memory;
 use crate::model::problem::Problem;
 use crate::model::progress::Record;
 use crate::model::step::Way;
+use crate::model::turn::Turn;
 use crate::route::Target;
 
 /// Kubernetes takes under a minute to notice that a machine is off.
@@ -23,6 +25,10 @@ pub async fn run(run: &Run<'_>, node: &Target) -> Result<(), Problem> {
     let cluster = run.world.cluster;
     let remember = async || {
         let live = cluster.node(&node.name).await?.ok_or_else(|| Problem::new("its Node is gone"))?;
+        if run.progress().turns.get(&node.name).and_then(Turn::saved).is_some_and(|saved| saved.uid != live.uid) {
+            reconcile::attempt(run, node).await?;
+            return Err(not_yet("its Node is a new one"));
+        }
         let csi_drivers = cluster.csi_drivers(&node.name).await?;
         Ok(Memory::of(&live, &facts, &*run.state().await?, csi_drivers))
     };
@@ -40,9 +46,9 @@ async fn facts_of_living(run: &Run<'_>, node: &Target) -> Result<Facts, Problem>
     if node.is_control_plane() && facts.control_plane.is_none() {
         return Err(Problem::new("it has no kube-apiserver manifest that says where it listens"));
     }
-    if node.way() != Way::InPlace {
-        run.wait(node).until(async || kept::save(run, node, node).await).await?;
-    }
+    let keep = async || if node.way() == Way::InPlace { Ok(()) } else { kept::save(run, node, node).await };
+    let wait = run.wait(node);
+    tokio::try_join!(backup::node_files(run, Some(node), node), wait.until(keep))?;
     Ok(facts)
 }
 

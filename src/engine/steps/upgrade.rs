@@ -3,7 +3,7 @@
 use super::{leave, ready, reboot};
 use crate::engine::hooks;
 use crate::engine::run::{Run, job_has_ended};
-use crate::model::hook::Moment;
+use crate::model::hook::{Moment, NodeOutcome};
 use crate::model::host::Facts;
 use crate::model::problem::Problem;
 use crate::route::Target;
@@ -12,34 +12,45 @@ use crate::world::{Job, JobName, JobState};
 pub async fn run(run: &Run<'_>, node: &Target) -> Result<(), Problem> {
     let earlier = last_try(run, node).await?;
     let facts = run.confirm_host(node).await?;
-    if detaches(run, node)
-        && earlier == JobState::NotStarted
-        && let Err(problem) = hooks::call(run, Moment::Detach, Some(node)).await
-    {
-        let second = hooks::call(run, Moment::Attach, Some(node)).await.err();
-        return Err(second.into_iter().fold(problem, |problem, second| problem.detail(second.message)));
+    let is_written =
+        earlier == JobState::Succeeded && facts.api_server_version.is_none_or(|version| version == run.hop.to);
+    let Err(problem) = upgrade(run, node, &facts, is_written).await else {
+        return attach(run, node, NodeOutcome::Upgraded).await;
+    };
+    if !detaches(run, node) || !run.plan.has_hook(Moment::Attach, node.pool()) {
+        return Err(problem);
     }
-    if earlier != JobState::Succeeded {
+    if run.world.machines.api_server(&node.login).await.is_err() {
+        return Err(problem.detail("its API server does not answer, so the attach hook is left for `apply` or `abort`"));
+    }
+    let second = attach(run, node, NodeOutcome::Failed).await.err();
+    Err(second.into_iter().fold(problem, |problem, second| problem.detail(second.message)))
+}
+
+async fn upgrade(run: &Run<'_>, node: &Target, facts: &Facts, is_written: bool) -> Result<(), Problem> {
+    if !is_written {
+        if detaches(run, node) {
+            hooks::call(run, Moment::Detach, Some(node)).await?;
+        }
+        let leaders = leaders_to_restart(run, facts).await;
+        let job = Job::Upgrade { node: &node.name, facts, config: &run.config };
         // On a resume, the gate is long past.
         reboot::can_be_spared(run, node, facts.control_plane.as_ref()).await?;
-        let leaders = leaders_to_restart(run, &facts).await;
-        let job = Job::Upgrade { node: &node.name, facts: &facts, config: &run.config };
         ready::explained(run, node, run.job(Some(node), node, job).await).await?;
         run.wait(node).until(async || leave::free_leases(run, |held| leaders.contains(&held.process)).await).await?;
     }
-    if let Some(listens) = &facts.control_plane {
-        ready::explained(run, node, ready::control_plane(run, node, listens).await).await?;
+    match &facts.control_plane {
+        Some(listens) => ready::explained(run, node, ready::control_plane(run, node, listens).await).await,
+        None => Ok(()),
     }
-    attach(run, node).await
 }
 
 /// For `abort`. Says whether the control plane serves at its old version, and so can stay there.
 pub async fn give_up(run: &Run<'_>, node: &Target) -> Result<bool, Problem> {
-    let has_failed = last_try(run, node).await? != JobState::Succeeded;
-    let stays =
-        has_failed && run.world.machines.api_server(&node.login).await.is_ok_and(|version| version != run.hop.to);
+    last_try(run, node).await?;
+    let stays = run.world.machines.api_server(&node.login).await.is_ok_and(|version| version != run.hop.to);
     if stays {
-        attach(run, node).await?;
+        attach(run, node, NodeOutcome::Aborted).await?;
     }
     Ok(stays)
 }
@@ -62,9 +73,9 @@ fn detaches(run: &Run<'_>, node: &Target) -> bool {
     node.is_control_plane() && run.control_planes().len() > 1
 }
 
-async fn attach(run: &Run<'_>, node: &Target) -> Result<(), Problem> {
+async fn attach(run: &Run<'_>, node: &Target, outcome: NodeOutcome) -> Result<(), Problem> {
     if detaches(run, node) {
-        hooks::call(run, Moment::Attach, Some(node)).await?;
+        hooks::close(run, Moment::Attach, node, outcome).await?;
     }
     Ok(())
 }

@@ -4,7 +4,8 @@
 [ -f "$manifests/etcd.yaml" ] || fail "this machine runs no etcd"
 own_url=$(flag_of etcd advertise-client-urls | cut -d, -f1)
 
+# With $marked, the call is one for the log.
 etcd() {
-  curl -gsS --noproxy '*' --cacert "$certificates/etcd/ca.crt" \
+  ${marked:+run} curl -gsS --noproxy '*' --cacert "$certificates/etcd/ca.crt" \
     --cert "$certificates/etcd/healthcheck-client.crt" --key "$certificates/etcd/healthcheck-client.key" "$@"
 }

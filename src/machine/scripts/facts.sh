@@ -35,7 +35,7 @@ if [ -f "$manifests/kube-apiserver.yaml" ]; then
     conf=$file setting client-certificate-data 2>/dev/null | base64 -d | emit "certificate:$file"
   done
   flag_of kube-apiserver secure-port | emit secure-port
-  sed -n 's/^ *image: *//p' "$manifests/kube-apiserver.yaml" | head -n 1 | emit api-server-image
+  emit_api_server_image
 fi
 if [ -f "$manifests/etcd.yaml" ]; then
   echo yes | emit etcd-manifest

@@ -29,7 +29,9 @@ cri() {
 has_image() { cri ImageStatus "$1" 2>/dev/null && [ "$(wc -c <"$scratch/reply")" -gt 5 ]; }
 
 pull_image() {
-  has_image "$1" || cri PullImage "$1" || cri PullImage "$1" ||
+  ! has_image "$1" || return 0
+  trace pull_image "$1"
+  cri PullImage "$1" || cri PullImage "$1" ||
     fail "cannot pull $1: $(sed -n 's/^grpc-message: *//p' "$scratch/headers" | tr -d '\r')"
 }
 

@@ -10,5 +10,5 @@ timeout 120 systemctl is-system-running --wait >/dev/null || true
 "${source}_install"
 hash -r
 [ "$(kubelet --version)" = "Kubernetes v$version" ] || fail "$(command -v kubelet) is not version $version after installing it"
-systemctl daemon-reload
-systemctl --quiet is-enabled kubelet || systemctl enable kubelet
+run systemctl daemon-reload
+systemctl --quiet is-enabled kubelet || run systemctl enable kubelet

@@ -1,9 +1,9 @@
 # shellcheck shell=sh
-# job RUN NAME ONCE SECONDS SCRIPT: starts SCRIPT detached unless it is running, and waits that long for its end.
+# job RUN NAME ONCE SECONDS STARTED LINES SCRIPT: starts SCRIPT detached unless it is running, and waits that long for its end.
 # ONCE is empty; `once`, for a job that must not succeed twice; or an ID, for a call that may be repeated.
 . ./lib.sh
 work_in "$1"
-job=$private/jobs/$2 once=$3 seconds=$4 script=$5
+job=$private/jobs/$2 once=$3 seconds=$4 known=$5 known_lines=$6 script=$7
 . ./job-lib.sh
 make_work
 mkdir -p "$job"
@@ -32,4 +32,4 @@ if flock -n 9 && ! is_answered; then
     </dev/null >>"$job/log" 2>&1 &
 fi
 exec 9>&-
-report_job "$seconds"
+report_job "$seconds" "$known" "$known_lines"

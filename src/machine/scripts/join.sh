@@ -17,7 +17,8 @@ printf '%s\n' "$4" >"$scratch/discovery.json"
 wake_kubelet() {
   while [ -d "$scratch" ] && [ ! -e /var/lib/kubelet/pki/kubelet-client-current.pem ]; do
     if [ -f /etc/kubernetes/bootstrap-kubelet.conf ] && [ -f "$manifests/kube-apiserver.yaml" ] && [ "$(api_get /readyz 2>/dev/null)" = 200 ]; then
-      exec systemctl restart kubelet
+      run systemctl restart kubelet
+      return
     fi
     sleep 0.3
   done
@@ -28,13 +29,13 @@ forget_network "$@"
 # On a new disk the kept files win over the image's and the packages'. On the old one, a file that
 # is still there is as the operator last left it.
 if [ -e "$private/kept.tar.uploaded" ]; then clash=--keep-directory-symlink; else clash=--skip-old-files; fi
-[ ! -f "$private/kept.tar" ] || tar -xpf "$private/kept.tar" "$clash"
+[ ! -f "$private/kept.tar" ] || run tar -xpf "$private/kept.tar" "$clash"
 wake_kubelet &
-"$kubeadm" join --config "$scratch/config.json"
+run "$kubeadm" join --config "$scratch/config.json"
 rm -rf "$scratch"
 wait
 # A successor's holding taint is for this one registration.
 sed -i -E 's# ?--register-with-taints=kupgrade/[^ "]*##' /var/lib/kubelet/kubeadm-flags.env
 if [ -f /etc/kubernetes/super-admin.conf ]; then
-  "$kubeadm" certs renew super-admin.conf || echo "super-admin.conf is as it was"
+  run "$kubeadm" certs renew super-admin.conf || echo "super-admin.conf is as it was"
 fi

@@ -34,7 +34,7 @@ for file in ca.crt sa.key; do
   [ "$role" != control-plane ] || grep -qxF "${certificates#/}/$file" "$private/kept.list" || fail "$certificates/$file is missing, and the node could not join without it"
 done
 
-tar -cf "$private/kept.tar.new" --no-recursion --verbatim-files-from -T "$private/kept.list"
+run tar -cf "$private/kept.tar.new" --no-recursion --verbatim-files-from -T "$private/kept.list"
 sync "$private/kept.tar.new"
 mv "$private/kept.tar.new" "$private/kept.tar"
 sync "$private"

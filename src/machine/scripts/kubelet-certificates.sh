@@ -40,7 +40,7 @@ stop_for_renewal() {
   if [ "$(grep -cs 'BEGIN CERTIFICATE' "$pki/kubelet.crt")" = 2 ] && ! { kubelet_arguments && cat /var/lib/kubelet/config.yaml; } | grep -qE 'tls-cert-file|tlsCertFile'; then
     rm -f "$pki/kubelet.crt" "$pki/kubelet.key"
   fi
-  systemctl stop kubelet
+  run systemctl stop kubelet
   bring_back
   # With its present certificate as its bootstrap credential, the kubelet asks for a new one.
   if can_renew; then
@@ -57,9 +57,9 @@ is_renewing() { [ -e "$bootstrap" ] && ! has_certificate; }
 finish_renewal() {
   if is_renewing && ! within 600 has_certificate; then
     echo "no new client certificate was signed within a minute, so the kubelet keeps its old one"
-    systemctl stop kubelet
+    run systemctl stop kubelet
     restore_credentials
-    systemctl start kubelet
+    run systemctl start kubelet
   fi
   rm -f "$bootstrap"
 }

@@ -13,6 +13,10 @@ fail() {
   exit 1
 }
 
+# run COMMAND...: for one that the run's log shows, and a dry run lists beforehand.
+run() { trace "$@" && "$@"; }
+trace() { (program=${1##*/} && shift && printf '+ %s %s\n' "$program" "$*" >&2); }
+
 # within TENTHS COMMAND...
 within() {
   tenths=$1
@@ -33,6 +37,10 @@ emit_identity() {
   emit boot-id </proc/sys/kernel/random/boot_id
 }
 
+emit_api_server_image() {
+  sed -n 's/^ *image: *//p' "$manifests/kube-apiserver.yaml" 2>/dev/null | head -n 1 | emit api-server-image
+}
+
 # work_in RUN: the directory for all that a run puts on this machine.
 work_in() {
   work=/var/lib/kupgrade/$1
@@ -41,7 +49,8 @@ work_in() {
 
 make_work() {
   mkdir -p "$work"
-  [ -d "$private" ] || mkdir -m 700 "$private"
+  # Two scripts may get here together.
+  (umask 077 && mkdir -p "$private")
 }
 
 # A directory that goes when the script ends.
@@ -72,6 +81,28 @@ use_kubeadm() {
   [ "$("$kubeadm" version -o short)" = "v$1" ] || fail "kubeadm $1 is neither staged nor installed on this machine"
 }
 
+# kubeadm_upgrade ARGUMENT...: it leaves copies of etcd's data and of the manifests in $kubeadm_tmp, for
+# good. Those that it makes here are noted, so that the clean-up takes them and nobody else's.
+kubeadm_tmp=/etc/kubernetes/tmp
+kubeadm_upgrade() {
+  note_kubeadm_backups
+  list_kubeadm_backups >"$private/tmp-before.new"
+  sync "$private/tmp-before.new"
+  mv "$private/tmp-before.new" "$private/tmp-before"
+  status=0
+  run "$kubeadm" "$@" || status=$?
+  note_kubeadm_backups
+  return "$status"
+}
+
+list_kubeadm_backups() { [ ! -d "$kubeadm_tmp" ] || find "$kubeadm_tmp/" -mindepth 1 -maxdepth 1 -name 'kubeadm-*'; }
+
+note_kubeadm_backups() {
+  [ -f "$private/tmp-before" ] || return 0
+  list_kubeadm_backups | grep -vxFf "$private/tmp-before" >>"$private/tmp-own" || true
+  rm "$private/tmp-before"
+}
+
 # runtime_socket SOCKET: that one if a runtime listens there, or else whichever usual one is there.
 runtime_socket() {
   for candidate in "${1#unix://}" /var/run/containerd/containerd.sock /var/run/crio/crio.sock /var/run/cri-dockerd.sock; do
@@ -83,10 +114,12 @@ runtime_socket() {
   echo "${1:-unix:///var/run/containerd/containerd.sock}"
 }
 
-# last_words PROGRAM: the end of the log of one of a control plane's programs, if it is not running.
+# last_words PROGRAM TEST...: the end of the log of one of a control plane's programs, if it is not running.
 last_words() {
   if [ -f "$manifests/$1.yaml" ] && ! grep -qsx "$(echo "$1" | cut -c1-15)" /proc/[0-9]*/comm; then
-    find /var/log/pods -path "*/kube-system_$1-*/$1/*.log" -printf '%T@ %p\n' | sort -n | tail -n 1 | cut -d' ' -f2- |
-      xargs -r tail -n 3 | cut -d' ' -f4- | sed "s/^/$1: /"
+    component=$1
+    shift
+    find /var/log/pods -path "*/kube-system_$component-*/$component/*.log" "$@" -printf '%T@ %p\n' | sort -n | tail -n 1 | cut -d' ' -f2- |
+      xargs -r tail -n 3 | cut -d' ' -f4- | sed "s/^/$component: /"
   fi
 }

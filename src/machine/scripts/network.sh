@@ -1,7 +1,7 @@
-# shellcheck shell=sh
+# shellcheck shell=sh disable=SC2154 # the caller has called work_in
 # What a pod network leaves on a machine, which a reset does not remove. No firewall rule is touched.
 
-remove_link() { ip link delete "$1" 2>/dev/null || true; }
+remove_link() { ! ip link show "$1" >/dev/null 2>&1 || run ip link delete "$1" || true; }
 
 # forget_network RANGE...: the pod ranges that the machine no longer has.
 forget_network() {
@@ -13,8 +13,8 @@ forget_network() {
     for link in $(ip -o address show to "$range" | cut -d' ' -f2); do
       if ip -d link show "$link" | grep -qE '^ *(bridge|vxlan) '; then remove_link "$link"; fi
     done
-    # Or the first pod would set the old range up again, before the plugin's own pod has run.
-    grep -lsF -e "$range" -e "$(echo "$range" | sed 's#/#\\/#')" /etc/cni/net.d/*.conf /etc/cni/net.d/*.conflist | while read -r file; do mv "$file" "$file.stale"; done
+    # Or the first pod would set the old range up again, before the plugin's own pod has run. The node's backup has the file.
+    grep -lsF -e "$range" -e "$(echo "$range" | sed 's#/#\\/#')" /etc/cni/net.d/*.conf /etc/cni/net.d/*.conflist | while read -r file; do mv "$file" "$private/"; done
     rm -rf /var/lib/cni/networks /run/flannel/subnet.env
   done
 }

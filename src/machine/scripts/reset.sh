@@ -8,12 +8,12 @@ kubeadm=$work/kubeadm
 [ -x "$kubeadm" ] || kubeadm=kubeadm
 
 # First, or it would restart etcd on the emptied data directory.
-systemctl stop kubelet
+run systemctl stop kubelet
 release_volumes
 data=
 [ ! -f "$manifests/etcd.yaml" ] || data=$(flag_of etcd data-dir)
 # The member has left already. With no kubeconfig, kubeadm does not spend two minutes on it.
-"$kubeadm" reset --force --kubeconfig "$work/no-kubeconfig" --cert-dir "$certificates" --cri-socket "$(runtime_socket "$socket")"
+run "$kubeadm" reset --force --kubeconfig "$work/no-kubeconfig" --cert-dir "$certificates" --cri-socket "$(runtime_socket "$socket")"
 
 [ ! -e /etc/kubernetes/kubelet.conf ] || fail "kubeadm reset left /etc/kubernetes/kubelet.conf behind"
 [ -z "$data" ] || [ ! -e "$data/member" ] || fail "kubeadm reset left etcd's data in $data"

@@ -27,9 +27,9 @@ keep_old_kubelet() {
 # What a kubelet starts outlives it.
 go_back() {
   for name in etcd kube-apiserver kube-controller-manager kube-scheduler; do last_words "$name"; done
-  systemctl stop kubelet
+  run systemctl stop kubelet
   restore_credentials
-  [ -d "$old" ] || { systemctl start kubelet || true; fail "the control plane is not healthy"; }
+  [ -d "$old" ] || { run systemctl start kubelet || true; fail "the control plane is not healthy"; }
   set --
   while IFS= read -r argument; do set -- "$@" "$argument"; done <"$old/arguments"
   "$old/kubelet" "$@" >/dev/null 2>&1 8>&- &
@@ -40,7 +40,7 @@ go_back() {
   failure="the control plane did not come up within ${seconds}s under the new kubelet"
   [ -z "$is_back" ] || fail "$failure, so the old one has started it again; no kubelet is running now"
   # The cause lies elsewhere, and may pass.
-  systemctl start kubelet || true
+  run systemctl start kubelet || true
   fail "$failure, nor under the old one"
 }
 
@@ -57,13 +57,13 @@ if [ -n "$is_control_plane" ] && [ "$running" != "${version%.*}" ]; then
 fi
 stop_for_renewal
 if [ -n "$is_control_plane" ]; then
-  systemctl start kubelet || true
+  run systemctl start kubelet || true
   comes is_healthy || go_back
   await_endpoint
   # It has backed off while its API server was away. With no certificate it has reported nothing, so
   # the Node's status is sure to be the last process's.
-  ! is_renewing || systemctl restart kubelet
+  ! is_renewing || run systemctl restart kubelet
 else
-  systemctl start kubelet
+  run systemctl start kubelet
 fi
 finish_renewal

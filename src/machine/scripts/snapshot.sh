@@ -1,7 +1,7 @@
 # shellcheck shell=sh
 # snapshot CERTIFICATES_DIR FILE
 . ./lib.sh
-certificates=$1 file=$2
+certificates=$1 file=$2 marked=yes
 . ./etcd-lib.sh
 umask 077
 mkdir -p "${file%/*}"

@@ -17,5 +17,5 @@ timeout 120 systemctl is-system-running --wait >/dev/null || true
 chmod 755 "$work/kubeadm.new"
 mv "$work/kubeadm.new" "$work/kubeadm"
 printf '%s\n' "$config" >"$scratch/config.yaml"
-images=$("$work/kubeadm" config images list --config "$scratch/config.yaml")
+images=$(run "$work/kubeadm" config images list --config "$scratch/config.yaml")
 for image in $(echo "$images" | grep -E "$pattern"); do pull_image "$image"; done

@@ -25,9 +25,9 @@ set_aside() {
   mkdir -p "$stopped"
   for file; do
     [ -e "$file" ] || continue
-    cp -a "$file" "$stopped/"
+    run cp -a "$file" "$stopped/"
     sync "$stopped/${file##*/}" "$stopped" 2>/dev/null || sync
-    rm -r "$file"
+    run rm -r "$file"
   done
 }
 

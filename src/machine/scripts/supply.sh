@@ -10,6 +10,7 @@ store=$scratch/packages
 . ./images.sh
 . ./settings.sh
 
+echo "$source" | emit source
 curl --version | grep -qw HTTP2 || fail "kupgrade needs curl, with HTTP/2, on each machine"
 "${source}_refresh"
 if [ -n "$config" ]; then

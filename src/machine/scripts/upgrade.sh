@@ -15,13 +15,19 @@ programs="kube-apiserver kube-controller-manager kube-scheduler"
 
 image_tag() { sed -n 's/^ *image: *[^@]*:\([^@:/]*\).*/\1/p' "$1" | head -n 1; }
 
+# writing_aside COMMAND...: the manifests that it writes end up in $new.
+writing_aside() {
+  trace "$@"
+  # shellcheck disable=SC2016 # for the inner shell
+  unshare -m sh -ec 'mount --bind "$1" "$2"; shift 2; exec "$@"' aside "$new" "$manifests" "$@"
+}
+
 generate() {
   rm -rf "$scratch"
   mkdir -p "$new"
   printf '%s\n' "$config" >"$scratch/config.yaml"
-  # shellcheck disable=SC2016 # for the inner shell
-  unshare -m sh -ec 'mount --bind "$1" "$2"; "$3" init phase control-plane all --config "$4"; "$3" init phase etcd local --config "$4"' \
-    generate "$new" "$manifests" "$kubeadm" "$scratch/config.yaml" >/dev/null
+  writing_aside "$kubeadm" init phase control-plane all --config "$scratch/config.yaml"
+  writing_aside "$kubeadm" init phase etcd local --config "$scratch/config.yaml"
   # As kubeadm has it, etcd never goes back.
   if [ -f "$new/etcd.yaml" ] && ! { image_tag "$manifests/etcd.yaml" && image_tag "$new/etcd.yaml"; } | sort -VC; then
     rm "$new/etcd.yaml"
@@ -52,7 +58,7 @@ restart() {
     # The kubelet passes over a name that begins with a dot.
     cp -p "$directory/$name.yaml" "$manifests/.kupgrade"
     sync "$manifests/.kupgrade"
-    mv "$manifests/.kupgrade" "$manifests/$name.yaml"
+    run mv "$manifests/.kupgrade" "$manifests/$name.yaml"
   done
   bring_back
 }
@@ -81,7 +87,7 @@ if [ -n "$config" ]; then
       sync "$old.new"/*
       mv "$old.new" "$old"
     fi
-    "$kubeadm" certs renew all --config "$scratch/config.yaml" >/dev/null
+    run "$kubeadm" certs renew all --config "$scratch/config.yaml"
     # shellcheck disable=SC2086 # one word a program
     if differs etcd; then restart "$new" etcd $programs; else restart "$new" $programs; fi
   fi
@@ -91,4 +97,4 @@ if [ -n "$config" ]; then
   fi
   await_endpoint
 fi
-"$kubeadm" upgrade node --skip-phases=addon "$@"
+kubeadm_upgrade "$@"

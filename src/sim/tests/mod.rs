@@ -1,9 +1,12 @@
 //! The engine and the findings, on the simulator.
 
 mod findings;
+mod person;
 mod recovery;
 mod runs;
 mod seeds;
+mod showing;
+mod stepping_in;
 mod sweep;
 mod ways;
 mod window;
@@ -23,11 +26,12 @@ use crate::world::{Disk, Events};
 const TARGET: Version = Version::new(1, 33, 4);
 
 #[derive(Default)]
-struct Log(RefCell<Vec<Event>>);
+struct Log(RefCell<Vec<Event>>, Notify);
 
 impl Events for Log {
     fn emit(&self, event: Event) {
         self.0.borrow_mut().push(event);
+        self.1.notify_one();
     }
 }
 
@@ -108,7 +112,7 @@ impl Bench {
 
     fn caller(&self, takes_over: bool) -> Caller {
         self.commands.set(self.commands.get() + 1);
-        Caller { identity: format!("command {}", self.commands.get()), takes_over }
+        Caller { identity: format!("command {}", self.commands.get()), command: "kupgrade apply".into(), takes_over }
     }
 
     async fn survey(&self) -> Survey {

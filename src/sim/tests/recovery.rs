@@ -144,6 +144,11 @@ async fn with_the_api_down_the_journals_owner_starts_what_it_has_stopped() {
         |stopped| ["cp2", "cp3"].map(|host| bench.sim.now().edit(host, |machine| machine.stopped = stopped));
     set_others(true);
     bench.sim.now().excuse_outage();
+    bench.sim.declines.set(true);
+    let actions = bench.sim.actions.get();
+    assert!(bench.apply().await.account.message.starts_with("not confirmed: The API is down."));
+    assert_eq!(bench.sim.actions.get(), actions);
+    bench.sim.declines.set(false);
     let mend = async {
         while !bench.sim.now().is_up() {
             sleep(Duration::from_millis(5)).await;
@@ -185,7 +190,7 @@ async fn a_successor_whose_joins_all_fail_is_cleared_by_the_next_command() {
                 .now()
                 .machines
                 .get("cp1n")
-                .is_some_and(|machine| machine.jobs.get(&JobName::Join) == Some(&JobState::Running))
+                .is_some_and(|machine| machine.jobs.get(&JobName::Join).is_some_and(JobState::is_running))
         };
         loop {
             if runs_a_join() {

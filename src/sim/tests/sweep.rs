@@ -46,7 +46,7 @@ impl Bench {
 }
 
 /// Each action's number, with whether it is a write to the journal.
-async fn actions(clean: Bench) -> Vec<(usize, bool)> {
+pub async fn actions(clean: Bench) -> Vec<(usize, bool)> {
     clean.assert_finishes().await;
     (0..clean.sim.actions.get()).map(|action| (action, clean.sim.writes.borrow().contains(&action))).collect()
 }
@@ -122,13 +122,13 @@ hooks: {provision: make, destroy: destroy, beforeDrain: ok, afterNode: ok}";
 
 const DEAD: &str = "version: 1.33.4\ncontrolPlane: [cp1, cp2, {name: cp3, replacement: cp4}]";
 
-fn bench(control_planes: usize, workers: usize, more: &str) -> Bench {
+pub fn bench(control_planes: usize, workers: usize, more: &str) -> Bench {
     let mut site = Site { control_planes, workers, ..Site::demo() };
     site.apps.truncate(if workers > 1 { 3 } else { 1 });
     Bench::of(&site, more)
 }
 
-fn wide() -> Bench {
+pub fn wide() -> Bench {
     let bench = bench(1, 3, "maxUnavailable: 2");
     bench.sim.now().judge.more_workers_out = 1;
     bench

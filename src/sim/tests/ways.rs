@@ -208,7 +208,10 @@ async fn limit_and_skip_never_let_a_worker_pass_a_control_plane() {
 async fn a_canary_and_a_deadline_stop_between_nodes() {
     let mut bench = Bench { stop_after: Some(1), ..Bench::new(3, 2) };
     assert_eq!((bench.apply().await.outcome, bench.order()), (Outcome::Stopped, "cp1".into()));
-    (bench.stop_after, bench.deadline) = (None, Some(Duration::from_secs(8)));
+    (bench.stop_after, bench.deadline) = (None, Some(Duration::from_secs(10)));
+    assert_eq!((bench.apply().await.outcome, bench.order()), (Outcome::Stopped, "cp1".into()));
+    bench.sim.now().tempo = 10;
+    bench.deadline = Some(Duration::from_secs(65));
     assert_eq!((bench.apply().await.outcome, bench.order()), (Outcome::Stopped, "cp1 cp2".into()));
     (bench.stop_after, bench.deadline) = (Some(3), None);
     bench.assert_finishes().await;

@@ -8,9 +8,12 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use jiff::Timestamp;
+
+use crate::model::command::Invocation;
 use crate::model::history::{Ending, History, Lane};
 use crate::model::progress::End;
-use crate::model::step::Way;
+use crate::model::step::{Step, Way};
 use crate::model::version::Version;
 use crate::model::words;
 
@@ -60,7 +63,6 @@ fn lead(history: &History) -> String {
         0 => String::new(),
         resumes => format!(", over {} commands", resumes + 1),
     };
-    let time = |time: jiff::Timestamp| time.strftime("%Y-%m-%d %H:%M:%S UTC");
     let (took, run) = (words::span(history.took), &history.hop.run);
     format!("{done} done in {took}{commands}. Run {run}, from {} to {}.", time(history.began), time(history.last))
 }
@@ -81,6 +83,8 @@ fn tables(history: &History) -> Vec<Table> {
     });
     let mut tables = vec![
         Table { title: "Failures", columns: &["Node", "Step", "At", "Error"], rows: failures.collect() },
+        Table { title: "Cluster", columns: &["API server", "UID of kube-system"], rows: cluster(history) },
+        Table { title: "Commands", columns: &["At", "Operator", "Command", "Allowed"], rows: invocations(history) },
         Table { title: "Versions", columns: &["Component", "Before", "After"], rows: versions(history) },
         Table { title: "Longest waits", columns: &["Node", "Step", "Time", "Waited for"], rows: waits(history) },
         Table { title: "Findings", columns: &["Finding", "Object", "Message", "Allowed"], rows: findings.collect() },
@@ -89,9 +93,37 @@ fn tables(history: &History) -> Vec<Table> {
             columns: &["Node", "Role", "Outcome", "Began at", "Took", "Slowest steps"],
             rows: history.nodes().map(node).collect(),
         },
+        Table { title: "Commands on the machines", columns: &["Step", "Command"], rows: commands(history) },
     ];
     tables.retain(|table| !table.rows.is_empty());
     tables
+}
+
+fn cluster(history: &History) -> Vec<Vec<String>> {
+    let server = history.invocations.last().map_or("not known", |(_, invocation)| &invocation.server);
+    vec![vec![server.to_owned(), history.cluster.clone()]]
+}
+
+fn invocations(history: &History) -> Vec<Vec<String>> {
+    let row = |(at, Invocation { operator, command, allowed, .. }): &(Timestamp, Invocation)| {
+        let allowed = if allowed.is_empty() { "nothing".to_owned() } else { allowed.join(", ") };
+        vec![time(*at), operator.clone(), command.clone(), allowed]
+    };
+    history.invocations.iter().map(row).collect()
+}
+
+/// Those of the steps that have begun.
+fn commands(history: &History) -> Vec<Vec<String>> {
+    let begun: BTreeSet<Step> = history.spans().map(|(_, span)| span.step).collect();
+    let (all, mut seen) =
+        (history.invocations.iter().flat_map(|(_, invocation)| &invocation.commands), BTreeSet::new());
+    let mut commands: Vec<_> = all.filter(|command| begun.contains(&command.0) && seen.insert(*command)).collect();
+    commands.sort_by_key(|(step, _)| *step);
+    commands.into_iter().map(|(step, command)| vec![step.to_string(), command.clone()]).collect()
+}
+
+fn time(time: Timestamp) -> String {
+    time.strftime("%Y-%m-%d %H:%M:%S UTC").to_string()
 }
 
 fn versions(history: &History) -> Vec<Vec<String>> {

@@ -3,6 +3,8 @@
 set -Eeuo pipefail
 trap 'echo "FAILED at ${BASH_SOURCE[0]:-}:$LINENO: $BASH_COMMAND" >&2' ERR
 
+export XDG_STATE_HOME=$PWD/state
+
 step() { printf -- '--- %s\n' "$*" >&2; }
 fail() {
   echo "FAILED: $*" >&2
@@ -32,6 +34,8 @@ answers() {
 require_sudo_password() { on "$1" "echo ops:$2 | chpasswd; echo 'ops ALL=(ALL) ALL' >/etc/sudoers.d/zz-password"; }
 
 says() { grep -qE -- "$1" output || fail "the output lacks: $1"; }
+
+never_says() { ! grep -E -- "$1" output || fail "the output has: $1"; }
 
 # same WHAT EXPECTED ACTUAL
 same() { [[ $2 == "$3" ]] || { diff <(echo "$2") <(echo "$3") >&2 || fail "$1"; }; }
@@ -124,6 +128,10 @@ nodes_are_clean() {
     same "files on $node" "" "$files"
   done
 }
+
+# show_commands, before an upgrade; and after it, ran_as_shown.
+show_commands() { apply --dry-run -v -o json | jq 'select(.type == "commands").commands' >shown.json; }
+ran_as_shown() { "$LAB_SRC/commands-match" shown.json "$XDG_STATE_HOME"/kupgrade/logs/*/*.jsonl; }
 
 # quoted FILE START: the command in that page's text that starts so.
 quoted() { grep -om1 "\`$2[^\`]*\`" "$LAB_SRC/../../$1" | tr -d '`'; }

@@ -10,8 +10,11 @@ apt_lacks_repository() { [ -n "$switch" ] && [ -z "$(apt_sources)" ]; }
 apt_with() {
   sources=$1 program=$2
   shift 2
+  action=$1
+  set -- "$program" -q -c "$store/apt.conf" -o "Dir::Etc::sourceparts=$store/$sources" "$@"
+  case $action in update | install) trace "$@" ;; esac
   # Ubuntu's needrestart would start the new kubelet before its time.
-  DEBIAN_FRONTEND=noninteractive NEEDRESTART_SUSPEND=1 "$program" -q -c "$store/apt.conf" -o "Dir::Etc::sourceparts=$store/$sources" "$@"
+  DEBIAN_FRONTEND=noninteractive NEEDRESTART_SUSPEND=1 "$@"
 }
 
 apt_refresh() {

@@ -19,7 +19,7 @@ binary_matches() { [ -f "$store/$1" ] && [ "$(sha256sum <"$store/$1" | cut -c1-6
 
 binary_fetch() {
   binary_matches "$1" && return
-  curl -g --netrc-optional -fsSL --retry 2 -o "$store/$1" "$(binary_url "$1")" || fail "cannot download $(binary_url "$1")"
+  run curl -g --netrc-optional -fsSL --retry 2 -o "$store/$1" "$(binary_url "$1")" || fail "cannot download $(binary_url "$1")"
   binary_matches "$1" || fail "$(binary_url "$1") does not match its checksum"
 }
 
@@ -30,7 +30,7 @@ binary_install() {
   for name in $(programs command -v); do
     binary_fetch "$name"
     file=$(command -v "$name" || echo "/usr/local/bin/$name")
-    install -D -m 755 "$store/$name" "$file.new"
+    run install -D -m 755 "$store/$name" "$file.new"
     sync "$file.new"
     mv "$file.new" "$file"
   done

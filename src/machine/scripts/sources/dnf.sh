@@ -12,14 +12,16 @@ dnf_repository() {
 
 # dnf_with REPOSITORIES ARGUMENT...: past `exclude=` and versionlock, which hold the packages.
 dnf_with() {
-  directory=$1
+  directory=$1 action=$2
   shift
   if dnf --version 2>/dev/null | grep -q '^dnf5'; then
     set -- '--setopt=disable_excludes=*' "--setopt=system_cachedir=$store/cache" "$@"
   else
     set -- --disableexcludes=all --disableplugin=versionlock "$@"
   fi
-  dnf -y "--setopt=reposdir=$store/$directory" "--setopt=cachedir=$store/cache" "--setopt=logdir=$store/log" --setopt=keepcache=1 "$@"
+  set -- dnf -y "--setopt=reposdir=$store/$directory" "--setopt=cachedir=$store/cache" "--setopt=logdir=$store/log" --setopt=keepcache=1 "$@"
+  [ "$action" != install ] || trace "$@"
+  "$@"
 }
 
 dnf_refresh() {

@@ -1,0 +1,128 @@
+//! Which of a machine's files a restore needs: its configuration, and whatever that refers to.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+
+use super::script::Report;
+
+const ALWAYS: [&str; 7] = [
+    "/etc/kubernetes",
+    "/etc/cni/net.d",
+    "/var/lib/kubelet/pki",
+    "/var/lib/kubelet/config.yaml",
+    "/var/lib/kubelet/config.json",
+    "/var/lib/kubelet/instance-config.yaml",
+    "/var/lib/kubelet/kubeadm-flags.env",
+];
+/// The system's own. Of these, only a file that a flag names is taken.
+const SYSTEM: [&str; 11] = [
+    "/dev",
+    "/etc/ca-certificates",
+    "/etc/pki",
+    "/etc/ssl",
+    "/lib",
+    "/proc",
+    "/run",
+    "/sys",
+    "/usr",
+    "/var/log",
+    "/var/run",
+];
+/// These name what a component writes.
+const OUTPUT_FLAGS: [&str; 4] = ["--audit-log-path", "--data-dir", "--log-file", "--wal-dir"];
+
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct Paths {
+    pub files: BTreeSet<PathBuf>,
+    pub directories: BTreeSet<PathBuf>,
+}
+
+/// From the report of `configuration.sh`.
+pub fn paths(report: &Report) -> Paths {
+    let mut paths = Paths {
+        files: paths_in(report.text("kubelet")).map(PathBuf::from).collect(),
+        directories: ALWAYS.map(PathBuf::from).into(),
+    };
+    for (_, manifest) in report.under("manifest:") {
+        // One that cannot be read does not run either, and is in the archive as it is.
+        let pod: Value = serde_yaml::from_str(manifest).unwrap_or_default();
+        let spec = &pod["spec"];
+        items(&spec["containers"])
+            .chain(items(&spec["initContainers"]))
+            .for_each(|container| paths.add(spec, container));
+    }
+    paths
+}
+
+impl Paths {
+    fn add(&mut self, spec: &Value, container: &Value) {
+        let on_host = |mount: &Value| {
+            let volume = items(&spec["volumes"]).find(|volume| volume["name"] == mount["name"])?;
+            let path =
+                Path::new(volume["hostPath"]["path"].as_str()?).join(mount["subPath"].as_str().unwrap_or_default());
+            Some((PathBuf::from(mount["mountPath"].as_str()?), path.components().collect::<PathBuf>()))
+        };
+        let mounts: Vec<(PathBuf, PathBuf)> = items(&container["volumeMounts"]).filter_map(on_host).collect();
+        let through_mounts = |path: &str| -> Option<PathBuf> {
+            let below = mounts.iter().filter_map(|(at, source)| Some((Path::new(path).strip_prefix(at).ok()?, source)));
+            let (rest, source) = below.min_by_key(|(rest, _)| rest.components().count())?;
+            Some(source.join(rest).components().collect())
+        };
+        let env = items(&container["env"]).map(|variable| &variable["value"]);
+        let mut data = BTreeSet::new();
+        for word in items(&container["command"]).chain(items(&container["args"])).chain(env).filter_map(Value::as_str) {
+            let named = paths_in(word).filter_map(through_mounts);
+            if OUTPUT_FLAGS.iter().any(|flag| word.starts_with(flag)) {
+                data.extend(named)
+            } else {
+                self.files.extend(named)
+            }
+        }
+        let is_wanted = |source: &PathBuf| {
+            source.parent().is_some()
+                && !data.contains(source)
+                && !SYSTEM.iter().any(|system| source.starts_with(system))
+        };
+        self.directories.extend(mounts.into_iter().map(|(_, source)| source).filter(is_wanted));
+    }
+}
+
+fn items(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
+}
+
+fn paths_in(text: &str) -> impl Iterator<Item = &str> {
+    text.split(['=', ',', '"', '\'', ' ', '\n']).filter(|word| word.starts_with('/'))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_flag_is_followed_through_its_mount_and_data_is_left_out() {
+        let manifest = "
+spec:
+  containers:
+    - command: [kube-apiserver, --encryption-provider-config=/keys/enc.yaml, --oidc-ca-file=/etc/ssl/oidc.pem,
+        --audit-policy-file=/policy.yaml, --audit-log-path=/audit/audit.log, --data-dir=/data, --other=/in/the/image]
+      volumeMounts: [{name: keys, mountPath: /keys}, {name: ssl, mountPath: /etc/ssl}, {name: data, mountPath: /data},
+        {name: keys, mountPath: /policy.yaml, subPath: audit.yaml}, {name: audit, mountPath: /audit}]
+  volumes: [{name: keys, hostPath: {path: /srv/keys}}, {name: ssl, hostPath: {path: /etc/ssl}},
+    {name: data, hostPath: {path: /var/lib/etcd}}, {name: audit, hostPath: {path: /var/log/audit}}]";
+        let kubelet = "--config=/opt/kubelet.yaml\nEnvironmentFiles=/etc/default/kubelet (ignore_errors=yes)";
+        let paths = paths(&Report::of(&[("manifest:1", manifest), ("manifest:2", ": ["), ("kubelet", kubelet)]));
+        let files = [
+            "/etc/default/kubelet",
+            "/etc/ssl/oidc.pem",
+            "/opt/kubelet.yaml",
+            "/srv/keys/audit.yaml",
+            "/srv/keys/enc.yaml",
+        ];
+        assert_eq!(paths.files, files.map(PathBuf::from).into());
+        let directories = ALWAYS.into_iter().chain(["/srv/keys", "/srv/keys/audit.yaml"]);
+        assert_eq!(paths.directories, directories.map(PathBuf::from).collect());
+    }
+}

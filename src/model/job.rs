@@ -1,0 +1,41 @@
+//! The long commands that run detached on a machine.
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum JobName {
+    Stage,
+    Snapshot,
+    Advance,
+    Upgrade,
+    Addons,
+    Reset,
+    Clear,
+    Install,
+    Restart,
+    Join,
+}
+
+impl JobName {
+    /// Those that change what the machine is to the cluster.
+    pub const CHANGING: [Self; 6] = [Self::Upgrade, Self::Reset, Self::Clear, Self::Install, Self::Restart, Self::Join];
+
+    /// Whether a second run would do harm. Asked for again, such a job only repeats its success.
+    pub fn runs_once(self) -> bool {
+        matches!(self, Self::Reset | Self::Join)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum JobState {
+    NotStarted,
+    /// With the last line that it has printed.
+    Running(String),
+    Succeeded,
+    /// With the end of its log. A job that a power cut ended has failed too.
+    Failed(String),
+}
+
+impl JobState {
+    pub fn is_running(&self) -> bool {
+        matches!(self, Self::Running(_))
+    }
+}

@@ -1,0 +1,92 @@
+//! The events that are shown as whole paragraphs, and what has been shown of them already.
+
+use std::collections::BTreeSet;
+
+use super::status;
+use super::text::Page;
+use crate::model::event::Event;
+
+#[derive(Default)]
+pub struct Pages {
+    findings: BTreeSet<String>,
+    concerns: Vec<String>,
+}
+
+impl Pages {
+    pub fn show(&mut self, event: &Event, page: Page, verbose: bool) -> String {
+        match event {
+            // A run that looks again finds much of it again.
+            Event::Finding(finding) => {
+                Some(page.finding(finding)).filter(|text| self.findings.insert(text.clone())).unwrap_or_default()
+            }
+            Event::Route(route) => page.route(route, verbose),
+            Event::Commands { commands } => page.commands(commands),
+            Event::Status(status) => {
+                self.concerns = status::concerns(status);
+                status::text(status)
+            }
+            Event::Summary(summary) => {
+                let mut summary = summary.clone();
+                // Those are a hook's last lines, and all of its lines have been shown.
+                summary.account.details.retain(|detail| !(verbose && detail.starts_with("| ")));
+                page.summary(&summary, &self.concerns)
+            }
+            _ => String::new(),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::lines::Lines;
+    use super::*;
+    use crate::model::event::{Outcome, StepState};
+    use crate::model::finding::{Finding, Id};
+    use crate::model::problem::Problem;
+    use crate::model::status::{RunState, Status};
+    use crate::model::step::Step;
+
+    fn shown(events: &[Event]) -> String {
+        let (mut lines, mut pages) = (Lines::default(), Pages::default());
+        let text: String =
+            events.iter().map(|event| lines.show(event) + &pages.show(event, Page::PLAIN, true)).collect();
+        console::strip_ansi_codes(&text).into_owned()
+    }
+
+    #[test]
+    fn nothing_is_printed_twice() {
+        let (node, finding) = (Some("w1".to_owned()), Finding::new(Id::LowDisk, "w1", "a finding", "None."));
+        let problem = Problem::new("w1: join failed: the cause\nthe cause\nits log\nits log\n| a hook's line");
+        let text = shown(&[
+            Event::Finding(finding.clone()),
+            Event::Finding(finding),
+            Event::Output { node: node.clone(), hook: "gate".into(), line: "a hook's line".into() },
+            Event::Step { node, step: Step::Join, state: StepState::Failed, error: Some("the cause".into()) },
+            Event::Summary(problem.into()),
+        ]);
+        for part in ["a finding", "the cause", "its log", "a hook's line"] {
+            assert_eq!(text.matches(part).count(), 1, "{part}: {text}");
+        }
+    }
+
+    #[test]
+    fn status_says_ok_only_when_all_is_well() {
+        let (well, down) = (Some(Vec::new()), Some(vec!["w9".to_owned()]));
+        for (state, error, not_ready, last_line) in [
+            (RunState::Finished, None, well.clone(), "ok: 1 of 2 nodes done"),
+            (
+                RunState::Unfinished,
+                Some("no".to_owned()),
+                well.clone(),
+                "warning: the run has failed; 1 of 2 nodes done",
+            ),
+            (RunState::Unfinished, None, well, "warning: the run is unfinished; 1 of 2 nodes done"),
+            (RunState::None, None, down, "warning: w9 is not Ready; 1 of 2 nodes done"),
+            (RunState::Finished, None, None, "warning: the API does not answer; 1 of 2 nodes done"),
+        ] {
+            let status = Status { state, hop: None, holder: None, step: None, error, nodes: Vec::new(), not_ready };
+            let text = shown(&[Event::Status(status), Event::Summary(Outcome::Clear.saying("1 of 2 nodes done"))]);
+            assert_eq!(text.lines().last(), Some(last_line));
+        }
+    }
+}
