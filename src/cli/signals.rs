@@ -1,4 +1,4 @@
-//! Ctrl-C, SIGTERM and SIGHUP. The first asks the command to stop; a second ends the process at once.
+//! Ctrl-C, SIGTERM and SIGHUP. The first asks the command to stop; a second Ctrl-C or SIGTERM ends the process at once.
 
 use std::io;
 
@@ -33,14 +33,15 @@ impl Signals {
             });
         }
         tokio::task::spawn_local(async move {
-            loop {
+            for is_second in [false, true] {
                 let code = tokio::select! {
                     _ = interrupt.recv() => 130,
                     _ = terminate.recv() => 143,
                 };
-                if sender.send_replace(Some(code)).is_some() {
+                if is_second {
                     std::process::exit(code.into());
                 }
+                sender.send_replace(Some(code));
             }
         });
         Ok(Self(receiver))

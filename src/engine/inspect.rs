@@ -6,7 +6,6 @@ use std::rc::Rc;
 use futures::{StreamExt, stream};
 
 use super::observe::HOSTS_AT_ONCE;
-use crate::model::budget::Ledger;
 use crate::model::cluster::{API_SERVER, ClusterState};
 use crate::model::config::ClusterConfig;
 use crate::model::inventory::Inventory;
@@ -32,22 +31,32 @@ pub struct Inspector<'a> {
 }
 
 impl Inspector<'_> {
-    /// By direct reads: a watch may lag.
-    pub async fn observe(&self, node: &Target, turn: &Turn, is_to_evict: impl Fn(&Pod) -> bool) -> Answer<Observation> {
-        let (cluster, saved) = (self.view.cluster, saved(node, turn));
-        let machine = self.view.machines.installation(&node.login, self.hop).await.ok().filter(|installation| {
-            let remembered = saved.filter(|_| turn.memory.is_some());
-            remembered.is_none_or(|saved| installation.machine.mismatch(&saved.machine).is_none())
-        });
-        let etcd = self.membership(node, turn).await?;
-        let (live, pods) = tokio::try_join!(cluster.node(&node.name), cluster.pods_on(&node.name))?;
+    /// By direct reads: a watch may lag. `may_stop` says whether the node's pods need no eviction after all.
+    pub async fn observe(
+        &self,
+        node: &Target,
+        turn: &Turn,
+        may_stop: impl Fn(&[Pod], &ClusterState) -> bool,
+    ) -> Answer<Observation> {
+        let (cluster, saved) = (self.view.cluster, saved(node, turn).filter(|_| turn.memory.is_some()));
+        let (machine, etcd) =
+            tokio::join!(self.view.machines.installation(&node.login, self.hop), self.membership(node, turn));
+        let (live, mut pods) = tokio::try_join!(cluster.node(&node.name), cluster.pods_on(&node.name))?;
+        let state = cluster.state().await.ok();
+        pods.retain(Pod::is_to_evict);
+        if state.as_ref().is_some_and(|state| may_stop(&pods, state)) {
+            pods.clear();
+        }
         Ok(Observation {
             is_replacement: node.is_successor(),
             node: live,
-            pods: pods.iter().filter(|pod| is_to_evict(pod)).map(Pod::object).collect(),
-            machine,
-            api_server: cluster.state().await.ok().and_then(|state| state.component_version(API_SERVER, &node.name)),
-            etcd,
+            pods: pods.iter().map(Pod::object).collect(),
+            is_unreachable: matches!(machine, Err(Fault::Unknown(_))),
+            machine: machine
+                .ok()
+                .filter(|own| saved.is_none_or(|saved| own.machine.mismatch(&saved.machine).is_none())),
+            api_server: state.and_then(|state| state.component_version(API_SERVER, &node.name)),
+            etcd: etcd?,
         })
     }
 
@@ -58,8 +67,9 @@ impl Inspector<'_> {
         else {
             return Ok(None);
         };
-        let mut fault = Fault::Unknown("no other control plane can be asked about etcd".to_owned());
-        for through in self.control_planes.iter().filter(|other| other.name != node.name) {
+        let mut fault = None;
+        // It may be the only one.
+        for through in self.control_planes.iter().filter(|other| other.name != node.name).chain([node]) {
             match self.view.etcd.members(&through.login, self.config).await {
                 Ok(members) => {
                     let by_name = || members.0.iter().find(|member| member.name == node.name);
@@ -69,10 +79,10 @@ impl Inspector<'_> {
                         Some(_) => Membership::Voting,
                     }));
                 }
-                Err(error) => fault = Fault::Unknown(format!("etcd does not answer on {}: {error}", through.name)),
+                Err(error) => _ = fault.get_or_insert(format!("etcd does not answer on {}: {error}", through.name)),
             }
         }
-        Err(fault)
+        Err(Fault::Unknown(fault.unwrap_or_default()))
     }
 }
 
@@ -178,8 +188,7 @@ pub async fn anticipate(
         targets.iter().chain(heirs).filter(|node| node.is_control_plane() && !node.course.dead).cloned().collect();
     let inspector = Inspector { view, hop: &hop, config: &inventory.config, control_planes: &control_planes };
     let look = async |node: Target| {
-        let (turn, ledger) = (progress.turns.get(&node.turn)?, Ledger::default());
-        let seen = inspector.observe(&node, turn, |pod| ledger.is_to_evict(pod)).await.ok()?;
+        let seen = inspector.observe(&node, progress.turns.get(&node.turn)?, |_, _| false).await.ok()?;
         Some((node, seen))
     };
     let observed: Vec<_> = stream::iter(nodes.into_iter().map(&look)).buffered(HOSTS_AT_ONCE).collect().await;

@@ -9,9 +9,14 @@ use super::inspect::{self, Inspector, known_uid};
 use super::kept;
 use super::run::Run;
 use super::wait::{Halt, not_yet, require};
+use crate::model::budget::broken_by;
+use crate::model::cluster::ClusterState;
 use crate::model::memory::Memory;
+use crate::model::no_execute;
+use crate::model::node::{Identity, Taint};
 use crate::model::observation::Observation;
 use crate::model::phase::NodePhase;
+use crate::model::pod::Pod;
 use crate::model::problem::Problem;
 use crate::model::progress::Record;
 use crate::model::step::{Step, Way};
@@ -75,7 +80,12 @@ pub async fn check_drained(run: &Run<'_>, node: &Target) -> Result<(), Halt> {
         return Ok(());
     }
     match check(run, node).await {
-        Ok(Reconciled { phase: NodePhase::InService, .. }) => {
+        Ok(Reconciled { phase: NodePhase::Changing, seen, .. }) if seen.is_unreachable => {
+            Err(not_yet(format!("{} does not answer", node.name)))
+        }
+        Ok(Reconciled { phase: NodePhase::InService | NodePhase::Joined | NodePhase::Upgraded, seen, .. })
+            if seen.is_open() =>
+        {
             Err(Problem::new(format!("{} has been put back in service", node.name)).into())
         }
         // The API that would tell is waiting for this very node.
@@ -103,11 +113,15 @@ pub async fn keep_checking(run: &Run<'_>, node: &Target) -> Problem {
 pub async fn on_resume(run: &Run<'_>, node: &Target) -> Result<Reconciled, Problem> {
     let look = async || {
         let (turn, seen) = observe(run, node).await?;
-        let is_joining = matches!(NodePhase::of(&turn, &seen, run.hop.to), NodePhase::InService | NodePhase::Drained)
-            && seen.was_reset(&turn)
-            && !seen.is_healthy();
+        let phase = NodePhase::of(&turn, &seen, run.hop.to);
+        let is_joining =
+            matches!(phase, NodePhase::InService | NodePhase::Drained) && seen.was_reset(&turn) && !seen.is_healthy();
         if is_joining {
             once_healthy(run, node).await?;
+        }
+        // A person may have reset it since, and joined it again.
+        if phase == NodePhase::Joined && !turn.steps.done.contains(&Step::Ready) {
+            kept::restore(run, node).await;
         }
         attempt(run, node).await
     };
@@ -151,7 +165,10 @@ pub async fn observe(run: &Run<'_>, node: &Target) -> Result<(Turn, Observation)
     let control_planes = run.control_planes();
     let inspector =
         Inspector { view: run.world.view(), hop: &run.hop, config: &run.config, control_planes: &control_planes };
-    let seen = inspector.observe(node, &turn, |pod| run.ledger.borrow().is_to_evict(pod)).await?;
+    // Pods that a drain has had to leave are borne with for as long as their budgets have room.
+    let may_stop =
+        |pods: &[Pod], state: &ClusterState| run.ledger.borrow().has_left(pods) && broken_by(pods, state).is_none();
+    let seen = inspector.observe(node, &turn, may_stop).await?;
     Ok((turn, seen))
 }
 
@@ -183,6 +200,35 @@ async fn create_again(run: &Run<'_>, node: &Target, turn: &Turn, seen: &Observat
     Ok(())
 }
 
+/// For an edit that may give a Node its taints back, while pods may be running on it. Gives its UID.
+pub async fn edit_sparing_pods(
+    run: &Run<'_>,
+    node: &Target,
+    saved: &Memory,
+    change: impl FnOnce(&mut Identity),
+) -> Result<String, Halt> {
+    let may_delete_pods = saved.identity.taints.iter().any(|taint| taint.effect == "NoExecute");
+    let pods = if may_delete_pods { run.world.cluster.pods_on(&node.name).await? } else { Vec::new() };
+    let mut held = Vec::new();
+    let edit = |identity: &mut Identity| {
+        let live = identity.clone();
+        change(identity);
+        held = no_execute::hold_back(&saved.identity, &live, identity, &pods);
+    };
+    let uid = run.edit_node(node, edit).await?;
+    for Taint { key, value, .. } in held {
+        let (name, value) = (&node.name, value.unwrap_or_default());
+        run.notice(
+            Some(node),
+            format!(
+                "the taint {key}:NoExecute would delete pods that have landed on {name}, so it has {key}:NoSchedule while \
+                 they are there. Unless the run drains it, move them and run `kubectl taint node {name} {key}={value}:NoExecute`"
+            ),
+        );
+    }
+    Ok(uid)
+}
+
 /// A Node that has been made anew gets its metadata back, and says so. One that has been edited keeps the edits.
 async fn follow_metadata(run: &Run<'_>, node: &Target, seen: &Observation) -> Result<bool, Halt> {
     let Some(turn) = run.progress().turns.get(&node.turn).cloned() else { return Ok(false) };
@@ -193,7 +239,7 @@ async fn follow_metadata(run: &Run<'_>, node: &Target, seen: &Observation) -> Re
     if is_anew {
         saved.restore(&mut identity);
         if identity != live.identity {
-            run.world.cluster.edit_node(live, &identity).await?;
+            edit_sparing_pods(run, node, saved, |identity| saved.restore(identity)).await?;
             run.notice(Some(node), format!("the Node {} is a new one, and has its labels and taints back", node.name));
         }
     }

@@ -55,8 +55,10 @@ pub async fn travel(run: &Run<'_>, pace: &Pace, mut survey: Survey) -> Result<us
     }
     if survey.route.urgent().next().is_some() {
         let settle = async |visit: &Visit| {
-            // With a blocker in the way, a node goes on only if it cannot go back.
-            if survey.is_blocked() && visit::put_back(run, &visit.target, NodeOutcome::Failed).await? {
+            // With a blocker in the way, or no time for its drain, a node goes on only if it cannot go back.
+            let is_late = pace.lateness().is_some() && visit.steps.contains(&Step::Drain);
+            let outcome = if survey.is_blocked() { NodeOutcome::Failed } else { NodeOutcome::Interrupted };
+            if (survey.is_blocked() || is_late) && visit::put_back(run, &visit.target, outcome).await? {
                 Ok(())
             } else {
                 make(run, pace, visit).await

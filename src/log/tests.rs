@@ -32,6 +32,7 @@ fn a_log_is_private_and_holds_no_secret() {
     log.hide(Some("open sesame"));
     let mut command = Transcript::new(&log, Kind::Command, Some("w1"), "curl https://me:pw@mirror/");
     command.lines("it is open sesame\r\nabcdef.0123456789abcdef");
+    command.lines("-----BEGIN EC PRIVATE KEY-----\nsesame12\n-----END EC PRIVATE KEY-----");
     command.end("open sesame");
     let file = &list(&directory)[0];
     let mode = |path: &Path| fs::metadata(path).unwrap().permissions().mode() & 0o777;

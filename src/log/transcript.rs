@@ -5,6 +5,7 @@ use std::time::Instant;
 
 use super::entry::{Entry, Kind};
 use super::writer::Log;
+use crate::model::secrets::HIDDEN;
 
 /// Of a command that prints more lines than these together, the middle is left out.
 const FIRST_LINES: usize = 2000;
@@ -15,6 +16,8 @@ pub struct Transcript {
     command: Entry,
     began: Instant,
     is_begun: bool,
+    /// A key's last line may be too short to be known by its form.
+    is_in_key: bool,
     lines: usize,
     last_lines: VecDeque<Entry>,
 }
@@ -28,6 +31,7 @@ impl Transcript {
             command,
             began: Instant::now(),
             is_begun: false,
+            is_in_key: false,
             lines: 0,
             last_lines: VecDeque::new(),
         }
@@ -43,7 +47,10 @@ impl Transcript {
     /// Gives the line with its secrets taken out.
     pub fn line(&mut self, line: &str) -> String {
         self.begin();
-        let line = self.log.redact(line);
+        self.is_in_key &= !line.contains("-----END");
+        let is_hidden = self.is_in_key && !line.trim().contains(' ');
+        self.is_in_key = is_hidden || line.trim_end().ends_with("PRIVATE KEY-----") && line.contains("-----BEGIN");
+        let line = if is_hidden { HIDDEN.to_owned() } else { self.log.redact(line) };
         let entry =
             Entry { kind: Kind::Output, text: line.clone(), time: jiff::Timestamp::now(), ..self.command.clone() };
         self.lines += 1;

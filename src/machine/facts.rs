@@ -22,7 +22,7 @@ pub fn machine(report: &Report) -> MachineId {
 pub fn installation(report: &Report) -> Installation {
     let job = |name: JobName| {
         let state = match report.text(&format!("job:{}", jobs::label(name))) {
-            "not-started" => return None,
+            "" | "not-started" => return None,
             "running" => JobState::Running(String::new()),
             "0" => JobState::Succeeded,
             _ => JobState::Failed(String::new()),

@@ -140,6 +140,12 @@ mod tests {
     }
 
     #[test]
+    fn a_command_runs_even_if_it_cannot_be_logged() {
+        let script = Script::new("test", ". ./lib.sh\nexec 2>&-\nrun echo ran");
+        assert_eq!(Command::new("sh").args(["-c", &script.text()]).output().unwrap().stdout, b"ran\n");
+    }
+
+    #[test]
     fn every_library_that_a_script_names_is_pasted_in() {
         for file in SCRIPTS.files() {
             let text = with_libraries(file.contents_utf8().unwrap());

@@ -127,11 +127,10 @@ impl Ledger {
         self.returned.insert(node.to_owned(), pods.iter().map(|pod| pod.uid.clone()).collect());
     }
 
-    /// Whether the pod would be harmed if its node stopped now.
-    pub fn is_to_evict(&self, pod: &Pod) -> bool {
-        let has_returned =
-            pod.node.as_ref().and_then(|node| self.returned.get(node)).is_some_and(|uids| uids.contains(&pod.uid));
-        pod.is_drained() && !pod.terminating && pod.phase != Phase::Finished && !has_returned
+    /// Whether these are all pods that a drain has had to leave on their node.
+    pub fn has_left(&self, pods: &[Pod]) -> bool {
+        let has_returned = |pod: &Pod| Some(self.returned.get(pod.node.as_ref()?)?.contains(&pod.uid));
+        pods.iter().all(|pod| has_returned(pod) == Some(true))
     }
 
     /// It also forgets those that the watch has reported by now.

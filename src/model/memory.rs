@@ -8,8 +8,8 @@ use super::cluster::ClusterState;
 use super::host::{ControlPlane, Facts, Flag};
 use super::node::{Identity, Node, Taint};
 use super::pod::{Phase, WorkloadId};
-use super::steering;
 use super::version::Version;
+use super::{no_execute, steering};
 
 pub const UNINITIALIZED_TAINT: &str = "node.cloudprovider.kubernetes.io/uninitialized";
 /// Keeps pods off a successor until it has its labels.
@@ -168,6 +168,7 @@ impl Memory {
     pub fn edited_to(&self, live: &Identity) -> Identity {
         let mut identity = lasting(live);
         self.reopen(&mut identity);
+        no_execute::take_up(&self.identity, &mut identity);
         identity
     }
 

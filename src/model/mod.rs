@@ -17,6 +17,7 @@ pub mod host;
 pub mod inventory;
 pub mod job;
 pub mod memory;
+pub mod no_execute;
 pub mod node;
 pub mod observation;
 pub mod phase;

@@ -19,6 +19,7 @@ pub struct Observation {
     pub pods: Vec<String>,
     /// Absent if the machine does not answer, or is not the one that is remembered.
     pub machine: Option<Installation>,
+    pub is_unreachable: bool,
     /// The version of its API server's mirror pod.
     pub api_server: Option<Version>,
     /// Absent unless it is a control plane that is to be out of etcd, or has been.
@@ -49,7 +50,7 @@ impl Observation {
             && self.etcd.is_none_or(|membership| membership == Membership::Voting)
     }
 
-    fn is_open(&self) -> bool {
+    pub fn is_open(&self) -> bool {
         !self.pods.is_empty() || self.node.as_ref().is_some_and(|node| !node.identity.cordoned)
     }
 
@@ -72,7 +73,8 @@ impl Observation {
 impl NodePhase {
     pub fn of(turn: &Turn, seen: &Observation, to: Version) -> Self {
         let (was_reset, saved) = (seen.was_reset(turn), turn.saved());
-        if JobName::CHANGING.iter().any(|job| seen.job(*job).is_running()) {
+        let may_be_joining = was_reset && seen.is_unreachable && turn.steps.is_open(Step::Join);
+        if may_be_joining || JobName::CHANGING.iter().any(|job| seen.job(*job).is_running()) {
             return Self::Changing;
         }
         let has_moved = |node: &Node| saved.is_some_and(|saved| saved.kubelet != node.kubelet);
@@ -102,7 +104,10 @@ impl NodePhase {
             && (saved.is_none_or(|saved| saved.control_plane.is_none()) || seen.api_server() == Some(to));
         let is_finished = match turn.course.way {
             // The run's own steps bring it to the target too. On an empty node, the rest do no harm.
-            Way::InPlace => has_moved(node) && seen.is_open() && !turn.steps.done.contains(&Step::Restart),
+            Way::InPlace => {
+                let is_taken_back = !node.identity.cordoned || (seen.is_open() && !turn.is_committed());
+                has_moved(node) && is_taken_back && !turn.steps.done.contains(&Step::Restart)
+            }
             Way::Replace | Way::Successor => was_reset || has_moved(node),
         };
         if may_stay && turn.memory.is_some() && is_finished && is_at_target && seen.is_healthy() {
@@ -146,7 +151,7 @@ impl NodePhase {
             Self::Reset => skip.push(Step::Drain),
             _ if join_clears_it => {}
             // It was healthy at the target, so it gets time to be so again.
-            _ if turn.is_accepted && seen.has_packages(to) => {}
+            _ if turn.is_accepted && !turn.course.departs() && seen.has_packages(to) => {}
             _ if is_done(Step::Reset) => redo = between(Step::Drain, Step::AfterNode),
             Self::InService => {
                 let has_rebooted =

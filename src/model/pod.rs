@@ -119,9 +119,14 @@ impl Pod {
         !self.mirror && (self.daemon_set().is_none() || self.phase == Phase::Finished)
     }
 
+    /// Whether it has yet to be evicted, before its node may stop.
+    pub fn is_to_evict(&self) -> bool {
+        self.is_drained() && !self.terminating && self.phase != Phase::Finished
+    }
+
     /// Whether an eviction would end it for good.
     pub fn is_unmanaged(&self) -> bool {
-        self.is_drained() && self.workload.is_none() && self.phase != Phase::Finished && !self.terminating
+        self.is_to_evict() && self.workload.is_none()
     }
 }
 

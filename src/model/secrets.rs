@@ -5,17 +5,20 @@ use std::sync::LazyLock;
 use regex::{Captures, Regex};
 
 /// Each has one group that matches, which is what to hide.
-const PATTERNS: [&str; 7] = [
+const PATTERNS: &[&str] = &[
     // A bootstrap token's second half.
     r"(?-u:\b)[a-z0-9]{6}\.([a-z0-9]{16})(?-u:\b)",
-    // The login in a URL.
-    r"://([^/ ]+)@",
-    // A setting whose name says what it is.
-    r#"(?i-u:password|passwd|secret|token|[-_]key(?:-data)?)["']?=["']?([^ "'/][^ "']*)"#,
-    r#"(?i-u:password|passwd|secret|token|certificateKey|key-data)["']?: *["']?([^ "',]{8,})(?:["',]|$)"#,
-    r"(?:--password|--token|--certificate-key|Bearer|Authorization: Basic) +([^ -][^ ]*)",
-    // A JSON Web Token, and a key in base64: on one line, or as a line of a PEM file.
-    r"(eyJ[A-Za-z0-9_-]{16,}\.[A-Za-z0-9_.-]+|[A-Za-z0-9+/]{200,}=*)",
+    // The login in a URL, and the URL of a chat's webhook.
+    r#"://([^/ "]+)@"#,
+    r#"(?:hooks\.slack\.com/services|/api/webhooks|/webhookb2)/([^ "']+)"#,
+    // A setting whose name says what it is. A key may be the path of one.
+    r#"(?i-u:password|passwd|secret|token|[-_]key(?:-data)?)["']?=(?:'([^']+)|"([^"]+))"#,
+    r#"(?i-u:password|passwd|secret|token)=([^ "']+)|(?i-u:[-_]key(?:-data)?)=([^ "'/][^ "']*)"#,
+    r#"(?i-u:password|passwd|secret|token|certificateKey|key-data|api-?key)["']?: *["']?([^ "',]+)(?:["',]|$)"#,
+    r#"(?:--password|--token|--certificate-key|Bearer|(?i-u:authorization: [a-z]+)) +([^ "'-][^ "']*)"#,
+    r#" (?:-u|--user)[ =]["']?[^ :]+:([^ "']+)"#,
+    // A token with a prefix of its own, and a key in base64: on one line, or as a line of a PEM file.
+    r"(eyJ[A-Za-z0-9_-]{16,}\.[A-Za-z0-9_.-]+|(?:gh[pousr]_|github_pat_|glpat-|xox[abp]-)[A-Za-z0-9_-]{16,}|[A-Za-z0-9+/]{200,}=*)",
     r"^ *([A-Za-z0-9+/]{64,76}|[A-Za-z0-9+/]{16,}==?) *$",
 ];
 
@@ -47,6 +50,12 @@ mod tests {
             ("join --certificate-key 0a1b2c --v 2", "join --certificate-key (hidden) --v 2"),
             ("Authorization: Bearer abc", "Authorization: Bearer (hidden)"),
             ("got eyJhbGciOiJSUzI1NiIsImtp.eyJh.c2ln now", "got (hidden) now"),
+            ("PASSWORD='a b c' SECRET=/abc run", "PASSWORD='(hidden)' SECRET=(hidden) run"),
+            (
+                "curl -u me:pw -H 'X-Api-Key: k1' -H 'Authorization: token k2'",
+                "curl -u me:(hidden) -H 'X-Api-Key: (hidden)' -H 'Authorization: token (hidden)'",
+            ),
+            ("curl https://hooks.slack.com/services/T0/B0/x", "curl https://hooks.slack.com/services/(hidden)"),
             (&pem, "(hidden)"),
             (&format!("key {data} end"), "key (hidden) end"),
         ] {

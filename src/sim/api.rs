@@ -12,7 +12,7 @@ use crate::model::cluster::ClusterState;
 use crate::model::command::API;
 use crate::model::config::ClusterConfig;
 use crate::model::inventory::{Volume, Webhook};
-use crate::model::node::{Identity, Node};
+use crate::model::node::{Identity, Node, Taint};
 use crate::model::pod::Pod;
 use crate::model::progress::Hop;
 use crate::world::{Answer, Cluster, ClusterView, Eviction, Fault, Leadership, Token};
@@ -101,6 +101,12 @@ impl Cluster for Sim {
             let live =
                 universe.api()?.node(&node.name).filter(|live| live.uid == node.uid && live.identity == node.identity);
             live.ok_or_else(|| Fault::Unknown("the Node has changed".to_owned()))?.identity = identity.clone();
+            let is_new = |taint: &Taint| taint.effect == "NoExecute" && !node.identity.taints.contains(taint);
+            if identity.taints.iter().any(is_new) {
+                let deleted: Vec<Pod> =
+                    universe.state.pods.on(&node.name).filter(|pod| pod.is_to_evict()).cloned().collect();
+                deleted.iter().for_each(|pod| universe.terminate(pod));
+            }
             universe.schedule_pending();
             Ok(())
         })

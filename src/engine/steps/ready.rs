@@ -39,7 +39,7 @@ pub async fn run(run: &Run<'_>, node: &Target) -> Result<(), Problem> {
             .extend(run.plan.revision.clone().map(|revision| (REVISION_ANNOTATION.to_owned(), revision)));
     };
     let finish = async || {
-        let uid = run.edit_node(node, reopen).await?;
+        let uid = reconcile::edit_sparing_pods(run, node, &memory, reopen).await?;
         run.record(Record::Registered { node: node.turn.clone(), uid })?;
         Ok(run.world.cluster.revoke_tokens(&run.hop, Some(&node.name)).await?)
     };
@@ -67,12 +67,12 @@ async fn node_is_ready(run: &Run<'_>, node: &Target, memory: &Memory) -> Result<
             memory.restore(identity);
             Memory::close(identity);
         };
-        run.edit_node(node, inherit).await?;
+        reconcile::edit_sparing_pods(run, node, memory, inherit).await?;
         return Err(not_yet("its DaemonSets are starting"));
     }
     require(live.ready, || format!("not Ready: {}", live.not_ready_reason))?;
     let running = state.pods.on(&node.name).find(|pod| pod.phase == Phase::Running).cloned();
-    let (missing, stale) = daemons(&state, live, memory, rebooted, run.plan.restart_daemon_sets);
+    let (missing, stale) = daemons(&state, live, memory, rebooted, run.plan.restart_daemon_sets && !is_accepted);
     drop(state);
     for pod in stale {
         run.world.cluster.restart_pod(&pod).await?;

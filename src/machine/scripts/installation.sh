@@ -6,9 +6,14 @@ shift
 . ./job-lib.sh
 emit_identity
 # The jobs come first: what one of them leaves is there by the time that it has ended.
-for name; do job=$private/jobs/$name job_state 0 | emit "job:$name"; done
-# While its certificate is being renewed, a kubelet has only the bootstrap file.
-if [ -f /etc/kubernetes/kubelet.conf ] || { [ -f /etc/kubernetes/bootstrap-kubelet.conf ] && [ -d "$private/kubelet" ]; }; then
+for name; do
+  job=$private/jobs/$name
+  [ ! -d "$job" ] || job_state 0 | emit "job:$name"
+done
+# While its certificate is being renewed, by the run or by hand, a kubelet has no kubeconfig, and its pods
+# go on. Only a reset removes their directories, which are named by UID.
+set -- /var/lib/kubelet/pods/*-*
+if [ -f /etc/kubernetes/kubelet.conf ] || [ -d "$1" ] || { [ -f /etc/kubernetes/bootstrap-kubelet.conf ] && [ -d "$private/kubelet" ]; }; then
   echo yes | emit joined
 fi
 ! systemctl --quiet is-active kubelet || echo yes | emit kubelet-runs

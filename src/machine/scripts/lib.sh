@@ -14,8 +14,12 @@ fail() {
 }
 
 # run COMMAND...: for one that the run's log shows, and a dry run lists beforehand.
-run() { trace "$@" && "$@"; }
-trace() { (program=${1##*/} && shift && printf '+ %s %s\n' "$program" "$*" >&2); }
+run() {
+  trace "$@"
+  "$@"
+}
+# A full disk, or a connection that has gone, must not keep the command from running.
+trace() { (program=${1##*/} && shift && printf '+ %s %s\n' "$program" "$*" >&2) || true; }
 
 # within TENTHS COMMAND...
 within() {

@@ -20,7 +20,7 @@ released=/run/kupgrade-released
 release_volumes() {
   [ -n "$(data_mounts)" ] || return 0
   : >"$released"
-  busy=$(data_mounts | while read -r path; do trace umount "$path" && umount "$path" 2>/dev/null || true; done; data_mounts | head -n 1)
+  busy=$(data_mounts | while read -r path; do trace umount "$path"; umount "$path" 2>/dev/null || true; done; data_mounts | head -n 1)
   [ -n "$busy" ] || return 0
   restore_volumes
   fail "a volume is in use and cannot be unmounted: $busy"

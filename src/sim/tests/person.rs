@@ -12,14 +12,23 @@ pub enum Deed {
     DeleteNode,
     /// And restart its kubelet, which registers it again with no labels.
     DeleteAndRegister,
+    /// Deletes the Node of its replacement, which is in service already.
+    DeleteReplacement,
     Finish,
     Undo,
     /// Binds pods to it by name, under a PodDisruptionBudget.
     AddPods,
 }
 
-pub const DEEDS: [Deed; 6] =
-    [Deed::Uncordon, Deed::DeleteNode, Deed::DeleteAndRegister, Deed::Finish, Deed::Undo, Deed::AddPods];
+pub const DEEDS: [Deed; 7] = [
+    Deed::Uncordon,
+    Deed::DeleteNode,
+    Deed::DeleteAndRegister,
+    Deed::DeleteReplacement,
+    Deed::Finish,
+    Deed::Undo,
+    Deed::AddPods,
+];
 
 impl Bench {
     /// Does it to the node that the run is at. Says whether there was one, and anything to do.
@@ -31,6 +40,8 @@ impl Bench {
         let Some((node, turn)) = unfinished else { return false };
         let is_arriving = turn.has_begun(Step::Provision) && !turn.steps.done.contains(&Step::Ready);
         let replacement = turn.successor.as_ref().filter(|_| is_arriving).map(|new| new.spare.name.clone());
+        let replacement =
+            replacement.or(turn.heir().filter(|_| deed == Deed::DeleteReplacement).map(|new| new.name.clone()));
         let mut universe = self.sim.now();
         let host = replacement.as_ref().unwrap_or(node);
         universe.judge.tampered.extend([node.clone(), host.clone()]);
@@ -48,6 +59,7 @@ impl Universe {
             (Deed::Uncordon, _) | (Deed::Undo, Some(Step::Drain | Step::Detach)) if has_node => self.uncordon(host),
             (Deed::AddPods, _) if has_node && is_joined => self.add_pods(host),
             (Deed::DeleteNode, _) if has_node => self.delete_node(host),
+            (Deed::DeleteReplacement, _) if is_replacement && turn.heir().is_some() => self.delete_node(host),
             (Deed::DeleteAndRegister, _) if has_node && is_joined => {
                 self.delete_node(host);
                 self.kubelet_reports(host);

@@ -126,6 +126,11 @@ async fn a_deadline_starts_nothing_that_it_has_no_time_for() {
     assert_eq!(bench.apply().await.outcome, Outcome::Stopped);
     assert_eq!(bench.log.steps().last().unwrap(), "cp1:gate");
     bench.deadline = None;
+    bench.kill_at("w1:drain").await;
+    bench.deadline = Some(Duration::from_secs(10));
+    assert_eq!(bench.apply().await.outcome, Outcome::Stopped);
+    assert!(!bench.is_cordoned("w1") && bench.log.steps().iter().filter(|step| *step == "w1:drain").count() == 1);
+    bench.deadline = None;
     bench.assert_finishes().await;
 }
 

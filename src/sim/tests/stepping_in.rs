@@ -4,6 +4,7 @@ use super::person::{DEEDS, Deed};
 use super::sweep::{actions, bench, in_virtual_time, wide};
 use super::*;
 use crate::model::event::Stop;
+use crate::model::node::Taint;
 
 impl Bench {
     /// All that is amiss once a command has ended.
@@ -49,28 +50,41 @@ async fn between_commands(bench: impl Fn() -> Bench) -> Vec<String> {
     harms
 }
 
-/// The person comes as each step begins, and the same command goes on.
+/// The person comes as each step begins. The same command goes on; or it is interrupted, and `abort` follows.
 async fn within_a_command(bench: impl Fn() -> Bench) -> Vec<String> {
-    let (clean, mut harms) = (bench(), Vec::new());
+    let (clean, mut stories, mut harms) = (bench(), 0, Vec::new());
     clean.assert_finishes().await;
-    for (number, deed) in (1..=clean.log.steps().len()).flat_map(|number| DEEDS.map(|deed| (number, deed))) {
-        let bench = bench();
-        let person = async {
-            while bench.log.steps().len() < number {
-                bench.log.1.notified().await;
+    let steps =
+        clean.log.steps().into_iter().enumerate().filter(|(_, step)| step.contains(':') && !step.ends_with(":stage"));
+    for (index, step) in steps {
+        for (deed, aborts) in DEEDS.into_iter().flat_map(|deed| [(deed, false), (deed, true)]) {
+            let (bench, has_stepped_in) = (bench(), Cell::new(false));
+            let person = async {
+                while bench.log.steps().len() <= index {
+                    bench.log.1.notified().await;
+                }
+                has_stepped_in.set(bench.step_in(deed));
+                match (has_stepped_in.get(), aborts) {
+                    (true, false) => pending().await,
+                    (true, true) => sleep(Duration::from_millis(200)).await,
+                    (false, _) => {}
+                }
+            };
+            let mut summary = bench.apply_until(person).await;
+            if !has_stepped_in.get() {
+                continue;
             }
-            let is_a_nodes =
-                bench.log.steps()[number - 1].contains(':') && !bench.log.steps()[number - 1].ends_with(":stage");
-            is_a_nodes && bench.step_in(deed)
-        };
-        let (has_stepped_in, mut summary) = tokio::join!(person, bench.apply());
-        if !summary.outcome.is_success() && has_stepped_in {
-            summary = bench.apply().await;
+            if !summary.outcome.is_success() {
+                summary = if aborts { bench.abort().await } else { bench.apply().await };
+            }
+            sleep(Duration::from_secs(5)).await;
+            harms.extend(
+                bench.harm(&summary, aborts).map(|harm| format!("{deed:?} during {step}, aborts: {aborts}: {harm}")),
+            );
+            stories += 1;
         }
-        sleep(Duration::from_secs(5)).await;
-        let story = format!("{deed:?} during {}", clean.log.steps()[number - 1]);
-        harms.extend(bench.harm(&summary, false).map(|harm| format!("{story}: {harm}")));
     }
+    assert!(stories > 100);
     harms
 }
 
@@ -173,4 +187,28 @@ async fn a_changed_node_whose_pods_cannot_leave_again_is_left_in_service() {
         assert!(summary.account.details.iter().any(|line| line.starts_with("w1 is left in service")), "{summary:?}");
         assert_eq!(bench.harm(&bench.abort().await, true), None);
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_taint_that_would_delete_pods_waits_until_they_have_gone() {
+    for (more, step, effect) in [("", "w1:register", "NoSchedule"), ("strategy: in-place", "w1:drain", "NoExecute")] {
+        let bench = Bench::of(&Site::demo(), more);
+        bench.sim.now().node("w1").unwrap().identity.add_taint(Taint::new("dedicated", "NoExecute"));
+        bench.sim.now().identities.get_mut("w1").unwrap().add_taint(Taint::new("dedicated", effect));
+        bench.kill_at(step).await;
+        let deed = if bench.step_in(Deed::DeleteAndRegister) { Deed::AddPods } else { Deed::Finish };
+        assert!(bench.step_in(deed));
+        bench.assert_finishes().await;
+        assert!(bench.log.mentions("the taint dedicated:NoExecute would delete pods that have landed on w1"));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_join_that_cannot_be_seen_is_not_taken_for_a_persons() {
+    let bench = Bench::new(3, 2);
+    bench.kill_at("cp1:join").await;
+    bench.sim.now().put_in_service("cp1", TARGET);
+    bench.sim.now().members.0.last_mut().unwrap().learner = true;
+    bench.power_off("cp1");
+    assert_eq!(bench.route_of("cp1").await, "join ready ");
 }

@@ -65,7 +65,8 @@ api_was_down_at_most() { jq -e ".api_down_s <= $1" verdict >/dev/null || fail "t
 # shellcheck disable=SC2120 # scenarios pass flags
 start_apply() {
   rm -f background.log
-  kupgrade apply plan.yaml --yes "$@" > >(tee background.log >&2) 2>&1 &
+  # The scenario itself may be under nohup.
+  env --default-signal=HUP kupgrade apply plan.yaml --yes "$@" > >(tee background.log >&2) 2>&1 &
   background=$!
 }
 reaches() { within 600 grep -qE -- "$1" background.log; }
@@ -131,7 +132,7 @@ nodes_are_clean() {
 
 # show_commands, before an upgrade; and after it, ran_as_shown.
 show_commands() { apply --dry-run -v -o json | jq 'select(.type == "commands").commands' >shown.json; }
-ran_as_shown() { "$LAB_SRC/commands-match" shown.json "$XDG_STATE_HOME"/kupgrade/logs/*/*.jsonl; }
+ran_as_shown() { "$LAB_SRC/commands-match" shown.json "${XDG_STATE_HOME:-$HOME/.local/state}"/kupgrade/logs/*/*.jsonl; }
 
 # quoted FILE START: the command in that page's text that starts so.
 quoted() { grep -om1 "\`$2[^\`]*\`" "$LAB_SRC/../../$1" | tr -d '`'; }

@@ -13,6 +13,7 @@ YAML
 
 allow_evictions() { kubectl -n shop patch pdb web --type merge -p "{\"spec\": {\"maxUnavailable\": $1}}"; }
 is_cordoned() { [[ $(field "$1" .spec.unschedulable) == true ]]; }
+is_as_before() { [[ $(identities) == "$(<before)" ]]; }
 pods_of() { kubectl -n shop get pods -l "app=$1" -o 'jsonpath={range .items[*]}{.metadata.uid} {.status.containerStatuses[0].containerID}{"\n"}{end}'; }
 
 # database NODE: two replicas on that node, neither of which may go.
@@ -48,10 +49,10 @@ killed_and_hung_up_on() {
 
   step "the terminal goes away"
   signal_apply HUP
-  signal_apply HUP
+  signal_apply HUP || true
   ends 143
   allow_evictions 1
-  same "w1's cordon, and the taints" "" "$(field w1 .spec.unschedulable)$(field w1 .spec.taints)$(field w2 .spec.taints)"
+  within 10 is_as_before
   exits 1 kubectl -n kube-system get lease kupgrade
 }
 

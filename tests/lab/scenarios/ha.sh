@@ -11,6 +11,7 @@ upgrade_to() {
 }
 
 export HOME=$PWD
+unset XDG_STATE_HOME
 kupgrade init --to 1.33.4 | tee plan.yaml
 TIMEFORMAT='the dry run took %R s'
 time exits 0 kupgrade apply plan.yaml --dry-run
@@ -18,7 +19,9 @@ lab cut w3
 time exits 3 kupgrade apply plan.yaml --dry-run
 says 'blocker\[host-unreachable\]: cannot log in to w3'
 lab mend w3
+show_commands
 upgrade_to 1.33.4
+ran_as_shown
 
 step "every etcd of the lab is 3.5.16, which is too old to go to 3.6; nothing else is in the way"
 KUBECONFIG=/nonexistent kupgrade init --to 1.34.3 --ssh ops@cp2 | tee plan.yaml

@@ -4,6 +4,7 @@
 
 repository=$LAB_SRC/../..
 export HOME=$PWD/home TERM=xterm
+unset XDG_STATE_HOME
 mkdir "$HOME"
 ln -s "$repository/pipelines" pipelines
 
@@ -32,6 +33,10 @@ step "ci.md"
 as_written blocks sh docs/ci.md
 grep -F '**Finished.** 6 nodes done' report.md
 grep -q '</html>' report.html
+
+step "logs.md"
+as_written blocks sh docs/logs.md
+says 'This node has joined the cluster'
 
 step "events.md"
 as_written blocks sh docs/events.md

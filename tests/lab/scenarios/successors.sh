@@ -20,7 +20,9 @@ YAML
 
 while sleep 0.5; do kubectl get nodes --no-headers 2>/dev/null | grep -cE '^w[0-9]+ +Ready ' || true; done >ready &
 trap 'kill $!' EXIT
+show_commands
 judged 1.33.4 cp1=cp2 w1=w3 w2=w4 -- apply
+ran_as_shown
 api_was_down_at_most 1
 
 same "the fewest Ready workers" 2 "$(grep -vx 0 ready | sort -n | head -1)"
