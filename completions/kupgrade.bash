@@ -34,6 +34,9 @@ _kupgrade() {
             kupgrade,init)
                 cmd="kupgrade__subcmd__init"
                 ;;
+            kupgrade,logs)
+                cmd="kupgrade__subcmd__logs"
+                ;;
             kupgrade,man)
                 cmd="kupgrade__subcmd__man"
                 ;;
@@ -67,6 +70,9 @@ _kupgrade() {
             kupgrade__subcmd__help,init)
                 cmd="kupgrade__subcmd__help__subcmd__init"
                 ;;
+            kupgrade__subcmd__help,logs)
+                cmd="kupgrade__subcmd__help__subcmd__logs"
+                ;;
             kupgrade__subcmd__help,man)
                 cmd="kupgrade__subcmd__help__subcmd__man"
                 ;;
@@ -89,7 +95,7 @@ _kupgrade() {
 
     case "${cmd}" in
         kupgrade)
-            opts="-h -V --help --version apply status abort report validate init demo completions schema man help"
+            opts="-h -V --help --version apply status abort logs report validate init demo completions schema man help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 1 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -298,7 +304,7 @@ _kupgrade() {
             return 0
             ;;
         kupgrade__subcmd__help)
-            opts="apply status abort report validate init demo completions schema man help"
+            opts="apply status abort logs report validate init demo completions schema man help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -382,6 +388,20 @@ _kupgrade() {
             return 0
             ;;
         kupgrade__subcmd__help__subcmd__init)
+            opts=""
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 3 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
+        kupgrade__subcmd__help__subcmd__logs)
             opts=""
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 3 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
@@ -497,6 +517,28 @@ _kupgrade() {
                     ;;
                 --context)
                     COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
+        kupgrade__subcmd__logs)
+            opts="-f -h --node --step --follow --all --help"
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
+                --node)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --step)
+                    COMPREPLY=($(compgen -W "before stage snapshot advance gate remember provision upgrade before-drain drain detach leave reset delete register maintain install join restart reboot ready attach destroy after-node addons verify after clean-up" -- "${cur}"))
                     return 0
                     ;;
                 *)

@@ -29,6 +29,7 @@ complete -c kupgrade -n "__fish_kupgrade_needs_command" -s V -l version -d 'Prin
 complete -c kupgrade -n "__fish_kupgrade_needs_command" -f -a "apply" -d 'Check the cluster, show the route, and upgrade; run again, it resumes'
 complete -c kupgrade -n "__fish_kupgrade_needs_command" -f -a "status" -d 'Show where the run stands, node by node, beside the live versions'
 complete -c kupgrade -n "__fish_kupgrade_needs_command" -f -a "abort" -d 'End an unfinished run: put its half-done nodes back in service, and remove its marks'
+complete -c kupgrade -n "__fish_kupgrade_needs_command" -f -a "logs" -d 'Print the last run\'s log: each command with its output, and each write to the API'
 complete -c kupgrade -n "__fish_kupgrade_needs_command" -f -a "report" -d 'Print what a run did, from its checkpoint; it needs no cluster'
 complete -c kupgrade -n "__fish_kupgrade_needs_command" -f -a "validate" -d 'Check a plan, and the version jump, with no cluster'
 complete -c kupgrade -n "__fish_kupgrade_needs_command" -f -a "init" -d 'Print a commented plan for the live cluster'
@@ -42,7 +43,7 @@ complete -c kupgrade -n "__fish_kupgrade_using_subcommand apply" -l allow -d 'Ac
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand apply" -l limit -d 'Upgrade only these nodes or pools' -r
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand apply" -l skip -d 'Leave these nodes or pools for later' -r
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand apply" -l stop-after -d 'Stop after this many nodes, as a canary' -r
-complete -c kupgrade -n "__fish_kupgrade_using_subcommand apply" -l deadline -d 'Start no node that, going by the slowest so far, would end later than this from now, such as 2h' -r
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand apply" -l deadline -d 'Start no node that, going by the slowest so far or else a minute, would end later than this from now, such as 2h' -r
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand apply" -l checkpoint -d 'The run\'s journal [default: PLAN.checkpoint]' -r -F
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand apply" -l kubeconfig -d 'Overrides the plan\'s `kubeconfig`' -r -F
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand apply" -l context -d 'Overrides the plan\'s `context`' -r
@@ -52,7 +53,7 @@ complete -c kupgrade -n "__fish_kupgrade_using_subcommand apply" -l dry-run -d '
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand apply" -s y -l yes -d 'Do not ask before starting; required with no terminal'
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand apply" -l take-over -d 'Take the cluster from a run that is alive but stuck; that one stops'
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand apply" -s K -l ask-sudo-password -d 'Ask for the nodes\' sudo password; KUPGRADE_SUDO_PASSWORD gives it with no terminal'
-complete -c kupgrade -n "__fish_kupgrade_using_subcommand apply" -s v -l verbose -d 'Show what hooks print, the whole of a long route, and how long the checks took'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand apply" -s v -l verbose -d 'Show what hooks print, the whole of a long route, how long the checks took, and a dry run\'s commands'
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand apply" -s h -l help -d 'Print help (see more with \'--help\')'
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand status" -l checkpoint -d 'The run\'s journal [default: PLAN.checkpoint]' -r -F
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand status" -l kubeconfig -d 'Overrides the plan\'s `kubeconfig`' -r -F
@@ -60,7 +61,7 @@ complete -c kupgrade -n "__fish_kupgrade_using_subcommand status" -l context -d 
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand status" -s o -l output -d 'How to show what happens' -r -f -a "text\t'Progress bars on a terminal, and timestamped lines elsewhere'
 json\t'One JSON object a line'"
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand status" -s K -l ask-sudo-password -d 'Ask for the nodes\' sudo password; KUPGRADE_SUDO_PASSWORD gives it with no terminal'
-complete -c kupgrade -n "__fish_kupgrade_using_subcommand status" -s v -l verbose -d 'Show what hooks print, the whole of a long route, and how long the checks took'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand status" -s v -l verbose -d 'Show what hooks print, the whole of a long route, how long the checks took, and a dry run\'s commands'
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand status" -s h -l help -d 'Print help (see more with \'--help\')'
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand abort" -l dead -d 'These machines are off for good: remove their Nodes and etcd members without logging in' -r
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand abort" -l checkpoint -d 'The run\'s journal [default: PLAN.checkpoint]' -r -F
@@ -71,8 +72,40 @@ json\t'One JSON object a line'"
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand abort" -s y -l yes -d 'Do not ask before starting; required with no terminal'
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand abort" -l take-over -d 'Take the cluster from a run that is alive but stuck; that one stops'
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand abort" -s K -l ask-sudo-password -d 'Ask for the nodes\' sudo password; KUPGRADE_SUDO_PASSWORD gives it with no terminal'
-complete -c kupgrade -n "__fish_kupgrade_using_subcommand abort" -s v -l verbose -d 'Show what hooks print, the whole of a long route, and how long the checks took'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand abort" -s v -l verbose -d 'Show what hooks print, the whole of a long route, how long the checks took, and a dry run\'s commands'
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand abort" -s h -l help -d 'Print help (see more with \'--help\')'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand logs" -l node -d 'Only what is about this node, or has run on it' -r
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand logs" -l step -d 'Only this step' -r -f -a "before\t''
+stage\t''
+snapshot\t''
+advance\t''
+gate\t''
+remember\t''
+provision\t''
+upgrade\t''
+before-drain\t''
+drain\t''
+detach\t''
+leave\t''
+reset\t''
+delete\t''
+register\t''
+maintain\t''
+install\t''
+join\t''
+restart\t''
+reboot\t''
+ready\t''
+attach\t''
+destroy\t''
+after-node\t''
+addons\t''
+verify\t''
+after\t''
+clean-up\t''"
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand logs" -s f -l follow -d 'Go on printing until the command that is running ends'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand logs" -l all -d 'Include earlier runs, and each renewal of the Lease'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand logs" -s h -l help -d 'Print help (see more with \'--help\')'
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand report" -l format -d 'What to write' -r -f -a "markdown\t'For a ticket, or a CI job\'s summary'
 html\t'One page that needs no other file, with a timeline'"
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand report" -l checkpoint -d 'The run\'s journal [default: PLAN.checkpoint]' -r -F
@@ -80,7 +113,7 @@ complete -c kupgrade -n "__fish_kupgrade_using_subcommand report" -s h -l help -
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand validate" -l from -d 'The version that the cluster runs now' -r
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand validate" -s o -l output -d 'How to show what happens' -r -f -a "text\t'Progress bars on a terminal, and timestamped lines elsewhere'
 json\t'One JSON object a line'"
-complete -c kupgrade -n "__fish_kupgrade_using_subcommand validate" -s v -l verbose -d 'Show what hooks print, the whole of a long route, and how long the checks took'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand validate" -s v -l verbose -d 'Show what hooks print, the whole of a long route, how long the checks took, and a dry run\'s commands'
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand validate" -s h -l help -d 'Print help (see more with \'--help\')'
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand init" -l to -d 'The version to upgrade to' -r
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand init" -l ssh -d 'Reach the API through this control plane, with no kubeconfig' -r
@@ -92,19 +125,20 @@ complete -c kupgrade -n "__fish_kupgrade_using_subcommand demo" -l workers -d 'U
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand demo" -l checkpoint -d 'Write the simulated run\'s journal to this new file, for `report`' -r -F
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand demo" -s o -l output -d 'How to show what happens' -r -f -a "text\t'Progress bars on a terminal, and timestamped lines elsewhere'
 json\t'One JSON object a line'"
-complete -c kupgrade -n "__fish_kupgrade_using_subcommand demo" -s v -l verbose -d 'Show what hooks print, the whole of a long route, and how long the checks took'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand demo" -s v -l verbose -d 'Show what hooks print, the whole of a long route, how long the checks took, and a dry run\'s commands'
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand demo" -s h -l help -d 'Print help (see more with \'--help\')'
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand completions" -s h -l help -d 'Print help'
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand schema" -s h -l help -d 'Print help'
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand man" -s h -l help -d 'Print help'
-complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from apply status abort report validate init demo completions schema man help" -f -a "apply" -d 'Check the cluster, show the route, and upgrade; run again, it resumes'
-complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from apply status abort report validate init demo completions schema man help" -f -a "status" -d 'Show where the run stands, node by node, beside the live versions'
-complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from apply status abort report validate init demo completions schema man help" -f -a "abort" -d 'End an unfinished run: put its half-done nodes back in service, and remove its marks'
-complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from apply status abort report validate init demo completions schema man help" -f -a "report" -d 'Print what a run did, from its checkpoint; it needs no cluster'
-complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from apply status abort report validate init demo completions schema man help" -f -a "validate" -d 'Check a plan, and the version jump, with no cluster'
-complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from apply status abort report validate init demo completions schema man help" -f -a "init" -d 'Print a commented plan for the live cluster'
-complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from apply status abort report validate init demo completions schema man help" -f -a "demo" -d 'Watch an upgrade of a simulated cluster; it needs nothing, and touches nothing'
-complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from apply status abort report validate init demo completions schema man help" -f -a "completions" -d 'Print completions for a shell'
-complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from apply status abort report validate init demo completions schema man help" -f -a "schema" -d 'Print the plan\'s JSON Schema, for an editor to check and complete plans by'
-complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from apply status abort report validate init demo completions schema man help" -f -a "man" -d 'Write the man pages into a directory'
-complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from apply status abort report validate init demo completions schema man help" -f -a "help" -d 'Print this message or the help of the given subcommand(s)'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from apply status abort logs report validate init demo completions schema man help" -f -a "apply" -d 'Check the cluster, show the route, and upgrade; run again, it resumes'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from apply status abort logs report validate init demo completions schema man help" -f -a "status" -d 'Show where the run stands, node by node, beside the live versions'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from apply status abort logs report validate init demo completions schema man help" -f -a "abort" -d 'End an unfinished run: put its half-done nodes back in service, and remove its marks'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from apply status abort logs report validate init demo completions schema man help" -f -a "logs" -d 'Print the last run\'s log: each command with its output, and each write to the API'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from apply status abort logs report validate init demo completions schema man help" -f -a "report" -d 'Print what a run did, from its checkpoint; it needs no cluster'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from apply status abort logs report validate init demo completions schema man help" -f -a "validate" -d 'Check a plan, and the version jump, with no cluster'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from apply status abort logs report validate init demo completions schema man help" -f -a "init" -d 'Print a commented plan for the live cluster'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from apply status abort logs report validate init demo completions schema man help" -f -a "demo" -d 'Watch an upgrade of a simulated cluster; it needs nothing, and touches nothing'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from apply status abort logs report validate init demo completions schema man help" -f -a "completions" -d 'Print completions for a shell'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from apply status abort logs report validate init demo completions schema man help" -f -a "schema" -d 'Print the plan\'s JSON Schema, for an editor to check and complete plans by'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from apply status abort logs report validate init demo completions schema man help" -f -a "man" -d 'Write the man pages into a directory'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from apply status abort logs report validate init demo completions schema man help" -f -a "help" -d 'Print this message or the help of the given subcommand(s)'

@@ -103,9 +103,9 @@ async fn outlast_cluster_jobs(run: &Run<'_>) -> Result<(), Problem> {
 
 async fn settle(run: &Run<'_>, visit: &Visit) -> Result<(), Problem> {
     let node = &visit.target;
-    if !node.course.dead && run.progress().has_begun(&node.name, Step::Join) && run.successor(node).is_some() {
+    if !node.course.dead && has_a_joined_replacement(run, node).await? {
         // A successor that has begun to join may have a vote in etcd, so it is seen into service.
-        let arrival = |step: &Step| step.is_successors() || *step == Step::Attach;
+        let arrival = |step: &Step| step.is_successors() || matches!(step, Step::Provision | Step::Attach);
         let steps = visit.steps.iter().copied().filter(arrival).collect();
         visit::take_steps(run, &Visit { steps, ..visit.clone() }, &|| true).await?;
     }
@@ -118,6 +118,15 @@ async fn settle(run: &Run<'_>, visit: &Visit) -> Result<(), Problem> {
         visit::make(run, visit, &|| true).await?;
     }
     Ok(())
+}
+
+/// By the run's doing, or a person's.
+async fn has_a_joined_replacement(run: &Run<'_>, node: &Target) -> Result<bool, Problem> {
+    let Some(new) = run.successor(node).filter(|_| run.progress().has_begun(&node.name, Step::Provision)) else {
+        return Ok(false);
+    };
+    let has_node = async || Ok(run.world.cluster.node(&new.name).await?.is_some());
+    Ok(run.progress().has_begun(&node.name, Step::Join) || run.wait(node).until(has_node).await?)
 }
 
 fn what_stays(run: &Run<'_>, node: &Target) -> String {

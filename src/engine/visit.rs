@@ -12,6 +12,7 @@ use super::chronicle::announce;
 use super::observe::HOSTS_AT_ONCE;
 use super::run::Run;
 use super::steps::{self, leave};
+use super::wait::require;
 use super::{hooks, inspect, reconcile};
 use crate::model::announcement::Reason;
 use crate::model::cluster::ClusterState;
@@ -21,6 +22,7 @@ use crate::model::host::Facts;
 use crate::model::memory::Memory;
 use crate::model::node::Node;
 use crate::model::observation::Observation;
+use crate::model::phase::NodePhase;
 use crate::model::problem::Problem;
 use crate::model::progress::Record;
 use crate::model::step::{Step, Way};
@@ -196,8 +198,12 @@ pub async fn put_back(run: &Run<'_>, node: &Target, outcome: NodeOutcome) -> Res
     let candidate = || run.progress().half_done(&node.name).filter(may_stay).cloned();
     let Some(earlier) = candidate() else { return Ok(false) };
     let wait = run.wait_for(node, PUT_BACK_LIMIT);
+    let look = async || {
+        let reconciled = reconcile::attempt(run, node).await?;
+        require(reconciled.phase != NodePhase::Changing, || format!("a job is still running on {}", node.name))?;
+        Ok(reconciled)
+    };
     // The API may be waiting for the control plane that `leave` has stopped.
-    let look = async || reconcile::attempt(run, node).await;
     let reconciled = if earlier.has_begun(Step::Leave) { wait.once(look).await } else { Some(wait.until(look).await?) };
     let is_healthy = reconciled.is_some_and(|reconciled| reconciled.seen.is_healthy());
     let Some(turn) = candidate().filter(|turn| !turn.is_committed() || is_healthy) else { return Ok(false) };
