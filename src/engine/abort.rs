@@ -5,7 +5,9 @@ use std::pin::pin;
 use super::admission::{Admission, Caller, unless_interrupted};
 use super::apply::with_standing;
 use super::chronicle;
-use super::run::{Run, job_has_ended};
+use super::jobs::job_has_ended;
+use super::return_to_service;
+use super::run::Run;
 use super::steering;
 use super::survey::Survey;
 use super::tenure::Tenure;
@@ -110,8 +112,11 @@ async fn settle(run: &Run<'_>, visit: &Visit) -> Result<(), Problem> {
         visit::take_steps(run, &Visit { steps, ..visit.clone() }, &|| true).await?;
     }
     let was_committed = run.progress().turns.get(&node.name).is_some_and(Turn::is_committed);
-    if visit::put_back(run, node, NodeOutcome::Aborted).await? {
-        run.notice(Some(node), if was_committed { visit::LEFT_IN_SERVICE.to_owned() } else { what_stays(run, node) });
+    if return_to_service::put_back(run, node, NodeOutcome::Aborted).await? {
+        run.notice(
+            Some(node),
+            if was_committed { return_to_service::LEFT_IN_SERVICE.to_owned() } else { what_stays(run, node) },
+        );
     } else if visit.steps == [Step::Upgrade] && steps::upgrade::give_up(run, node).await? {
         run.notice(Some(node), "its upgrade did not go through, and it serves as it did");
     } else if visit.urgent {

@@ -10,11 +10,12 @@ use super::chronicle;
 use super::lease::{self, GLANCE, Tenancy, locked};
 use super::observe::API_PATIENCE;
 use super::pace::Pace;
+use super::return_to_service;
 use super::run::Run;
 use super::steering;
 use super::survey::Survey;
 use super::tenure::Tenure;
-use super::{travel, visit};
+use super::travel;
 use crate::checkpoint::Saved;
 use crate::model::announcement::Reason;
 use crate::model::event::{Event, Outcome, Summary};
@@ -178,7 +179,9 @@ async fn hop(
 /// For a command that stops short.
 async fn tidy(run: &Run<'_>, summary: &mut Summary) {
     let details = &mut summary.account.details;
-    if summary.outcome == Outcome::Interrupted && timeout(TIDY_LIMIT, visit::put_back_drained(run)).await.is_err() {
+    if summary.outcome == Outcome::Interrupted
+        && timeout(TIDY_LIMIT, return_to_service::put_back_drained(run)).await.is_err()
+    {
         details.push("there was no time to put the node back in service".to_owned());
     }
     if !timeout(TIDY_LIMIT, steering::end(run)).await.is_ok_and(|ended| ended.is_ok()) {

@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use super::run::job_has_ended;
+use super::jobs::job_has_ended;
 use super::wait::{Wait, not_yet};
 use crate::model::config::ClusterConfig;
 use crate::model::event::{Event, Summary};

@@ -10,9 +10,9 @@ use tokio::sync::OnceCell;
 use tokio::time::timeout;
 
 use super::observe::HOSTS_AT_ONCE;
+use super::removed::unless_vanished;
 use super::run::Run;
 use super::steps;
-use super::visit::unless_vanished;
 use crate::model::event::{Event, Summary};
 use crate::model::problem::Problem;
 use crate::model::progress::Record;

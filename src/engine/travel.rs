@@ -9,6 +9,7 @@ use tokio::time::Instant;
 
 use super::chronicle;
 use super::pace::Pace;
+use super::return_to_service;
 use super::run::Run;
 use super::staging::Staging;
 use super::survey::Survey;
@@ -58,7 +59,7 @@ pub async fn travel(run: &Run<'_>, pace: &Pace, mut survey: Survey) -> Result<us
             // With a blocker in the way, or no time for its drain, a node goes on only if it cannot go back.
             let is_late = pace.lateness().is_some() && visit.steps.contains(&Step::Drain);
             let outcome = if survey.is_blocked() { NodeOutcome::Failed } else { NodeOutcome::Interrupted };
-            if (survey.is_blocked() || is_late) && visit::put_back(run, &visit.target, outcome).await? {
+            if (survey.is_blocked() || is_late) && return_to_service::put_back(run, &visit.target, outcome).await? {
                 Ok(())
             } else {
                 make(run, pace, visit).await
@@ -98,7 +99,7 @@ pub async fn abandon_dead_successors(run: &Run<'_>, route: &Route) -> Result<boo
             run.successor(node).filter(|successor| run.plan.selection.dead.contains(&successor.name))
         {
             steps::provision::abandon(run, node, successor).await?;
-            visit::put_back(run, node, NodeOutcome::Failed).await?;
+            return_to_service::put_back(run, node, NodeOutcome::Failed).await?;
             abandoned = true;
         }
     }

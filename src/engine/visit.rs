@@ -1,38 +1,28 @@
-//! One node's turn: its steps in order, and the way back while there is one.
+//! One node's upgrade: its steps in order, as the journal has them by now.
 
-use futures::future::join_all;
-use futures::{StreamExt, stream};
 use std::collections::{BTreeSet, VecDeque};
-use std::future::pending;
-use std::time::Duration;
 
-use tokio::time::sleep;
+use futures::{StreamExt, stream};
 
 use super::chronicle::announce;
 use super::observe::HOSTS_AT_ONCE;
+use super::removed::{forget, is_removed, unless_vanished};
+use super::return_to_service::{LEFT_IN_SERVICE, put_back};
 use super::run::Run;
-use super::steps::{self, leave};
-use super::wait::require;
-use super::{hooks, inspect, reconcile};
+use super::{inspect, reconcile, steps};
 use crate::model::announcement::Reason;
 use crate::model::cluster::ClusterState;
-use crate::model::event::Event;
-use crate::model::hook::{Moment, NodeOutcome};
+use crate::model::hook::NodeOutcome;
 use crate::model::host::Facts;
 use crate::model::memory::Memory;
 use crate::model::node::Node;
-use crate::model::observation::Observation;
-use crate::model::phase::NodePhase;
 use crate::model::problem::Problem;
 use crate::model::progress::Record;
-use crate::model::step::{Step, Way};
-use crate::model::turn::{Course, Turn};
+use crate::model::step::Step;
+use crate::model::turn::Turn;
 use crate::route::{self, Target, Visit};
 
-const PUT_BACK_LIMIT: Duration = Duration::from_secs(120);
-const WIPE_LIMIT: Duration = Duration::from_secs(10);
 const MOST_CORRECTIONS: usize = 5;
-pub const LEFT_IN_SERVICE: &str = "is left in service, where a person has put it, with its upgrade unfinished";
 
 /// `may_begin` is asked once more after the gate.
 pub async fn make(run: &Run<'_>, visit: &Visit, may_begin: &dyn Fn() -> bool) -> Result<(), Problem> {
@@ -129,106 +119,4 @@ pub async fn reconcile_all(run: &Run<'_>) {
         }
     };
     stream::iter(&nodes).for_each_concurrent(HOSTS_AT_ONCE, &one).await;
-}
-
-async fn is_removed(run: &Run<'_>, node: &Target) -> bool {
-    let may_vanish = || node.selected && run.progress().turns.get(&node.turn).is_none_or(Turn::may_vanish);
-    if !may_vanish() || run.world.cluster.node(&node.turn).await != Ok(None) {
-        return false;
-    }
-    let has_begun = run.progress().turns.get(&node.turn).is_some_and(|turn| !turn.is_over());
-    let is_removed = |(turn, seen): (Turn, Observation)| inspect::is_removed(run.plan, node, &turn, &seen);
-    (!has_begun || reconcile::observe(run, node).await.is_ok_and(is_removed)) && may_vanish()
-}
-
-/// Gives `None` if an autoscaler takes a selector's node away first. It is done, as far as anyone cares.
-pub async fn unless_vanished<T>(
-    run: &Run<'_>,
-    node: &Target,
-    work: impl Future<Output = Result<T, Problem>>,
-) -> Option<Result<T, Problem>> {
-    let may_vanish = || node.selected && run.progress().turns.get(&node.turn).is_none_or(Turn::may_vanish);
-    let has_vanished = async || is_removed(run, node).await;
-    let vanishing = async {
-        while may_vanish() {
-            let unlisted = run.state().await.is_ok_and(|state| !state.nodes.contains_key(&node.turn));
-            if unlisted && has_vanished().await {
-                return;
-            }
-            sleep(Duration::from_secs(1)).await;
-        }
-        pending().await
-    };
-    let result = tokio::select! {
-        biased;
-        () = vanishing => return None,
-        result = work => result,
-    };
-    if result.is_err() && has_vanished().await { None } else { Some(result) }
-}
-
-async fn forget(run: &Run<'_>, node: &Target) -> Result<(), Problem> {
-    let gone = Target { course: Course { dead: true, ..node.course.clone() }, ..node.clone() };
-    if run.progress().has_begun(&node.name, Step::BeforeDrain) {
-        hooks::close(run, Moment::AfterNode, &gone, NodeOutcome::Removed).await?;
-    }
-    run.wait_for(node, WIPE_LIMIT).once(async || Ok(run.world.machines.clean_up(&node.login, &run.hop).await?)).await;
-    run.record(Record::Vanished { node: node.name.clone() })?;
-    run.world.events.emit(Event::Vanished { node: node.name.clone() });
-    Ok(())
-}
-
-/// After an interrupt. A `leave` may have a removal in flight, so only a resume can settle it.
-pub async fn put_back_drained(run: &Run<'_>) {
-    let attempt = async |node: &Target| {
-        if let Err(problem) = put_back(run, node, NodeOutcome::Interrupted).await {
-            run.notice(Some(node), format!("could not be put back in service: {problem}"));
-        }
-    };
-    let is_drained =
-        |node: &&Target| run.progress().half_done(&node.name).is_some_and(|turn| !turn.has_begun(Step::Leave));
-    join_all(run.targets().iter().filter(is_drained).map(attempt)).await;
-}
-
-/// Undoes a turn, and says whether there was one that could still be undone.
-pub async fn put_back(run: &Run<'_>, node: &Target, outcome: NodeOutcome) -> Result<bool, Problem> {
-    // A node that has been changed for good stays only if a person has put it back in service.
-    let may_stay =
-        |turn: &&Turn| !node.course.dead && (!turn.is_committed() || !turn.steps.done.contains(&Step::Drain));
-    let candidate = || run.progress().half_done(&node.name).filter(may_stay).cloned();
-    let Some(earlier) = candidate() else { return Ok(false) };
-    let wait = run.wait_for(node, PUT_BACK_LIMIT);
-    let look = async || {
-        let reconciled = reconcile::attempt(run, node).await?;
-        require(reconciled.phase != NodePhase::Changing, || format!("a job is still running on {}", node.name))?;
-        Ok(reconciled)
-    };
-    // The API may be waiting for the control plane that `leave` has stopped.
-    let reconciled = if earlier.has_begun(Step::Leave) { wait.once(look).await } else { Some(wait.until(look).await?) };
-    let is_healthy = reconciled.is_some_and(|reconciled| reconciled.seen.is_healthy());
-    let Some(turn) = candidate().filter(|turn| !turn.is_committed() || is_healthy) else { return Ok(false) };
-    if turn.has_begun(Step::Leave) && !leave::undo(run, node, &run.wait_for(node, PUT_BACK_LIMIT).under(None)).await? {
-        return Ok(false);
-    }
-    run.commit(Some(node), Record::Retreating { node: node.name.clone() }).await?;
-    if run.plan.hooks.iter().any(|hook| hook.remote) {
-        wait.until(async || Ok(run.world.hooks.stop(&node.login).await?)).await?;
-    }
-    if turn.has_begun(Step::Drain) {
-        let memory = run.memory(node)?;
-        if node.way() != Way::InPlace {
-            wait.until(async || Ok(run.world.machines.restore_volumes(&node.login).await?)).await?;
-        }
-        wait.until(async || run.edit_node(node, |identity| memory.reopen(identity)).await).await?;
-    }
-    // It is the old node that serves again, so its hooks hear of no successor.
-    let alone = Target { course: Course { way: Way::Replace, spare: None, ..node.course.clone() }, ..node.clone() };
-    if turn.has_begun(Step::Detach) {
-        hooks::close(run, Moment::Attach, &alone, outcome).await?;
-    }
-    if turn.has_begun(Step::BeforeDrain) || turn.has_begun(Step::Drain) {
-        hooks::close(run, Moment::AfterNode, &alone, outcome).await?;
-    }
-    run.record(Record::PutBack { node: node.name.clone() })?;
-    Ok(true)
 }

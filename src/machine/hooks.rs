@@ -17,7 +17,6 @@ use super::tail::Tail;
 use super::{Fleet, failure, jobs};
 use crate::log::{Kind, Transcript};
 use crate::model::progress::Hop;
-use crate::model::secrets::redact;
 use crate::model::words;
 use crate::route::Login;
 use crate::world::{Answer, Fault, HookCall, Hooks};
@@ -39,8 +38,7 @@ impl Hooks for HookRunner<'_> {
     }
 
     async fn call(&self, hop: &Hop, call: HookCall<'_>) -> Answer<String> {
-        let command = call.hook.command.lines().map(redact).collect::<Vec<_>>().join("\n");
-        let headline = format!("{} hook: sh -c {}", call.hook.moment, shell_words::quote(&command));
+        let headline = format!("{} hook: {}", call.hook.moment, call.hook.command_line());
         let host = call.on.map(|login| &*login.address.host);
         let transcript = RefCell::new(Transcript::new(&self.fleet.ssh.log, Kind::Command, host, &headline));
         transcript.borrow_mut().begin();

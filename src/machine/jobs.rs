@@ -20,7 +20,7 @@ const COMEBACK: Duration = Duration::from_mins(4);
 const WORKER_IMAGES: &str = "/(kube-proxy|pause|coredns):";
 
 pub fn work_dir(hop: &Hop) -> String {
-    format!("/var/lib/kupgrade/{}", hop.run)
+    commands::work_dir(&hop.run)
 }
 
 pub fn private_dir(hop: &Hop) -> String {

@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
+use super::secrets::redact;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub enum Moment {
@@ -50,6 +52,14 @@ pub struct Hook {
     pub timeout: Duration,
     /// The pool whose hook it is.
     pub pool: Option<String>,
+}
+
+impl Hook {
+    /// As the log and a dry run show it.
+    pub fn command_line(&self) -> String {
+        let command = self.command.lines().map(redact).collect::<Vec<_>>().join("\n");
+        format!("sh -c {}", shell_words::quote(&command))
+    }
 }
 
 /// How a node's upgrade has ended, as its closing hooks are told.

@@ -4,7 +4,6 @@ use super::{Leg, Route, Target};
 use crate::model::command::{API, Command, LOCAL};
 use crate::model::hook::Moment;
 use crate::model::inventory::Inventory;
-use crate::model::secrets::redact;
 use crate::model::step::{Step, Way};
 use crate::model::version::Version;
 use crate::plan::Plan;
@@ -12,6 +11,11 @@ use crate::plan::Plan;
 /// A snapshot stays on this many control planes, where a reset does not reach.
 pub const SNAPSHOT_COPIES: usize = 2;
 const TOKENS: &str = "/api/v1/namespaces/kube-system/secrets";
+
+/// For all that a run puts on a machine.
+pub fn work_dir(run: &str) -> String {
+    format!("/var/lib/kupgrade/{run}")
+}
 
 /// kubeadm's arguments in `advance`.
 pub fn advance_arguments(plan: &Plan, to: Version) -> Vec<String> {
@@ -45,7 +49,7 @@ impl Route {
             .filter(|node| node.is_control_plane() && node.is_included() && !node.course.dead)
             .collect();
         control_planes.sort_by_key(|node| !node.is_due());
-        let work = format!("/var/lib/kupgrade/{run}");
+        let work = work_dir(run);
         let mut list =
             List { plan, inventory, route: self, control_planes, work, at: (None, Step::Before), commands: Vec::new() };
         for leg in &self.legs {
@@ -87,8 +91,7 @@ impl List<'_> {
     fn hooks(&mut self, moment: Moment, node: Option<&Target>, machine: &str) {
         for hook in self.plan.hooks_at(moment, node.and_then(Target::pool)) {
             if !hook.remote || node.is_some_and(|node| !node.course.dead) {
-                let command = hook.command.lines().map(redact).collect::<Vec<_>>().join("\n");
-                self.runs(if hook.remote { machine } else { LOCAL }, format!("sh -c {}", shell_words::quote(&command)));
+                self.runs(if hook.remote { machine } else { LOCAL }, hook.command_line());
             }
         }
     }

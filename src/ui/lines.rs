@@ -1,5 +1,7 @@
 //! Progress as plain timestamped lines, for a log.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use jiff::Timestamp;
 
 use super::tally::MOST_SHOWN;
@@ -14,11 +16,21 @@ use crate::model::words;
 #[derive(Default)]
 pub struct Lines {
     tally: Tally,
+    /// What each node has waited for in its present step.
+    waits: BTreeMap<Option<String>, BTreeSet<String>>,
 }
 
 impl Lines {
     pub fn show(&mut self, event: &Event) -> String {
         let ended = self.tally.add(event);
+        if let Event::Step { node, .. } = event {
+            self.waits.remove(node);
+        }
+        if let Event::Waiting { node, reason: Some(reason) } = event
+            && !self.waits.entry(node.clone()).or_default().insert(reason.clone())
+        {
+            return String::new();
+        }
         let mut text = match event {
             Event::Step { node, step, state: StepState::Started, .. } => self.line(node, Some(*step), step.summary()),
             // The summary says why.

@@ -57,14 +57,17 @@ mod tests {
     fn nothing_is_printed_twice() {
         let (node, finding) = (Some("w1".to_owned()), Finding::new(Id::LowDisk, "w1", "a finding", "None."));
         let problem = Problem::new("w1: join failed: the cause\nthe cause\nits log\nits log\n| a hook's line");
+        let waiting = Event::Waiting { node: None, reason: Some("a wait".into()) };
         let text = shown(&[
             Event::Finding(finding.clone()),
             Event::Finding(finding),
+            waiting.clone(),
+            waiting,
             Event::Output { node: node.clone(), hook: "gate".into(), line: "a hook's line".into() },
             Event::Step { node, step: Step::Join, state: StepState::Failed, error: Some("the cause".into()) },
             Event::Summary(problem.into()),
         ]);
-        for part in ["a finding", "the cause", "its log", "a hook's line"] {
+        for part in ["a finding", "a wait", "the cause", "its log", "a hook's line"] {
             assert_eq!(text.matches(part).count(), 1, "{part}: {text}");
         }
     }

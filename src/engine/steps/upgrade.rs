@@ -2,7 +2,8 @@
 
 use super::{leave, ready, reboot};
 use crate::engine::hooks;
-use crate::engine::run::{Run, job_has_ended};
+use crate::engine::jobs::job_has_ended;
+use crate::engine::run::Run;
 use crate::model::hook::{Moment, NodeOutcome};
 use crate::model::host::Facts;
 use crate::model::problem::Problem;
