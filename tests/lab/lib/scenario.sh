@@ -179,3 +179,25 @@ hold_back_node() {
 {apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicyBinding, metadata: {name: hold}, spec: {policyName: hold, validationActions: [Deny]}}
 YAML
 }
+
+pods_of() { kubectl -n shop get pods -l "app=$1" -o 'jsonpath={range .items[*]}{.metadata.uid} {.status.containerStatuses[0].containerID}{"\n"}{end}'; }
+
+# database NODE: two replicas on that node, neither of which may go.
+database() {
+  kubectl -n shop apply -f - <<YAML
+---
+{apiVersion: apps/v1, kind: Deployment, metadata: {name: db}, spec: {replicas: 2, selector: {matchLabels: {app: db}}, template: {
+  metadata: {labels: {app: db}}, spec: {nodeName: $1, terminationGracePeriodSeconds: 1,
+  containers: [{name: db, image: registry.k8s.io/busybox, command: [sleep, infinity]}]}}}}
+---
+{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: db}, spec: {minAvailable: 2, selector: {matchLabels: {app: db}}}}
+YAML
+  kubectl -n shop rollout status deployment db --timeout 120s
+}
+
+# join_by_hand NODE [FLAG...]: and uncordons it.
+join_by_hand() {
+  on "$1" "$(on cp1 'kubeadm token create --print-join-command abcdef.0123456789abcdef') ${*:2}" >/dev/null
+  on cp1 'kubeadm token delete abcdef'
+  kubectl uncordon "$1"
+}

@@ -14,20 +14,6 @@ YAML
 allow_evictions() { kubectl -n shop patch pdb web --type merge -p "{\"spec\": {\"maxUnavailable\": $1}}"; }
 is_cordoned() { [[ $(field "$1" .spec.unschedulable) == true ]]; }
 is_as_before() { [[ $(identities) == "$(<before)" ]]; }
-pods_of() { kubectl -n shop get pods -l "app=$1" -o 'jsonpath={range .items[*]}{.metadata.uid} {.status.containerStatuses[0].containerID}{"\n"}{end}'; }
-
-# database NODE: two replicas on that node, neither of which may go.
-database() {
-  kubectl -n shop apply -f - <<YAML
----
-{apiVersion: apps/v1, kind: Deployment, metadata: {name: db}, spec: {replicas: 2, selector: {matchLabels: {app: db}}, template: {
-  metadata: {labels: {app: db}}, spec: {nodeName: $1, terminationGracePeriodSeconds: 1,
-  containers: [{name: db, image: registry.k8s.io/busybox, command: [sleep, infinity]}]}}}}
----
-{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: db}, spec: {minAvailable: 2, selector: {matchLabels: {app: db}}}}
-YAML
-  kubectl -n shop rollout status deployment db --timeout 120s
-}
 
 killed_and_hung_up_on() {
   step "kill -9 in the sole control plane's upgrade"
@@ -66,9 +52,8 @@ joined_by_hand() {
   says '^warning: the upgrade of w1 has failed'
 
   step "it is joined by hand, and a database lands on it"
-  on w1 "rm /root/squat; systemctl stop squat; $(on cp1 'kubeadm token create --print-join-command abcdef.0123456789abcdef')" >/dev/null
-  on cp1 'kubeadm token delete abcdef'
-  kubectl uncordon w1
+  on w1 'rm /root/squat; systemctl stop squat'
+  join_by_hand w1
   database w1
   local pods uid
   pods=$(pods_of db) uid=$(field w1 .metadata.uid)

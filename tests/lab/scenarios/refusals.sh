@@ -11,15 +11,17 @@ everything() {
     on "$node" "find / /var/lib/kubelet -xdev \( -path /var/log -o -path /var/lib/etcd -o -path /var/lib/kubelet/pods -o -path /var/lib/wtmpdb \) -prune \
       -o -type f -printf '%p %s %T@\n' -o -printf '%p\n' | sort" | sed "s/^/$node /"
   done
-  ls -A -I output -I before
+  find . ! -name output ! -name before ! -path './state/kupgrade/logs*' | sort
 }
 
 plan_for() { plan <<<"{version: $1, controlPlane: [cp1], workers: [${2:-w1, w2}]," && echo "}" >>plan.yaml; }
 
 plan_for 1.33.4
+mkdir -p state/kupgrade
 everything >before
 exits 0 kupgrade apply plan.yaml --dry-run
 says 'cp1 is the only control plane, so it goes in place'
+exits 2 kupgrade logs plan.yaml
 exits 2 kupgrade apply plan.yaml
 says 'no terminal'
 
@@ -33,6 +35,8 @@ refused version-skip 1.34.3
 refused host-mismatch 1.33.4 '{name: w1, host: w2}, {name: w2, host: w1}'
 refused package-unavailable 1.33.9
 same "something was changed" "$(<before)" "$(everything)"
+exits 0 kupgrade logs plan.yaml
+says 'no kubeadm 1.33.9'
 
 step "a budget that blocks w1's drain"
 kubectl -n shop create deployment db --image registry.k8s.io/busybox --replicas 0 -- sleep infinity
