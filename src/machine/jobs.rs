@@ -65,7 +65,7 @@ pub fn body(job: Job<'_>, hop: &Hop, plan: &Plan) -> Script {
         Job::Advance => kubeadm().args(commands::advance_arguments(plan, to)),
         Job::Upgrade { node, facts, config } => {
             let manifests = kubeadm::manifests(node, facts, config, &plan.kubeadm, to).unwrap_or_default();
-            script!("upgrade", run, to, manifests, patience).args(commands::upgrade_arguments(plan))
+            script!("upgrade", run, to, manifests, patience, node).args(commands::upgrade_arguments(plan))
         }
         Job::Addons => kubeadm().args(commands::addons_arguments(plan)),
         Job::Reset(reset) | Job::Clear(reset) => {

@@ -1,5 +1,5 @@
 # shellcheck shell=sh
-# upgrade RUN VERSION CONFIG SECONDS ARGUMENT...: `kubeadm upgrade node`. CONFIG is empty on a worker.
+# upgrade RUN VERSION CONFIG SECONDS NODE ARGUMENT...: `kubeadm upgrade node`. CONFIG is empty on a worker.
 #
 # kubeadm restarts a control plane's programs one by one, under a kubelet that waits for each, and
 # takes minutes. So they are restarted together first, and kubeadm finds its manifests in place.
@@ -8,8 +8,8 @@
 work_in "$1"
 use_kubeadm "$2"
 . ./static-pods.sh
-config=$3 seconds=$4
-shift 4
+config=$3 seconds=$4 node=$5
+shift 5
 scratch=$private/upgrading new=$private/upgrading/manifests old=$private/manifests-before
 programs="kube-apiserver kube-controller-manager kube-scheduler"
 
@@ -36,6 +36,12 @@ generate() {
 
 differs() { [ -f "$new/$1.yaml" ] && ! cmp -s "$new/$1.yaml" "$manifests/$1.yaml"; }
 is_behind() { differs etcd || differs kube-apiserver || differs kube-controller-manager || differs kube-scheduler; }
+
+has_mirror_pods() {
+  for name in etcd $programs; do
+    [ ! -f "$manifests/$name.yaml" ] || is_ready "/api/v1/namespaces/kube-system/pods/$name-$node" || return 1
+  done
+}
 
 # are_forgotten NAME...: whether the kubelet has done with those static pods, whose UIDs have no dashes.
 are_forgotten() {
@@ -91,10 +97,14 @@ if [ -n "$config" ]; then
     # shellcheck disable=SC2086 # one word a program
     if differs etcd; then restart "$new" etcd $programs; else restart "$new" $programs; fi
   fi
+  echo "waiting for the control plane to be healthy"
   if ! comes is_healthy; then
     [ -d "$old" ] || fail "the control plane is not healthy"
     go_back
   fi
   await_endpoint
+  echo "waiting for the kubelet to make the control plane's mirror pods"
+  # kubeadm reads addresses from these. It gives up after a minute, before a kubelet that has failed to make one tries again.
+  comes has_mirror_pods || true
 fi
 kubeadm_upgrade "$@"

@@ -168,13 +168,15 @@ encrypt_secrets() {
   on "$1" 'grep -qa k8s:enc:aescbc /var/lib/etcd/member/wal/*.wal'
 }
 
-# hold_back_node NAME: an admission policy denies the creation of that Node, and of no other.
-hold_back_node() {
+hold_back_node() { hold_back nodes "$1"; }
+
+# hold_back RESOURCE NAME: an admission policy denies the creation of that object, and of no other.
+hold_back() {
   kubectl apply -f - <<YAML
 ---
 {apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicy, metadata: {name: hold}, spec: {
-  matchConstraints: {resourceRules: [{apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [nodes]}]},
-  validations: [{expression: "object.metadata.name != '$1'"}]}}
+  matchConstraints: {resourceRules: [{apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [$1]}]},
+  validations: [{expression: "object.metadata.name != '$2'"}]}}
 ---
 {apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicyBinding, metadata: {name: hold}, spec: {policyName: hold, validationActions: [Deny]}}
 YAML

@@ -39,9 +39,15 @@ KUPGRADE_SUDO_PASSWORD=wrong exits 3 far_away
 says 'blocker\[permission\]: cannot become root on w2'
 says 'blocker\[etcd-version\]'
 
+lacks_mirror_pod() { [[ $(kubectl -n kube-system get pod etcd-cp1 2>&1) == *NotFound* ]]; }
+
 uids >uids-before
 story() {
+  step "the kubelet cannot make etcd's new mirror pod for longer than kubeadm would wait"
+  hold_back pods etcd-cp1
+  { within 300 lacks_mirror_pod && sleep 75 && hold_back pods none; } >&2 &
   exits 0 far_away --allow etcd-version
+  wait $!
   same "the password has leaked" "" "$(grep ecret output plan.yaml.checkpoint || true)"
 }
 # The judge logs in to cp1 too, and cannot read past a greeting.
