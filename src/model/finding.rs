@@ -13,6 +13,8 @@ pub enum Weight {
     Fixed,
     /// A blocker that `allow` lifts.
     Liftable,
+    /// A blocker that only an `allow` with its object lifts.
+    LiftableByName,
     Warning,
 }
 
@@ -62,6 +64,12 @@ ids! {
     CertificateExpired "certificate-expired" Liftable,
     LowDisk "low-disk" Liftable,
     NodePrerequisite "node-prerequisite" Liftable,
+    PinnedImage "pinned-image" Liftable,
+    UpgradeRefused "upgrade-refused" Liftable,
+    SettingLost "setting-lost" Liftable,
+    NodeDeletion "node-deletion" LiftableByName,
+    ServingCertificate "serving-certificate" Warning,
+    PackageChange "package-change" Warning,
     SingleReplica "single-replica" Warning,
     NodeOmitted "node-omitted" Warning,
     TwoVoters "two-voters" Warning,

@@ -32,6 +32,10 @@ pub struct File {
     pub context: Option<String>,
     /// By default replace, but in place for a sole control plane.
     pub strategy: Option<Strategy>,
+    /// What becomes of hand edits to manifests and kubelets. By default the run is refused.
+    pub drift: Option<Drift>,
+    /// Approve the request for a serving certificate of each kubelet that has just joined.
+    pub approve_serving_certificates: Option<bool>,
     /// How many of a pool's workers may be out of service at once: 1 by default, or a percentage.
     pub max_unavailable: Option<Share>,
     /// How many successors may exist beside the workers that they replace: 1 by default, or a percentage.
@@ -82,6 +86,14 @@ enum ApiVersion {
 pub enum Strategy {
     Replace,
     InPlace,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Drift {
+    Refuse,
+    Keep,
+    Overwrite,
 }
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]

@@ -19,7 +19,7 @@ use serde::Deserialize;
 
 pub use self::draft::Draft;
 use self::error::PlanError;
-pub use self::file::{AddressKind, HostKeys, Kubeadm, Packages, Source, Ssh, Strategy};
+pub use self::file::{AddressKind, Drift, HostKeys, Kubeadm, Packages, Source, Ssh, Strategy};
 use self::reader::{Environment, Reader};
 pub use self::resolve::state_directory;
 pub use self::schema::schema;
@@ -46,6 +46,8 @@ pub struct Plan {
     pub kubeconfig: Option<PathBuf>,
     pub context: Option<String>,
     pub restart_daemon_sets: bool,
+    drift: Option<Drift>,
+    pub approve_serving_certificates: bool,
     /// The label whose value the workers that are out together share.
     pub failure_domain: String,
     pub keep: Vec<String>,
@@ -203,7 +205,15 @@ impl Plan {
     }
 
     pub fn allows(&self, id: Id, object: &str) -> bool {
-        self.allow.iter().any(|allowance| allowance.lifts(id, object))
+        match self.drift {
+            Some(drift) if id == Id::ManifestDrift => drift == Drift::Overwrite,
+            _ => self.allow.iter().any(|allowance| allowance.lifts(id, object)),
+        }
+    }
+
+    /// For a node, or for an addon's `namespace/name`.
+    pub fn drift(&self, object: &str) -> Drift {
+        self.drift.unwrap_or(if self.allows(Id::ManifestDrift, object) { Drift::Overwrite } else { Drift::Refuse })
     }
 }
 

@@ -39,6 +39,8 @@ pub fn resolve(file: File, directory: &Path, environment: Environment<'_>) -> Re
         kubeconfig: file.kubeconfig.map(|path| paths.resolve(path)).transpose()?,
         context: file.context,
         restart_daemon_sets: file.restart_daemon_sets == Some(true),
+        drift: file.drift,
+        approve_serving_certificates: file.approve_serving_certificates == Some(true),
         failure_domain: file.failure_domain.map_or_else(|| "topology.kubernetes.io/zone".to_owned(), |key| key.0),
         keep: file.keep.into_iter().map(|path| path.0).collect(),
         former_backup_dir: paths.resolve(HOME_STATE).ok().filter(|_| file.backup_dir.is_none()),

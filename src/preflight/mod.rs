@@ -14,7 +14,7 @@ mod removed;
 pub mod versions;
 
 use self::rehearsal::Rehearsal;
-use crate::model::finding::{Finding, Severity, Weight};
+use crate::model::finding::{Finding, Id, Severity, Weight};
 use crate::model::inventory::{Inventory, Machine};
 use crate::model::node::Node;
 use crate::model::progress::Progress;
@@ -52,7 +52,7 @@ impl Case<'_> {
             let (id, object) = (finding.id, &finding.object);
             if self.plan.allows(id, object) {
                 (finding.severity, finding.allowed) = (Severity::Warning, true);
-            } else if finding.blocks() && id.weight() == Weight::Liftable {
+            } else if finding.blocks() && id.weight() != Weight::Fixed && id != Id::ManifestDrift {
                 finding.hint += &format!(" To accept it, add `allow: [{id}:{object}]` to the plan.");
             }
         }
