@@ -49,7 +49,7 @@ within() {
   done
 }
 
-# judged VERSION [OLD=NEW...] -- COMMAND...: the judge must list no fault. COMMAND may be a function.
+# judged VERSION [OLD=NEW...] [--changes=SETTING...] -- COMMAND...: the judge must list no fault. COMMAND may be a function.
 judged() {
   local before=() status=0
   while [[ $1 != -- ]]; do before+=("$1") && shift; done
@@ -166,6 +166,70 @@ encrypt_secrets() {
   reconfigure "s#^apiServer: .*#apiServer: {extraArgs: [{name: encryption-provider-config, value: $file}]}#" "$@"
   within 30 kubectl -n shop annotate secret marker encrypted=yes
   on "$1" 'grep -qa k8s:enc:aescbc /var/lib/etcd/member/wal/*.wal'
+}
+
+# runner_kubeconfig: writes runner.conf, for a user with the roles in the manual and no others.
+runner_kubeconfig() {
+  kubectl apply -f "$LAB_SRC/../../pipelines/rbac.yaml"
+  kubectl config view --raw --minify >runner.conf
+  kubectl --kubeconfig runner.conf config set-credentials runner --token "$(kubectl -n kube-system create token kupgrade)"
+  kubectl --kubeconfig runner.conf config set-context --current --user runner
+  kubectl --kubeconfig runner.conf config delete-user kubernetes-admin
+}
+
+# edit_object KIND NAME JQ_FILTER: of an object in kube-system.
+edit_object() { kubectl -n kube-system get "$1" "$2" -o json | jq "del(.metadata.resourceVersion) | $3" | kubectl replace -f -; }
+
+# edit_manifest NODE COMPONENT SED_SCRIPT: and waits until the component runs as edited.
+edit_manifest() {
+  local hash
+  hash=$(manifest_hash "$1" "$2")
+  on "$1" "cd /etc/kubernetes; sed -f - manifests/$2.yaml >edited <<'SED'
+$3
+SED
+    systemctl stop kubelet; mv edited manifests/$2.yaml; kill -9 \$(pidof $2); systemctl start kubelet"
+  within 180 runs_anew "$1" "$2" "$hash"
+}
+manifest_hash() { kubectl -n kube-system get pod "$2-$1" -o 'jsonpath={.metadata.annotations.kubernetes\.io/config\.hash}'; }
+runs_anew() {
+  local hash
+  hash=$(manifest_hash "$1" "$2") && [[ $hash != "$3" ]] &&
+    kubectl -n kube-system wait --for condition=Ready --timeout 5s "pod/$2-$1" "node/$1"
+}
+
+# After `lab live-in`: notes the command line of each API server of this lab, until the scenario ends.
+watch_api_servers() {
+  local pid
+  while sleep 0.2; do
+    for pid in $(pgrep -x kube-apiserver); do
+      ! grep -qs "/kupgrade-lab-$LAB_NAME-[a-z0-9]*/" "/proc/$pid/cgroup" || echo "$pid $(ps -ww -o args= "$pid")"
+    done
+  done >api-servers &
+  watcher=$!
+  trap 'kill $watcher' EXIT
+}
+
+# api_servers_were_guarded AT_LEAST: that many were seen, and none without its audit, OIDC or encryption flags.
+api_servers_were_guarded() {
+  local flag servers
+  servers=$(grep -e --etcd-servers api-servers | sort -u)
+  (($(wc -l <<<"$servers") >= $1)) || fail "fewer than $1 API servers were seen"
+  for flag in audit-policy-file audit-log-path oidc-issuer-url encryption-provider-config; do
+    same "an API server ran without --$flag" "" "$(grep -ve "--$flag=" <<<"$servers" || true)"
+  done
+}
+
+# edits_work CONTROL_PLANE...: what `lab live-in` set up has its effect, which the judge does not try.
+edits_work() {
+  local node
+  for node; do
+    kubectl --server "https://$node:6443" -n shop create secret generic "through-$node"
+    within 10 on "$node" "grep -q through-$node /var/log/kubernetes/audit-$node.log"
+    on "$node" "grep -qa 'k8s:enc:aescbc' /srv/etcd/member/wal/*.wal; test ! -e /var/lib/etcd/member"
+    curl -fsS --noproxy '*' -m 5 -o /dev/null "http://$node:2381/metrics"
+    same "files on $node that name the proxy" "" "$(on "$node" 'grep -rli _proxy /etc/kubernetes/manifests || true')"
+  done
+  kubectl -n kube-system get configmap kubelet-config -o 'jsonpath={.data.kubelet}' | grep -x 'cpuManagerPolicy: static'
 }
 
 hold_back_node() { hold_back nodes "$1"; }

@@ -40,7 +40,7 @@ exits 3 apply
 says 'blocker\[package-unavailable\].*kubelet does not match its checksum'
 mv good "$kubelet"
 
-judged 1.33.4 -- apply
+judged 1.33.4 --changes=cp{1,2}/kube-scheduler/annotations/patched --changes={cp,w}{1,2}/kubelet/config/maxPods -- apply
 same "etcd" "$(<before)" "$(etcd)"
 same "the package" 1.32.3-1.1 "$(on w1 'dpkg-query -W kubelet' | cut -f2)"
 same "patched kubelets" "77 77 77 77" "$(kubectl get nodes -o 'jsonpath={.items[*].status.capacity.pods}')"

@@ -55,7 +55,7 @@ story() {
 
 uids >old
 was=$(expiry)
-judged 1.33.4 -- story
+judged 1.33.4 --changes=cp{1..3}/kube-apiserver/flags/goaway-chance -- story
 api_was_down_at_most 1
 same "the Nodes" "$(<old)" "$(uids)"
 [[ $(expiry) > "$was" ]] || fail "the API server's certificate was not renewed"

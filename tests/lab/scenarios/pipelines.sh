@@ -4,11 +4,7 @@
 
 repository=$LAB_SRC/../..
 step "a user with the roles in the manual, and no others"
-kubectl apply -f "$repository/pipelines/rbac.yaml"
-kubectl config view --raw --minify >runner.conf
-kubectl --kubeconfig runner.conf config set-credentials runner --token "$(kubectl -n kube-system create token kupgrade)"
-kubectl --kubeconfig runner.conf config set-context --current --user runner
-kubectl --kubeconfig runner.conf config delete-user kubernetes-admin
+runner_kubeconfig
 
 # commands FILE REGEX: the example's kupgrade commands that match.
 commands() { sed -nE 's/^ *(- |run: )?((exec )?kupgrade .*)/\2/p' "$repository/pipelines/$1" | grep -E -- "$2"; }

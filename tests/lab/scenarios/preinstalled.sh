@@ -26,7 +26,7 @@ hooks:
   provision: ./provision
   destroy: lab destroy "$KUPGRADE_NODE"
 YAML
-judged 1.33.4 cp1=cp2 w1=w3 w2=w4 -- apply
+judged 1.33.4 cp1=cp2 w1=w3 w2=w4 --changes={cp2,w3,w4}/kubelet/flags/node-ip -- apply
 
 sed -i 's/revision: one/revision: two/' plan.yaml
 judged 1.33.4 w3=w5 -- apply --limit odd

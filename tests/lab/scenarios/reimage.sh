@@ -31,7 +31,7 @@ printf '[grpc]\naddress = "/var/run/crio/crio.sock"\n' >>/etc/containerd/config.
 systemctl restart containerd
 SH
 roll new-runtime w1 "{ maintain: 'ssh w1 sudo sh <move.sh' }"
-judged 1.32.3 -- apply
+judged 1.32.3 --changes=w1/kubelet/config/containerRuntimeEndpoint -- apply
 on w1 'grep -q crio.sock /var/lib/kubelet/kubeadm-flags.env'
 
 step "a new key with no maintain hook"
