@@ -3,29 +3,35 @@
 //!
 //! Looking is kept apart from acting. A dry run holds only a [`View`], so it cannot write.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::rc::Rc;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use jiff::Timestamp;
+use serde_json::Value;
 
 use crate::model::announcement::Announcement;
 use crate::model::claim::{Claim, Holder};
 use crate::model::cluster::ClusterState;
 use crate::model::config::ClusterConfig;
+use crate::model::drift::addons::{Addon, Upgrade};
+use crate::model::drift::node::{NodeSettings, Overrides};
 use crate::model::event::{Event, Summary};
 use crate::model::hook::Hook;
-use crate::model::host::{ControlPlane, DeprecatedApi, Facts, Flag, Generated, Installation, NoAccess, Supply};
+use crate::model::host::{
+    ControlPlane, DeprecatedApi, Facts, Flag, Generated, Installation, NoAccess, PodNetwork, Supply,
+};
 use crate::model::inventory::{Volume, Webhook};
 pub use crate::model::job::{JobName, JobState};
-use crate::model::memory::MachineId;
+use crate::model::memory::{CsiDrivers, MachineId, Memory};
 use crate::model::node::{Identity, Node, Role};
 use crate::model::pod::Pod;
 use crate::model::problem::Problem;
 use crate::model::progress::Hop;
 use crate::model::quorum::Members;
+use crate::model::request::{Reply, Request};
 use crate::model::version::Version;
 use crate::route::Login;
 
@@ -140,7 +146,7 @@ pub trait ClusterView: StoreView {
     async fn pods_on(&self, node: &str) -> Answer<Vec<Pod>>;
     async fn volumes(&self) -> Answer<BTreeMap<String, Volume>>;
     async fn webhooks(&self) -> Answer<Vec<Webhook>>;
-    async fn csi_drivers(&self, node: &str) -> Answer<BTreeSet<String>>;
+    async fn csi_drivers(&self, node: &str) -> Answer<CsiDrivers>;
     async fn leadership(&self, component: &str) -> Answer<Option<Leadership>>;
     /// Whether the cluster's address leads to a ready API server, on a new connection.
     async fn probe(&self) -> Answer;
@@ -194,16 +200,11 @@ pub trait MachineView {
     /// The part of its facts that tells a machine from another, at a fraction of their cost.
     async fn identify(&self, login: &Login) -> Answer<MachineId>;
     async fn installation(&self, login: &Login, hop: &Hop) -> Answer<Installation>;
-    /// What kubeadm would write on this machine at the version that it runs now. That is the
-    /// installed kubeadm, unless `kubeadm` names one to fetch.
-    async fn generated(
-        &self,
-        login: &Login,
-        node: &str,
-        facts: &Facts,
-        config: &ClusterConfig,
-        kubeadm: Option<Version>,
-    ) -> Answer<Generated>;
+    async fn generated(&self, login: &Login, question: Generate<'_>) -> Answer<Generated>;
+    /// The node's settings from before its upgrade, if the run has saved them.
+    async fn saved_settings(&self, login: &Login, hop: &Hop) -> Answer<Option<NodeSettings>>;
+    /// Has this control plane's API server answer each request without making its change.
+    async fn try_requests(&self, login: &Login, requests: &[Request]) -> Answer<Vec<Reply>>;
     /// With `all_images`, it has the target's kubeadm name a control plane's images.
     async fn supply(
         &self,
@@ -240,8 +241,28 @@ pub trait Machines: MachineView {
     /// Archives, on the machine and once in a run, its manifests, its kubelet's files and the files
     /// that those refer to. Gives the directories that were too large to take whole.
     async fn archive_files(&self, login: &Login, hop: &Hop) -> Answer<Vec<String>>;
-    /// Sets aside, on the machine, the files that a reset deletes and a join does not bring back.
-    async fn keep_files(&self, login: &Login, hop: &Hop, role: Role, config: &ClusterConfig) -> Answer;
+    /// Sets aside, on the machine, the files that a reset deletes and a join does not bring back, those that
+    /// its configuration refers to, and its settings.
+    async fn keep_files(
+        &self,
+        login: &Login,
+        hop: &Hop,
+        role: Role,
+        config: &ClusterConfig,
+        settings: &NodeSettings,
+    ) -> Answer;
+    /// For a node that has no kept files.
+    async fn save_settings(&self, login: &Login, hop: &Hop, settings: &NodeSettings) -> Answer;
+    /// To this control plane's API server.
+    async fn send(&self, login: &Login, request: Request) -> Answer<Reply>;
+    /// Runs a pod on the node. Gives what it can do of `wanted`, or why it has not started.
+    async fn try_pod_network(
+        &self,
+        login: &Login,
+        hop: &Hop,
+        config: &ClusterConfig,
+        wanted: PodNetwork,
+    ) -> Answer<Result<PodNetwork, String>>;
     /// Puts back those of the kept files that the machine lacks.
     async fn restore_files(&self, login: &Login, hop: &Hop) -> Answer;
     async fn download(&self, login: &Login, hop: &Hop, parcel: Parcel<'_>, directory: &Path) -> Answer;
@@ -262,6 +283,34 @@ pub trait Machines: MachineView {
     async fn clean_up(&self, login: &Login, hop: &Hop) -> Answer;
 }
 
+/// Asks a machine what kubeadm would write there.
+#[derive(Clone, Copy)]
+pub struct Generate<'a> {
+    pub node: &'a str,
+    pub facts: &'a Facts,
+    pub config: &'a ClusterConfig,
+    /// Of Kubernetes.
+    pub version: Version,
+    /// None for the installed one. Any other is fetched, unless it is staged.
+    pub kubeadm: Option<Version>,
+    pub manifests: bool,
+    pub addons: &'a [Addon],
+    /// The arguments of a command for it to try, if any.
+    pub trial: &'a [String],
+}
+
+impl<'a> Generate<'a> {
+    /// For no more than the plan's patches of the kubelet's configuration.
+    pub fn new(node: &'a str, facts: &'a Facts, config: &'a ClusterConfig) -> Self {
+        let version = facts.api_server_version.or(config.version()).unwrap_or_default();
+        Self { node, facts, config, version, kubeadm: None, manifests: false, addons: &[], trial: &[] }
+    }
+
+    pub fn by_kubeadm(self, version: Version) -> Self {
+        Self { version, kubeadm: Some(version), ..self }
+    }
+}
+
 /// A long command that outlives the connection, and kupgrade itself.
 #[derive(Clone, Copy)]
 pub enum Job<'a> {
@@ -273,20 +322,24 @@ pub enum Job<'a> {
     Snapshot {
         config: &'a ClusterConfig,
     },
-    Advance,
+    Advance {
+        config: &'a ClusterConfig,
+        overrides: &'a Overrides,
+    },
     /// On a control plane that does not come up, it puts the old one back, and fails.
     Upgrade {
         node: &'a str,
         facts: &'a Facts,
         config: &'a ClusterConfig,
+        overrides: &'a Overrides,
     },
-    Addons,
+    Addons(&'a [(Addon, Upgrade)]),
     Reset(Reset<'a>),
     /// A further reset, after a join that has failed or that a person has made.
     Clear(Reset<'a>),
     Install,
-    /// Restarts the kubelet, with new certificates.
-    Restart,
+    /// Restarts the kubelet, with new certificates, and with another configuration if there is one.
+    Restart(Option<&'a Value>),
     Join(&'a Join<'a>),
 }
 
@@ -295,12 +348,12 @@ impl Job<'_> {
         match self {
             Self::Stage { .. } => JobName::Stage,
             Self::Snapshot { .. } => JobName::Snapshot,
-            Self::Advance => JobName::Advance,
+            Self::Advance { .. } => JobName::Advance,
             Self::Upgrade { .. } => JobName::Upgrade,
-            Self::Addons => JobName::Addons,
+            Self::Addons(_) => JobName::Addons,
             Self::Reset(_) => JobName::Reset,
             Self::Clear(_) => JobName::Clear,
-            Self::Restart => JobName::Restart,
+            Self::Restart(_) => JobName::Restart,
             Self::Install => JobName::Install,
             Self::Join(_) => JobName::Join,
         }
@@ -310,7 +363,14 @@ impl Job<'_> {
 #[derive(Clone, Copy)]
 pub struct Reset<'a> {
     pub cri_socket: Option<&'a str>,
+    pub etcd_directories: &'a [String],
     pub config: &'a ClusterConfig,
+}
+
+impl<'a> Reset<'a> {
+    pub fn of(memory: &'a Memory, config: &'a ClusterConfig) -> Self {
+        Self { cri_socket: memory.cri_socket.as_deref(), etcd_directories: &memory.etcd_directories, config }
+    }
 }
 
 pub struct Join<'a> {
@@ -321,6 +381,9 @@ pub struct Join<'a> {
     pub control_plane: Option<&'a ControlPlane>,
     /// Pod ranges that the machine had, and that its new Node has not.
     pub stale_ranges: &'a [String],
+    /// Where it finds the API until it has joined.
+    pub server: &'a str,
+    pub overrides: &'a Overrides,
     pub config: &'a ClusterConfig,
 }
 

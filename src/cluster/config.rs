@@ -19,12 +19,13 @@ use crate::world::{Answer, Fault};
 
 pub async fn read(api: &Connection) -> Answer<ClusterConfig> {
     let (client, namespaces) = (api.client(), Api::<Namespace>::all(api.client()));
-    let (system, server, kubeadm, kubelet, proxy, info) = tokio::try_join!(
+    let (system, server, kubeadm, kubelet, proxy, proxy_config, info) = tokio::try_join!(
         api.call(namespaces.get("kube-system")),
         api.call(client.apiserver_version()),
         document(api, "kube-system", "kubeadm-config", "ClusterConfiguration"),
         document(api, "kube-system", "kubelet-config", "kubelet"),
         document(api, "kube-system", "kube-proxy", "kubeconfig.conf"),
+        document(api, "kube-system", "kube-proxy", "config.conf"),
         document(api, "kube-public", "cluster-info", "kubeconfig"),
     )?;
     let missing = |what: &str| Fault::Refused(format!("it has no usable {what}, so kubeadm does not manage it"));
@@ -40,6 +41,7 @@ pub async fn read(api: &Connection) -> Answer<ClusterConfig> {
         id: system.metadata.uid.unwrap_or_default(),
         kubeadm,
         kubelet,
+        proxy: proxy_config,
         ca_fingerprints: certificate::fingerprints(&ca_pem),
         ca_pem,
         join_server,

@@ -16,7 +16,7 @@ mod tokens;
 mod watch;
 
 use std::cell::OnceCell;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use async_trait::async_trait;
@@ -35,6 +35,7 @@ use crate::model::announcement::Announcement;
 use crate::model::cluster::ClusterState;
 use crate::model::config::ClusterConfig;
 use crate::model::inventory::{Volume, Webhook};
+use crate::model::memory::CsiDrivers;
 use crate::model::node::{Identity, Node};
 use crate::model::pod::Pod;
 use crate::model::problem::Problem;
@@ -102,9 +103,13 @@ impl ClusterView for Kubernetes {
         surroundings::webhooks(&self.api).await
     }
 
-    async fn csi_drivers(&self, node: &str) -> Answer<BTreeSet<String>> {
+    async fn csi_drivers(&self, node: &str) -> Answer<CsiDrivers> {
         let found = self.api.find(Api::<CSINode>::all(self.api.client()).get(node)).await?;
-        Ok(found.into_iter().flat_map(|node| node.spec.drivers).map(|driver| driver.name).collect())
+        Ok(found
+            .into_iter()
+            .flat_map(|node| node.spec.drivers)
+            .map(|driver| (driver.name, driver.topology_keys.unwrap_or_default()))
+            .collect())
     }
 
     async fn leadership(&self, component: &str) -> Answer<Option<Leadership>> {

@@ -4,8 +4,9 @@
 use std::time::Duration;
 
 use super::run::{Run, refuse_mismatch};
+use super::settings;
 use super::wait::Halt;
-use crate::model::host::{Flag, NoAccess};
+use crate::model::host::{Facts, Flag, NoAccess};
 use crate::model::memory::HOLDING_TAINT;
 use crate::model::problem::Problem;
 use crate::model::step::Step;
@@ -17,7 +18,13 @@ const RESTORE_LIMIT: Duration = Duration::from_secs(30);
 
 /// Saves the files of `source` in `backupDir`, as `node`'s.
 pub async fn save(run: &Run<'_>, node: &Target, source: &Target) -> Result<(), Halt> {
-    run.world.machines.keep_files(&source.login, &run.hop, source.role(), &run.config).await?;
+    let facts = run.world.machines.facts(&source.login, &run.config).await?;
+    save_with(run, node, source, &facts).await
+}
+
+pub async fn save_with(run: &Run<'_>, node: &Target, source: &Target, facts: &Facts) -> Result<(), Halt> {
+    let settings = settings::read_all(run, source, facts).await?;
+    run.world.machines.keep_files(&source.login, &run.hop, source.role(), &run.config, &settings).await?;
     Ok(download(run, node, source).await?)
 }
 

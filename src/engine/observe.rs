@@ -1,15 +1,20 @@
 //! Observing a cluster and its machines, all at once. Nothing here can write.
 
+use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use futures::{StreamExt, stream};
 
+use super::generate;
 use super::wait::{Wait, not_yet};
 
+use crate::model::drift::addons::Addon;
 use crate::model::event::{Event, Outcome, Summary};
+use crate::model::finding::Id;
 use crate::model::host::{Generated, NoAccess, Supply};
-use crate::model::inventory::{Inventory, Machine};
+use crate::model::inventory::{Inventory, Machine, Trial};
+use crate::model::pod::WorkloadId;
 
 use crate::log::Scope;
 use crate::model::progress::Progress;
@@ -44,43 +49,63 @@ pub async fn read<T>(view: View<'_>, limit: Duration, call: impl AsyncFn() -> An
 /// What the API says. The machines come later, once it is known which of them matter.
 pub async fn cluster(view: View<'_>, plan: &Plan) -> Result<Inventory, Summary> {
     let cluster = view.cluster;
-    let (config, denied) =
+    let (mut config, denied) =
         read(view, API_PATIENCE, async || tokio::try_join!(cluster.config(), cluster.denied())).await?;
     let state = read(view, plan.timeouts.ready, async || cluster.state().await).await?;
     let (volumes, webhooks) =
         read(view, plan.timeouts.ready, async || tokio::try_join!(cluster.volumes(), cluster.webhooks())).await?;
+    // kubeadm would bring back an addon that has been removed.
+    for (addon, workload) in Addon::ALL.into_iter().zip([WorkloadId::core_dns(), WorkloadId::kube_proxy()]) {
+        let is_left_alone = addon == Addon::CoreDns
+            && format!("{}:{}", Id::PinnedImage, addon.object()).parse().is_ok_and(|named| plan.allow.contains(&named));
+        if is_left_alone || !state.workloads.contains_key(&workload) {
+            config.disable(addon.key());
+        }
+    }
     Ok(Inventory { state, config, denied, volumes, webhooks, now: jiff::Timestamp::now(), ..Inventory::default() })
 }
 
+/// A later hop cannot be tried: the cluster is not at its start yet.
 pub async fn machines(
     view: View<'_>,
     plan: &Plan,
     route: &Route,
     inventory: &Inventory,
     progress: &Progress,
-) -> BTreeMap<String, Result<Machine, NoAccess>> {
+    is_forecast: bool,
+) -> (BTreeMap<String, Result<Machine, NoAccess>>, Trial) {
     let config = &inventory.config;
     let may_jump = versions::jump(inventory.starting_version(), plan.version).is_none();
     let staged: BTreeSet<&String> = route.staged().map(|target| &target.name).collect();
     // Naming a control plane's images takes the target's kubeadm, so one machine does it for all.
     // The others are staged before anything changes anyway.
     let first = route.staged().find(|target| target.is_control_plane()).map(|target| &target.name);
+    let mut serving = route.targets.iter().filter(|target| {
+        target.is_control_plane() && target.is_included() && !target.course.dead && !progress.is_unsettled(&target.name)
+    });
+    let is_tried =
+        may_jump && !is_forecast && (first.is_some() || route.has_step(Step::Addons) || route.has_step(Step::Advance));
+    let tried = serving.clone().find(|target| target.is_due()).or_else(|| serving.next()).filter(|_| is_tried);
+    let trial = OnceCell::new();
     let look = async |target: &Target| {
         let (name, login) = (&target.name, &target.login);
         let facts = view.machines.facts(login, config).await?;
         let is_right =
             if target.is_successor() { facts.prior_use() } else { facts.mismatch(name, config, None) }.is_none();
-        let upcoming = target.is_due() && !progress.is_unsettled(name) && may_jump && is_right;
-        // A control plane in place has the target's manifests before it has the target's kubeadm.
-        let writer =
-            Some(plan.version).filter(|to| facts.api_server_version == Some(*to) && facts.kubeadm != Some(*to));
-        let is_rewritten =
-            upcoming && !progress.turns.get(name).is_some_and(|turn| turn.steps.done.contains(&Step::Upgrade));
+        let is_due = target.is_due() && !progress.is_unsettled(name) && is_right;
+        let upcoming = is_due && may_jump;
         let generated = async {
-            if is_rewritten {
-                view.machines.generated(login, name, &facts, config, writer).await
+            if is_due && !target.is_successor() {
+                generate::base(view.machines, target, &facts, config).await
             } else {
                 Ok(Generated::default())
+            }
+        };
+        let tries = async {
+            if is_right && tried.is_some_and(|tried| tried.name == *name) {
+                trial
+                    .set(generate::trial(view.machines, (target, &facts), (plan, route), inventory, progress).await)
+                    .ok();
             }
         };
         // A machine that gives way gets no packages, but its kubelet's flags go to its successor.
@@ -99,7 +124,7 @@ pub async fn machines(
             upcoming && facts.control_plane.is_some() && plan.version.minors_above(inventory.starting_version()) > 0;
         let deprecated =
             async { if asks { view.machines.deprecated_apis(login).await.unwrap_or_default() } else { Vec::new() } };
-        let (generated, supply, deprecated_apis) = tokio::join!(generated, supply, deprecated);
+        let (generated, supply, deprecated_apis, ()) = tokio::join!(generated, supply, deprecated, Box::pin(tries));
         let generated = generated.or_else(|fault| {
             refusal(fault).map(|reason| Generated { failure: Some(reason), ..Generated::default() })
         })?;
@@ -107,6 +132,7 @@ pub async fn machines(
             .or_else(|fault| refusal(fault).map(|reason| Supply { missing: vec![reason], ..Supply::default() }))?;
         if !staged.contains(name) {
             supply.missing.clear();
+            supply.notes.clear();
         }
         Ok(Machine { facts, generated, supply, deprecated_apis })
     };
@@ -118,10 +144,12 @@ pub async fn machines(
             && (target.is_due() || (target.is_control_plane() && inventory.state.nodes.contains_key(&target.name)))
     };
     let looks = route.targets.iter().filter(matters).chain(route.staged().filter(|target| target.is_successor()));
-    stream::iter(looks.map(async |target| (target.name.clone(), Scope::on(&target.name).over(look(target)).await)))
-        .buffer_unordered(HOSTS_AT_ONCE)
-        .collect()
-        .await
+    let hosts =
+        stream::iter(looks.map(async |target| (target.name.clone(), Scope::on(&target.name).over(look(target)).await)))
+            .buffer_unordered(HOSTS_AT_ONCE)
+            .collect()
+            .await;
+    (hosts, trial.into_inner().unwrap_or_default())
 }
 
 fn refusal(fault: Fault) -> Result<String, NoAccess> {

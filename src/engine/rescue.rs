@@ -62,7 +62,7 @@ async fn revive(world: World<'_>, plan: &Plan, hop: &Hop, node: &Target, turn: &
         && matches!(machines.api_server(&node.login).await, Err(Fault::Refused(_)))
     {
         wait(plan.timeouts.kubeadm)
-            .until(async || Ok(machines.run(&node.login, hop, Job::Restart, &|_| ()).await?))
+            .until(async || Ok(machines.run(&node.login, hop, Job::Restart(None), &|_| ()).await?))
             .await?;
     }
     Ok(())

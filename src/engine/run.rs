@@ -17,10 +17,11 @@ use crate::model::cluster::ClusterState;
 use crate::model::config::ClusterConfig;
 use crate::model::event::Event;
 use crate::model::host::{Facts, NoAccess};
+use crate::model::inventory::Inventory;
 use crate::model::memory::Memory;
 use crate::model::node::Identity;
 use crate::model::problem::Problem;
-use crate::model::progress::{Hop, Progress, Record};
+use crate::model::progress::{ClusterSettings, Hop, Progress, Record};
 use crate::model::quorum::Members;
 use crate::model::step::{Step, Way};
 use crate::model::turn::Turn;
@@ -73,8 +74,19 @@ impl<'a> Run<'a> {
             run.record(Record::Opened(run.hop.clone()))?;
         }
         tenure.attempt.borrow_mut().hop = Some(run.hop.clone());
+        run.save_cluster_settings(&survey.inventory)?;
         chronicle::note_survey(&run, survey, tenure.caller)?;
         Ok(run)
+    }
+
+    /// Once in a run, or again when a later command is the first to take in the addons.
+    fn save_cluster_settings(&self, inventory: &Inventory) -> Result<(), Problem> {
+        let (saved, addons) = (self.progress().settings.clone(), &inventory.trial.addons);
+        if saved.is_some_and(|saved| !saved.addons.is_empty() || addons.base.is_empty()) {
+            return Ok(());
+        }
+        let settings = ClusterSettings::of(self.progress().kubelet_config(&inventory.config), addons);
+        self.record(Record::Settings(Box::new(settings)))
     }
 
     pub fn set_targets(&self, survey: &Survey) {

@@ -3,6 +3,7 @@
 use std::time::Instant;
 
 use super::{inspect, observe};
+use crate::model::drift::edit::Kept;
 use crate::model::event::{Event, Itinerary, Outcome, Summary};
 use crate::model::finding::{Finding, Id};
 use crate::model::inventory::Inventory;
@@ -20,6 +21,7 @@ pub struct Survey {
     pub inventory: Inventory,
     pub route: Route,
     pub findings: Vec<Finding>,
+    kept: Vec<Kept>,
     rehearsal: Rehearsal,
 }
 
@@ -96,16 +98,18 @@ impl Survey {
         let mut route = Route::new(plan, route::targets(plan, &inventory.state, progress), &inventory, progress);
         route.notes.splice(..0, notes);
         if !route.legs.is_empty() {
-            inventory.hosts = observe::machines(view, plan, &route, &inventory, progress).await;
+            (inventory.hosts, inventory.trial) =
+                observe::machines(view, plan, &route, &inventory, progress, is_forecast).await;
             if !is_forecast {
                 inventory.etcd = observe::etcd(view, &route.targets, &inventory, progress).await;
             }
         }
         let started = timed(view, "machines", started);
         let rehearsal = Rehearsal::of(&route, &inventory, progress);
-        let findings = Case { plan, inventory: &inventory, route: &route, progress, rehearsal: &rehearsal }.findings();
+        let case = Case { plan, inventory: &inventory, route: &route, progress, rehearsal: &rehearsal };
+        let (findings, kept) = (case.findings(), case.kept());
         timed(view, "rehearsal", started);
-        Self { inventory, route, findings, rehearsal }
+        Self { inventory, route, findings, kept, rehearsal }
     }
 
     /// In the middle of a run, nodes come and go, and the gates judge their health.
@@ -114,10 +118,13 @@ impl Survey {
         self
     }
 
-    /// Findings, then the route.
+    /// Findings, the hand edits that are kept, and then the route.
     pub fn report(&self, events: &dyn Events) {
         for finding in &self.findings {
             events.emit(Event::Finding(finding.clone()));
+        }
+        if !self.kept.is_empty() {
+            events.emit(Event::Kept { edits: self.kept.clone() });
         }
         self.report_route(events);
     }

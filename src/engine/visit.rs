@@ -1,6 +1,6 @@
 //! One node's upgrade: its steps in order, as the journal has them by now.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::VecDeque;
 
 use futures::{StreamExt, stream};
 
@@ -14,7 +14,7 @@ use crate::model::announcement::Reason;
 use crate::model::cluster::ClusterState;
 use crate::model::hook::NodeOutcome;
 use crate::model::host::Facts;
-use crate::model::memory::Memory;
+use crate::model::memory::{CsiDrivers, Memory};
 use crate::model::node::Node;
 use crate::model::problem::Problem;
 use crate::model::progress::Record;
@@ -34,7 +34,7 @@ pub async fn make(run: &Run<'_>, visit: &Visit, may_begin: &dyn Fn() -> bool) ->
                 .map_err(|problem| problem.during(&format!("{} is not dead", node.name)))?;
         }
         let live = run.state().await.ok().and_then(|state| state.nodes.get(&node.name).cloned());
-        let saved = |live: Node| Memory::of(&live, &Facts::default(), &ClusterState::default(), BTreeSet::new());
+        let saved = |live: Node| Memory::of(&live, &Facts::default(), &ClusterState::default(), CsiDrivers::new());
         let metadata = live.filter(|_| !node.course.dead).map(saved).map(Box::new);
         run.record(Record::Began { node: node.name.clone(), course: node.course.clone(), metadata })?;
     }

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::entry::{Entry, Kind, Scope};
 use super::files::{LIMITS, Limits, Writer};
+use crate::model::drift::edit::Kept;
 use crate::model::event::{Event, StepState, Summary};
 use crate::model::secrets::{HIDDEN, redact};
 use crate::model::words;
@@ -112,6 +113,10 @@ impl Events for LoggedEvents<'_> {
             }
             Event::Notice { node, message } => Some((node.clone(), current.step, message.clone())),
             Event::Vanished { node } => Some((Some(node.clone()), None, "has left the cluster".to_owned())),
+            Event::Kept { edits } => {
+                let line = |kept: &Kept| format!("kept in {} {}: {}", kept.place, kept.nodes.join(" "), kept.edit);
+                Some((None, None, edits.iter().map(line).collect::<Vec<_>>().join("; ")))
+            }
             Event::Finding(finding) => {
                 let allowed = if finding.allowed { ", allowed" } else { "" };
                 Some((None, None, format!("finding {}{allowed}: {}", finding.id, finding.message)))

@@ -30,6 +30,15 @@ const SYSTEM: [&str; 11] = [
     "/var/log",
     "/var/run",
 ];
+/// What would make another machine pass for this one, or is the system's to provide.
+#[rustfmt::skip]
+const MACHINES_OWN: [&str; 20] = [
+    "/dev", "/proc", "/run", "/sys", "/lib", "/var/run", "/etc/cni", "/etc/group", "/etc/hostname", "/etc/hosts",
+    "/etc/localtime", "/etc/machine-id", "/etc/passwd", "/etc/resolv.conf", "/etc/ssh", "/etc/network", "/etc/netplan",
+    "/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/var/lib/kubelet/pki",
+];
+/// Of these, another machine gets only the files that are named.
+const TOO_WIDE: [&str; 5] = ["/etc/kubernetes", "/etc/systemd", "/var/lib", "/var/lib/containerd", "/var/lib/kubelet"];
 /// These name what a component writes.
 const OUTPUT_FLAGS: [&str; 4] = ["--audit-log-path", "--data-dir", "--log-file", "--wal-dir"];
 
@@ -37,6 +46,8 @@ const OUTPUT_FLAGS: [&str; 4] = ["--audit-log-path", "--data-dir", "--log-file",
 pub struct Paths {
     pub files: BTreeSet<PathBuf>,
     pub directories: BTreeSet<PathBuf>,
+    /// Every path on the host that a static pod mounts.
+    pub places: BTreeSet<PathBuf>,
 }
 
 /// From the report of `configuration.sh`.
@@ -44,6 +55,7 @@ pub fn paths(report: &Report) -> Paths {
     let mut paths = Paths {
         files: paths_in(report.text("kubelet")).map(PathBuf::from).collect(),
         directories: ALWAYS.map(PathBuf::from).into(),
+        places: BTreeSet::new(),
     };
     for (_, manifest) in report.under("manifest:") {
         // One that cannot be read does not run either, and is in the archive as it is.
@@ -54,6 +66,19 @@ pub fn paths(report: &Report) -> Paths {
             .for_each(|container| paths.add(spec, container));
     }
     paths
+}
+
+/// Those that another machine needs in order to run the same configuration.
+pub fn portable(Paths { mut files, mut directories, mut places }: Paths) -> Paths {
+    let is_portable = |path: &PathBuf| path.iter().count() > 2 && !MACHINES_OWN.iter().any(|own| path.starts_with(own));
+    let is_packaged = |path: &PathBuf| {
+        path.starts_with("/usr") && !path.starts_with("/usr/local")
+            || path.ends_with("kubelet") && path.parent().is_some_and(|parent| parent.ends_with("bin"))
+    };
+    files.retain(|file| is_portable(file) && !is_packaged(file));
+    directories.retain(|directory| is_portable(directory) && !TOO_WIDE.iter().any(|wide| directory == Path::new(wide)));
+    places.retain(|place| is_portable(place) && !is_packaged(place));
+    Paths { files, directories, places }
 }
 
 impl Paths {
@@ -83,8 +108,10 @@ impl Paths {
         let is_wanted = |source: &PathBuf| {
             source.parent().is_some()
                 && !data.contains(source)
+                && !data.iter().any(|written| written.starts_with(source) && container["name"] == "etcd")
                 && !SYSTEM.iter().any(|system| source.starts_with(system))
         };
+        self.places.extend(mounts.iter().map(|(_, source)| source.clone()));
         self.directories.extend(mounts.into_iter().map(|(_, source)| source).filter(is_wanted));
     }
 }
@@ -124,5 +151,21 @@ spec:
         assert_eq!(paths.files, files.map(PathBuf::from).into());
         let directories = ALWAYS.into_iter().chain(["/srv/keys", "/srv/keys/audit.yaml"]);
         assert_eq!(paths.directories, directories.map(PathBuf::from).collect());
+    }
+
+    #[test]
+    fn another_machine_gets_nothing_that_is_this_ones_own() {
+        let manifest = "
+spec:
+  containers: [{volumeMounts: [{name: a, mountPath: /a}, {name: b, mountPath: /b}, {name: c, mountPath: /c}, {name: d, mountPath: /d}]}]
+  volumes: [{name: a, hostPath: {path: /etc}}, {name: b, hostPath: {path: /etc/nginx}}, {name: c, hostPath: {path: /etc/hosts}},
+    {name: d, hostPath: {path: /var/log/audit}}]";
+        let kubelet = "/opt/bin/kubelet\n--resolv-conf=/etc/resolv.conf\n/usr/lib/systemd/system/kubelet.service\n/etc/default/kubelet";
+        let paths = portable(paths(&Report::of(&[("manifest:1", manifest), ("kubelet", kubelet)])));
+        assert_eq!(paths.files, [PathBuf::from("/etc/default/kubelet")].into());
+        assert!(
+            paths.directories.iter().all(|path| path == "/etc/nginx" || path.parent().unwrap() == "/var/lib/kubelet")
+        );
+        assert_eq!(paths.places, ["/etc/nginx", "/var/log/audit"].map(PathBuf::from).into());
     }
 }

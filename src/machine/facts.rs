@@ -3,10 +3,13 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::jobs;
 use super::script::Report;
+use super::{failure, jobs};
 use crate::model::certificate;
-use crate::model::host::{ControlPlane, DeprecatedApi, Facts, Flag, Generated, Installation, Manifest, Supply};
+use crate::model::cluster::{COMPONENTS, ETCD};
+use crate::model::config::ClusterConfig;
+use crate::model::drift::node::NAMED_CERTIFICATES;
+use crate::model::host::{ControlPlane, DeprecatedApi, Facts, Flag, Generated, Installation, Supply, manifest_file};
 use crate::model::job::{JobName, JobState};
 use crate::model::memory::MachineId;
 use crate::model::version::Version;
@@ -43,7 +46,7 @@ fn api_server_version(report: &Report) -> Option<Version> {
     Version::of_image(report.text("api-server-image").trim_matches(['"', '\'']))
 }
 
-pub fn facts(report: &Report) -> Facts {
+pub fn facts(report: &Report, config: &ClusterConfig) -> Facts {
     let kubelet_flags = flags(
         report
             .text("kubeadm-flags")
@@ -52,11 +55,12 @@ pub fn facts(report: &Report) -> Facts {
             .trim_matches('"')
             .split_whitespace(),
     );
+    let file = |path: &str| report.text(&format!("file:{path}"));
     let running_flags = flags(report.text("kubelet-arguments").lines());
     let flag = |name: &str| {
         running_flags.iter().rev().chain(&kubelet_flags).find(|flag| flag.name == name).map(|flag| flag.value.clone())
     };
-    let kubelet_config = yaml(report.text("kubelet-config"));
+    let kubelet_config = yaml(file(report.text("kubelet-config-file")));
     let socket = |config: &Value| {
         config["containerRuntimeEndpoint"].as_str().filter(|socket| !socket.is_empty()).map(str::to_owned)
     };
@@ -65,11 +69,30 @@ pub fn facts(report: &Report) -> Facts {
         .flat_map(|(_, pem)| certificate::read(pem))
         .next()
         .and_then(|certificate| certificate.common_name);
+    let kubelet_user = common_name.clone().filter(|name| !name.starts_with("system:node:"));
+    let node_name = match kubelet_user {
+        Some(_) => Some(flag("hostname-override").unwrap_or_else(|| report.text("hostname").to_owned()).to_lowercase()),
+        None => common_name.map(|name| name.trim_start_matches("system:node:").to_owned()),
+    };
+    let names = |(name, _): (&str, _)| {
+        let pem = report.get(&format!("certificate:{}/{name}.crt", config.certificates_dir()))?;
+        Some((name.to_owned(), certificate::read(pem).into_iter().next()?.names))
+    };
+    let manifests =
+        COMPONENTS.into_iter().chain([ETCD]).map(|name| (name.to_owned(), yaml(file(&manifest_file(name)))));
+    let bootstraps =
+        kubelet_config["serverTLSBootstrap"] == true || flag("rotate-server-certificates").as_deref() == Some("true");
     Facts {
         machine: machine(report),
+        kubelet_user,
+        kubelet_config_file: report.get("kubelet-config-file").map(str::to_owned),
+        has_serving_certificate: bootstraps.then(|| report.get("serving-certificate").is_some()),
+        manifests: manifests.filter(|(_, pod)| pod.is_object()).collect(),
+        files: report.under("file:").map(|(path, text)| (path.to_owned(), text.to_owned())).collect(),
+        certificate_names: NAMED_CERTIFICATES.into_iter().filter_map(names).collect(),
         default_ip: report.text("default-ip").to_owned(),
         kubeadm: Version::reported(report.text("kubeadm")),
-        node_name: common_name.map(|name| name.trim_start_matches("system:node:").to_owned()),
+        node_name,
         ca_fingerprints: certificate::fingerprints(report.text("ca")),
         kubelet_server: report.get("kubelet-server").map(str::to_owned),
         external_cloud: flag("cloud-provider").as_deref() == Some("external"),
@@ -121,30 +144,17 @@ fn flags<'a>(words: impl Iterator<Item = &'a str>) -> Vec<Flag> {
 }
 
 pub fn generated(report: &Report) -> Generated {
-    let manifest = |(component, live): (&str, &str)| {
-        let generated = yaml(report.get(&format!("generated:{component}"))?);
-        Some(Manifest { component: component.to_owned(), live: yaml(live), generated })
+    let documents = |prefix: &str| {
+        let of_file =
+            |text| serde_yaml::Deserializer::from_str(text).map_while(|document| Value::deserialize(document).ok());
+        report.under(prefix).flat_map(|(_, text)| of_file(text)).filter(|document| !document.is_null()).collect()
     };
-    let documents = report.under("kubelet-patch:").flat_map(|(_, text)| {
-        serde_yaml::Deserializer::from_str(text).map_while(|document| Value::deserialize(document).ok())
-    });
     Generated {
-        manifests: report.under("live:").filter_map(manifest).collect(),
-        patched_kubelet_keys: documents.flat_map(patched_keys).collect(),
+        manifests: report.under("manifest:").map(|(component, text)| (component.to_owned(), yaml(text))).collect(),
+        addons: documents("addon:"),
+        kubelet_patches: documents("kubelet-patch:"),
+        refusal: report.get("refusal").map(|said| failure::account(said, None)),
         failure: None,
-    }
-}
-
-/// A merge patch is an object, and a JSON patch a list of operations.
-fn patched_keys(patch: Value) -> Vec<String> {
-    match patch {
-        Value::Object(fields) => fields.into_iter().map(|(key, _)| key).collect(),
-        Value::Array(operations) => operations
-            .iter()
-            .filter_map(|operation| operation["path"].as_str()?.split('/').nth(1))
-            .map(str::to_owned)
-            .collect(),
-        _ => Vec::new(),
     }
 }
 
@@ -156,6 +166,7 @@ pub fn supply(report: &Report) -> Supply {
         source: report.get("source").map(str::to_owned),
         missing: lines("missing"),
         refused: lines("refused"),
+        notes: lines("notes"),
         etcd: image("/etcd:"),
         core_dns: image("/coredns:"),
     }
@@ -192,6 +203,17 @@ apiserver_requested_deprecated_apis{group="a.k8s.io",removed_release="1.34",reso
             deprecated_apis(metrics),
             [DeprecatedApi { name: "a.k8s.io/v1beta1/things".into(), removed_in: Version::new(1, 34, 0) }]
         );
+    }
+
+    #[test]
+    fn a_setting_is_found_by_file_and_line() {
+        let report = Report::of(&[
+            ("file:/etc/default/kubelet", "# --old=1\nKUBELET_EXTRA_ARGS=--old-one=1 \\\n --old=1"),
+            ("file:/etc/kubernetes/manifests/etcd.yaml", "command:\n- --old"),
+        ]);
+        let facts = facts(&report, &ClusterConfig::default());
+        assert_eq!(facts.locate("kubelet", "--old").unwrap(), "/etc/default/kubelet:3");
+        assert_eq!(facts.locate("etcd", "--old").unwrap(), "/etc/kubernetes/manifests/etcd.yaml:2");
     }
 
     #[test]

@@ -5,8 +5,10 @@ use std::time::Duration;
 use super::failure::{account, last_line};
 use super::kubeadm;
 use super::script::{Report, Script, script};
+use crate::model::drift::node::Overrides;
 use crate::model::node::Role;
 use crate::model::progress::Hop;
+use crate::model::request::Request;
 use crate::model::version::Version;
 use crate::plan::{Packages, Plan};
 use crate::route::commands;
@@ -50,7 +52,12 @@ pub fn label(name: JobName) -> String {
 
 pub fn body(job: Job<'_>, hop: &Hop, plan: &Plan) -> Script {
     let (run, to) = (&hop.run, hop.to);
-    let kubeadm = || script!("kubeadm", run, to);
+    let patches = commands::patches_dir(run);
+    let plan_patches = plan.kubeadm.patches.as_ref().map_or("", |directory| &directory.0);
+    let arguments = |overrides: &Overrides| {
+        let lines = overrides.patches.iter().map(|(target, patch)| format!("{target} {patch}\n"));
+        [plan_patches.to_owned(), lines.collect(), overrides.kubelet_server.clone().unwrap_or_default()]
+    };
     // The rest of the job's time is for the way back.
     let patience = COMEBACK.min(plan.timeouts.kubeadm / 3).as_secs();
     match job {
@@ -62,23 +69,51 @@ pub fn body(job: Job<'_>, hop: &Hop, plan: &Plan) -> Script {
                 .arg(kubeadm::cluster_at(config, to))
         }
         Job::Snapshot { config } => script!("snapshot", config.certificates_dir(), snapshot_file(hop)),
-        Job::Advance => kubeadm().args(commands::advance_arguments(plan, to)),
-        Job::Upgrade { node, facts, config } => {
-            let manifests = kubeadm::manifests(node, facts, config, &plan.kubeadm, to).unwrap_or_default();
-            script!("upgrade", run, to, manifests, patience, node).args(commands::upgrade_arguments(plan))
+        Job::Advance { config, overrides } => script!("kubeadm", run, to)
+            .args(arguments(overrides))
+            .args(commands::advance_arguments(plan, config, to, Some(&patches))),
+        Job::Upgrade { node, facts, config, overrides } => {
+            let init = kubeadm::init(node, facts.control_plane.as_ref(), facts.cri_socket.as_deref(), Some(&patches));
+            let documents = init.map(|init| kubeadm::documents(&init, &kubeadm::cluster_at(config, to)));
+            script!("upgrade", run, to, documents.unwrap_or_default(), patience, node)
+                .args(arguments(overrides))
+                .args(commands::upgrade_arguments(plan, &patches))
         }
-        Job::Addons => kubeadm().args(commands::addons_arguments(plan)),
+        Job::Addons(addons) => {
+            let patch =
+                addons.iter().filter_map(|(_, upgrade)| Some(format!("corednsdeployment {}", upgrade.patch.as_ref()?)));
+            let by_kubeadm = |wanted: bool| addons.iter().filter(move |(_, upgrade)| upgrade.runs_kubeadm == wanted);
+            let phases: Vec<&str> = by_kubeadm(true).map(|(addon, _)| addon.name()).collect();
+            script!("addons", run, to, plan_patches, patch.collect::<String>(), phases.join(" ")).args(
+                [true, false]
+                    .map(|wanted| request_lines(by_kubeadm(wanted).flat_map(|(_, upgrade)| &upgrade.requests))),
+            )
+        }
         Job::Reset(reset) | Job::Clear(reset) => {
             script!("reset", run, reset.cri_socket.unwrap_or_default(), reset.config.certificates_dir())
+                .args(reset.etcd_directories)
         }
         Job::Install => script!("install").args(packages(plan, to)).arg(run),
-        Job::Restart => script!("restart", run, to, patience),
+        Job::Restart(config) => {
+            let config = config.and_then(|config| serde_yaml::to_string(config).ok());
+            script!("restart", run, to, patience, config.unwrap_or_default())
+        }
         Job::Join(join) => {
-            let config = kubeadm::join(join, &format!("{}/joining/discovery.json", private_dir(hop)), &plan.kubeadm);
-            script!("join", run, to, config, kubeadm::discovery(join.config), join.cri_socket.unwrap_or_default())
+            let config =
+                kubeadm::join(join, &format!("{}/joining/discovery.json", private_dir(hop)), &patches, &plan.kubeadm);
+            let renames = join.overrides.renames.0.iter().map(|(old, new)| format!("{old} {new}"));
+            script!("join", run, to, config, kubeadm::discovery(join), join.cri_socket.unwrap_or_default())
+                .args(arguments(join.overrides))
+                .args(kubeadm::certificates(join, to))
+                .arg(renames.collect::<Vec<_>>().join("\n"))
                 .args(join.stale_ranges)
         }
     }
+}
+
+pub fn request_lines<'a>(requests: impl IntoIterator<Item = &'a Request>) -> String {
+    let lines = requests.into_iter().map(|Request { method, path, body }| format!("{method} {path} {body}"));
+    lines.collect::<Vec<_>>().join("\n")
 }
 
 /// How much of a job's log has been fetched, and when the job started that wrote it.

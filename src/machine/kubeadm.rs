@@ -4,8 +4,11 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde_json::{Value, json};
 
+use crate::model::cluster::ETCD;
 use crate::model::config::ClusterConfig;
-use crate::model::host::{ControlPlane, Facts};
+use crate::model::drift::document::list;
+use crate::model::drift::node::NAMED_CERTIFICATES;
+use crate::model::host::ControlPlane;
 use crate::model::version::Version;
 use crate::plan::Kubeadm;
 use crate::world::Join;
@@ -19,31 +22,53 @@ pub fn cluster_at(config: &ClusterConfig, version: Version) -> Value {
     Value::Object(cluster)
 }
 
-/// What makes kubeadm write this control plane's manifests, for a version.
-pub fn manifests(
+/// With a ClusterConfiguration, it makes kubeadm write this control plane's files.
+pub fn init(
     node: &str,
-    facts: &Facts,
-    config: &ClusterConfig,
-    options: &Kubeadm,
-    version: Version,
-) -> Option<String> {
-    let init = json!({
-        "apiVersion": config.kubeadm["apiVersion"],
+    listens: Option<&ControlPlane>,
+    cri_socket: Option<&str>,
+    patches: Option<&str>,
+) -> Option<Value> {
+    Some(json!({
         "kind": "InitConfiguration",
-        "localAPIEndpoint": endpoint(facts.control_plane.as_ref()?),
-        "nodeRegistration": { "name": node, "criSocket": facts.cri_socket },
-        "patches": patches(options),
-    });
-    Some(format!("---\n{init}\n---\n{}", cluster_at(config, version)))
+        "localAPIEndpoint": endpoint(listens?),
+        "nodeRegistration": { "name": node, "criSocket": cri_socket },
+        "patches": patches.map(|directory| json!({ "directory": directory })),
+    }))
+}
+
+pub fn documents(init: &Value, cluster: &Value) -> String {
+    let mut init = init.clone();
+    json_patch::merge(&mut init, &json!({ "apiVersion": cluster["apiVersion"] }));
+    format!("---\n{init}\n---\n{cluster}")
+}
+
+/// The certificates that are to have more names, as kubeadm's phases call them, and the configuration that has those.
+pub fn certificates(join: &Join<'_>, version: Version) -> [String; 2] {
+    let (mut cluster, mut phases) = (cluster_at(join.config, version), Vec::new());
+    for (certificate, place) in NAMED_CERTIFICATES {
+        let Some(extra) = join.overrides.extra_names.get(certificate) else { continue };
+        let configured = list(place.iter().fold(&cluster, |value, key| &value[key])).iter().cloned();
+        let names = Value::Array(configured.chain(extra.iter().map(|name| json!(name))).collect());
+        json_patch::merge(&mut cluster, &place.iter().rfold(names, |value, key| json!({ *key: value })));
+        phases.push(certificate.replace('/', "-"));
+    }
+    let init = init(join.node, join.control_plane, join.cri_socket, None);
+    [phases.join(" "), init.map(|init| documents(&init, &cluster)).unwrap_or_default()]
 }
 
 /// Discovery is by a file that holds the CA, so the join need not wait for a controller manager
 /// to sign the token. The Node already has its taints; an absent list would make kubeadm add one.
-pub fn join(join: &Join<'_>, discovery_file: &str, options: &Kubeadm) -> Value {
+pub fn join(join: &Join<'_>, discovery_file: &str, patches: &str, options: &Kubeadm) -> Value {
     let mut ignored = options.ignore_preflight_errors.clone();
     if !ignored.iter().any(|check| check.eq_ignore_ascii_case("all")) {
         // The node's own static pods are already back.
         ignored.push("DirAvailable--etc-kubernetes-manifests".to_owned());
+        // An etcd whose data is elsewhere may have left its old data in kubeadm's place for it.
+        if join.overrides.patches.contains_key(ETCD) {
+            let directory = join.config.kubeadm["etcd"]["local"]["dataDir"].as_str().unwrap_or("/var/lib/etcd");
+            ignored.push(format!("DirAvailable-{}", directory.replace('/', "-")));
+        }
     }
     json!({
         "apiVersion": API_VERSION,
@@ -57,22 +82,26 @@ pub fn join(join: &Join<'_>, discovery_file: &str, options: &Kubeadm) -> Value {
             "ignorePreflightErrors": ignored,
         },
         "controlPlane": join.control_plane.map(|listens| json!({ "localAPIEndpoint": endpoint(listens) })),
-        "patches": patches(options),
+        "patches": { "directory": patches },
         // With a token that has been revoked, kubeadm would wait five minutes to fail.
         "timeouts": { "tlsBootstrap": "2m" },
     })
 }
 
-pub fn discovery(config: &ClusterConfig) -> Value {
+/// With the token, since an API server may refuse anonymous requests.
+pub fn discovery(join: &Join<'_>) -> Value {
     let cluster =
-        json!({ "server": config.join_server, "certificate-authority-data": BASE64_STANDARD.encode(&config.ca_pem) });
-    json!({ "apiVersion": "v1", "kind": "Config", "clusters": [{ "name": "", "cluster": cluster }] })
+        json!({ "server": join.server, "certificate-authority-data": BASE64_STANDARD.encode(&join.config.ca_pem) });
+    json!({
+        "apiVersion": "v1",
+        "kind": "Config",
+        "clusters": [{ "name": "cluster", "cluster": cluster }],
+        "users": [{ "name": "bootstrap", "user": { "token": join.token.0 } }],
+        "contexts": [{ "name": "join", "context": { "cluster": "cluster", "user": "bootstrap" } }],
+        "current-context": "join",
+    })
 }
 
 fn endpoint(listens: &ControlPlane) -> Value {
     json!({ "advertiseAddress": listens.advertise_address, "bindPort": listens.port })
-}
-
-fn patches(options: &Kubeadm) -> Value {
-    json!(options.patches.as_ref().map(|directory| json!({ "directory": directory.0 })))
 }

@@ -24,6 +24,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use serde_json::json;
 
 pub use self::hooks::{HookRunner, SUDO_PASSWORD};
 use self::jobs::Cursor;
@@ -33,16 +34,19 @@ pub use self::tunnel::Opening;
 use self::tunnel::Tunnel;
 use crate::log::Log;
 use crate::model::config::{ClusterConfig, host_and_port};
-use crate::model::host::{DeprecatedApi, Facts, Generated, Installation, NoAccess, Supply};
+use crate::model::drift::node::NodeSettings;
+use crate::model::host::{DeprecatedApi, Facts, Generated, Installation, NoAccess, PodNetwork, Supply};
 use crate::model::memory::MachineId;
 use crate::model::node::Role;
 use crate::model::pod::Pod;
 use crate::model::problem::Problem;
 use crate::model::progress::Hop;
+use crate::model::request::{Reply, Request};
+use crate::model::secrets::redact;
 use crate::model::version::Version;
 use crate::plan::Plan;
 use crate::route::Login;
-use crate::world::{Answer, Fault, Job, JobName, JobState, MachineView, Machines, Parcel};
+use crate::world::{Answer, Fault, Generate, Job, JobName, JobState, MachineView, Machines, Parcel};
 
 /// For a script that downloads, or waits for processes to end.
 const SLOW: Duration = Duration::from_secs(240);
@@ -99,6 +103,24 @@ impl<'a> Fleet<'a> {
     fn patches(&self) -> Option<&str> {
         self.plan.kubeadm.patches.as_ref().map(|directory| directory.0.as_str())
     }
+
+    async fn requests(&self, login: &Login, requests: &[Request]) -> Answer<Vec<Reply>> {
+        if requests.is_empty() {
+            return Ok(Vec::new());
+        }
+        let script = script!("requests", jobs::request_lines(requests)).unseen().within(SLOW);
+        // curl fails only where the API server has not answered.
+        let report = self.ssh.run(login, script).await.map_err(|fault| Fault::Unknown(fault.to_string()))?;
+        let reply = |number: usize| Reply {
+            code: report.text(&format!("code:{number}")).parse().unwrap_or(0),
+            body: serde_json::from_str(report.text(&format!("body:{number}"))).unwrap_or_default(),
+        };
+        Ok((0..requests.len()).map(reply).collect())
+    }
+}
+
+fn list(paths: BTreeSet<PathBuf>) -> String {
+    paths.iter().map(|path| format!("{}\n", path.display())).collect()
 }
 
 #[async_trait(?Send)]
@@ -108,7 +130,7 @@ impl MachineView for Fleet<'_> {
         let addresses = [config.endpoint(), Some(&config.join_server), config.proxy_server.as_deref()];
         let hosts: BTreeSet<&str> = addresses.into_iter().flatten().map(|address| host_and_port(address).0).collect();
         let report = self.ssh.run(login, script!("facts", config.certificates_dir()).args(hosts)).await;
-        Ok(facts::facts(&report.map_err(|fault| NoAccess::Unreachable(fault.to_string()))?))
+        Ok(facts::facts(&report.map_err(|fault| NoAccess::Unreachable(fault.to_string()))?, config))
     }
 
     async fn identify(&self, login: &Login) -> Answer<MachineId> {
@@ -120,25 +142,37 @@ impl MachineView for Fleet<'_> {
         Ok(facts::installation(&self.ssh.run(login, script).await?))
     }
 
-    async fn generated(
-        &self,
-        login: &Login,
-        node: &str,
-        facts: &Facts,
-        config: &ClusterConfig,
-        kubeadm: Option<Version>,
-    ) -> Answer<Generated> {
-        let version = facts.api_server_version.or(config.version());
-        let present = version.and_then(|version| kubeadm::manifests(node, facts, config, &self.plan.kubeadm, version));
-        if present.is_none() && self.patches().is_none() {
+    async fn generated(&self, login: &Login, question: Generate<'_>) -> Answer<Generated> {
+        let Generate { node, facts, config, version, .. } = question;
+        let init = kubeadm::init(node, facts.control_plane.as_ref(), facts.cri_socket.as_deref(), self.patches());
+        let documents = init.map(|init| kubeadm::documents(&init, &kubeadm::cluster_at(config, version)));
+        let wanted = question.addons.iter().map(|addon| addon.name()).chain(question.manifests.then_some("manifests"));
+        let wanted: Vec<&str> = wanted.filter(|_| documents.is_some()).collect();
+        if wanted.is_empty() && self.patches().is_none() {
             return Ok(Generated::default());
         }
-        let script = script!("generate", self.patches().unwrap_or_default(), present.unwrap_or_default());
-        let script = match kubeadm {
-            Some(version) => script.args(jobs::packages(self.plan, version)).within(SLOW),
-            None => script,
+        let [_, source, mirror, switch] = jobs::packages(self.plan, version);
+        let kubeadm = question.kubeadm.map(|version| version.to_string()).unwrap_or_default();
+        let script =
+            script!("generate", self.patches().unwrap_or_default(), documents.unwrap_or_default(), wanted.join(" "))
+                .args([kubeadm, source, mirror, switch])
+                .args(question.trial);
+        Ok(facts::generated(&self.ssh.run(login, script.unseen().within(SLOW)).await?))
+    }
+
+    async fn saved_settings(&self, login: &Login, hop: &Hop) -> Answer<Option<NodeSettings>> {
+        let report = self.ssh.run(login, script!("saved-settings", &hop.run)).await?;
+        // The parser's message would quote them.
+        let damaged = |_| Fault::Refused(format!("{}/settings.json is damaged", jobs::private_dir(hop)));
+        report.get("settings").map(serde_json::from_str).transpose().map_err(damaged)
+    }
+
+    async fn try_requests(&self, login: &Login, requests: &[Request]) -> Answer<Vec<Reply>> {
+        let dry = |request: &Request| match request.method {
+            "GET" => request.clone(),
+            _ => Request { path: format!("{}?dryRun=All", request.path), ..request.clone() },
         };
-        Ok(facts::generated(&self.ssh.run(login, script.unseen()).await?))
+        self.requests(login, &requests.iter().map(dry).collect::<Vec<_>>()).await
     }
 
     async fn supply(
@@ -253,22 +287,51 @@ impl Machines for Fleet<'_> {
     async fn archive_files(&self, login: &Login, hop: &Hop) -> Answer<Vec<String>> {
         let mut paths = archive::paths(&self.ssh.run(login, script!("configuration")).await?);
         paths.directories.extend(self.plan.keep.iter().map(String::as_str).chain(self.patches()).map(PathBuf::from));
-        let list =
-            |paths: BTreeSet<PathBuf>| paths.iter().map(|path| format!("{}\n", path.display())).collect::<String>();
         let script = script!("archive", &hop.run, list(paths.files), list(paths.directories)).within(SLOW);
         Ok(self.ssh.run(login, script).await?.text("large").lines().map(str::to_owned).collect())
     }
 
-    async fn keep_files(&self, login: &Login, hop: &Hop, role: Role, config: &ClusterConfig) -> Answer {
+    async fn keep_files(
+        &self,
+        login: &Login,
+        hop: &Hop,
+        role: Role,
+        config: &ClusterConfig,
+        settings: &NodeSettings,
+    ) -> Answer {
+        let paths = archive::portable(archive::paths(&self.ssh.run(login, script!("configuration")).await?));
         let role = if role == Role::ControlPlane { "control-plane" } else { "worker" };
         self.act(
             login,
-            script!("keep", &hop.run, role, config.certificates_dir())
+            script!("keep", &hop.run, role, config.certificates_dir(), json!(settings))
+                .args([paths.files, paths.directories, paths.places].map(list))
                 .args(&self.plan.keep)
                 .args(self.patches())
                 .within(SLOW),
         )
         .await
+    }
+
+    async fn save_settings(&self, login: &Login, hop: &Hop, settings: &NodeSettings) -> Answer {
+        self.act(login, script!("save-settings", &hop.run, json!(settings))).await
+    }
+
+    async fn send(&self, login: &Login, request: Request) -> Answer<Reply> {
+        Ok(self.requests(login, &[request]).await?.pop().unwrap_or_default())
+    }
+
+    async fn try_pod_network(
+        &self,
+        login: &Login,
+        hop: &Hop,
+        config: &ClusterConfig,
+        wanted: PodNetwork,
+    ) -> Answer<Result<PodNetwork, String>> {
+        let checks = [("service", wanted.service), ("dns", wanted.dns)].into_iter().filter(|(_, is_wanted)| *is_wanted);
+        let script = script!("pod-network", &hop.run, config.image_repository()).args(checks.map(|(check, _)| check));
+        let report = self.ssh.run(login, script.unseen().within(SLOW)).await?;
+        let works = PodNetwork { service: report.get("service").is_some(), dns: report.get("dns").is_some() };
+        Ok(report.get("trouble").map_or(Ok(works), |trouble| Err(redact(trouble))))
     }
 
     async fn restore_files(&self, login: &Login, hop: &Hop) -> Answer {

@@ -2,7 +2,9 @@
 
 use serde_json::Value;
 
+use crate::model::cluster::ETCD;
 use crate::model::config::ClusterConfig;
+use crate::model::drift::pod;
 use crate::model::host::Facts;
 
 /// Every kubelet has these, so they are no reason to download the target's.
@@ -48,6 +50,16 @@ pub fn to_judge(facts: &Facts, config: &ClusterConfig) -> String {
         .flatten()
     {
         gates("kubelet", &format!("{gate}={value}"));
+    }
+    for (component, manifest) in facts.manifests.iter().filter(|(component, _)| *component != ETCD) {
+        pod::words(manifest)
+            .filter_map(|word| word.strip_prefix("--feature-gates="))
+            .for_each(|list| gates(component, list));
+    }
+    for (gate, value) in
+        config.proxy["featureGates"].as_object().filter(|_| facts.control_plane.is_some()).into_iter().flatten()
+    {
+        gates("kube-proxy", &format!("{gate}={value}"));
     }
     for (key, component) in [
         ("apiServer", "kube-apiserver"),

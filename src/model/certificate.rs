@@ -1,7 +1,11 @@
 //! What kupgrade reads from X.509 certificates.
 
+use std::collections::BTreeSet;
+use std::net::IpAddr;
+
 use jiff::Timestamp;
 use sha2::{Digest, Sha256};
+use x509_parser::extensions::GeneralName;
 use x509_parser::pem::Pem;
 
 pub struct Certificate {
@@ -9,6 +13,8 @@ pub struct Certificate {
     /// Of the public key, so that a renewed CA is still the same CA.
     pub fingerprint: String,
     pub expiry: Timestamp,
+    /// Its subject alternative names.
+    pub names: BTreeSet<String>,
 }
 
 /// Every certificate in PEM text. Whatever else is there is passed over.
@@ -20,10 +26,31 @@ pub fn read(text: &str) -> Vec<Certificate> {
         Some(Certificate {
             expiry: Timestamp::from_second(parsed.validity().not_after.timestamp()).unwrap_or(Timestamp::MAX),
             common_name,
+            names: parsed
+                .subject_alternative_name()
+                .ok()
+                .flatten()
+                .iter()
+                .flat_map(|names| &names.value.general_names)
+                .map(name)
+                .collect(),
             fingerprint: hex::encode(Sha256::digest(parsed.public_key().raw)),
         })
     };
     Pem::iter_from_buffer(text.as_bytes()).map_while(Result::ok).filter_map(certificate).collect()
+}
+
+pub fn name(name: &GeneralName<'_>) -> String {
+    let address = |bytes: &[u8]| {
+        <[u8; 4]>::try_from(bytes).map(IpAddr::from).or_else(|_| <[u8; 16]>::try_from(bytes).map(IpAddr::from))
+    };
+    match name {
+        GeneralName::DNSName(host) => (*host).to_owned(),
+        GeneralName::IPAddress(bytes) => {
+            address(bytes).map_or_else(|_| name.to_string(), |address| address.to_string())
+        }
+        _ => name.to_string(),
+    }
 }
 
 pub fn fingerprints(text: &str) -> Vec<String> {

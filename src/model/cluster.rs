@@ -11,6 +11,7 @@ use super::version::Version;
 pub const API_SERVER: &str = "kube-apiserver";
 pub const CONTROLLER_MANAGER: &str = "kube-controller-manager";
 pub const SCHEDULER: &str = "kube-scheduler";
+pub const ETCD: &str = "etcd";
 pub const COMPONENTS: [&str; 3] = [API_SERVER, CONTROLLER_MANAGER, SCHEDULER];
 
 #[derive(Clone, Debug, Default)]
@@ -59,7 +60,7 @@ impl ClusterState {
             ("kube-proxy", addon(WorkloadId::kube_proxy())),
             ("coredns", addon(WorkloadId::core_dns())),
         ];
-        let all = COMPONENTS.into_iter().chain(["etcd"]).map(component).chain(others);
+        let all = COMPONENTS.into_iter().chain([ETCD]).map(component).chain(others);
         all.filter(|(_, versions)| !versions.is_empty()).map(|(name, versions)| (name.to_owned(), versions)).collect()
     }
 

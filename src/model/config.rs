@@ -1,7 +1,7 @@
 //! What a cluster says about itself: its identity, its addresses and kubeadm's settings.
 
 use jiff::Timestamp;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::version::Version;
 
@@ -13,6 +13,8 @@ pub struct ClusterConfig {
     pub kubeadm: Value,
     /// The KubeletConfiguration in `kubelet-config`.
     pub kubelet: Value,
+    /// The KubeProxyConfiguration in `kube-proxy`.
+    pub proxy: Value,
     /// The cluster's CA bundle, and a fingerprint of each certificate in it.
     pub ca_pem: String,
     pub ca_fingerprints: Vec<String>,
@@ -62,6 +64,11 @@ impl ClusterConfig {
     /// Whether kubeadm has been told to leave the `dns` or the `proxy` addon alone.
     pub fn disables(&self, addon: &str) -> bool {
         self.kubeadm[addon]["disabled"] == true
+    }
+
+    /// For this command only: the ConfigMap stays as it is.
+    pub fn disable(&mut self, addon: &str) {
+        json_patch::merge(&mut self.kubeadm, &json!({ addon: { "disabled": true } }));
     }
 
     pub fn disables_leader_election(&self) -> bool {

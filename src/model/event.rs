@@ -7,6 +7,7 @@ use serde::Serialize;
 
 use super::address::Address;
 use super::command::Command;
+use super::drift::edit::Kept;
 use super::finding::Finding;
 use super::node::Role;
 use super::pod::WorkloadId;
@@ -21,6 +22,10 @@ use super::words;
 #[serde(tag = "type", rename_all = "lowercase")]
 pub enum Event {
     Finding(Finding),
+    /// The hand edits that outlast the upgrade.
+    Kept {
+        edits: Vec<Kept>,
+    },
     Route(Itinerary),
     Step {
         node: Option<String>,

@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::command::Invocation;
+use super::drift::differences::Difference;
 use super::finding::Finding;
 use super::progress::{End, Hop, Record};
 use super::step::Step;
@@ -55,6 +56,7 @@ pub struct History {
     pub before: Versions,
     pub after: Versions,
     pub findings: BTreeSet<Noted>,
+    pub differences: Vec<Difference>,
     /// The cluster's, and then each node's in the order of their turns.
     pub lanes: Vec<Lane>,
 }
@@ -147,6 +149,7 @@ impl Teller {
             before: Versions::new(),
             after: Versions::new(),
             findings: BTreeSet::new(),
+            differences: Vec::new(),
             lanes: Vec::new(),
         };
         Self { history, lanes: BTreeMap::new(), commands: 0 }
@@ -170,6 +173,7 @@ impl Teller {
             }
             Record::Versions { versions } if history.before.is_empty() => history.before = versions,
             Record::Versions { versions } => history.after = versions,
+            Record::Differences { differences } => history.differences = differences,
             Record::Closed => history.end = Some(End::Finished),
             Record::Aborted => history.end = Some(End::Aborted),
             Record::Superseded => history.end = Some(End::Superseded),

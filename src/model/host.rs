@@ -1,6 +1,6 @@
 //! What a machine says about itself over SSH.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -11,6 +11,15 @@ use super::job::{JobName, JobState};
 use super::memory::{MachineId, Memory};
 use super::version::Version;
 
+pub const KUBELET_CONFIG: &str = "/var/lib/kubelet/config.yaml";
+
+/// kubeadm's static pods, by component.
+pub type Manifests = BTreeMap<String, Value>;
+
+pub fn manifest_file(component: &str) -> String {
+    format!("/etc/kubernetes/manifests/{component}.yaml")
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Facts {
     pub machine: MachineId,
@@ -18,6 +27,8 @@ pub struct Facts {
     pub default_ip: String,
     /// The Node that the kubelet's client certificate names; absent once the machine is reset.
     pub node_name: Option<String>,
+    /// Whose certificate the kubelet uses, if that is no node's. `node_name` then comes from its host name.
+    pub kubelet_user: Option<String>,
     pub ca_fingerprints: Vec<String>,
     /// The URL in the kubelet's kubeconfig.
     pub kubelet_server: Option<String>,
@@ -34,6 +45,14 @@ pub struct Facts {
     /// Whether the kubelet, by any of its flags, leaves its Node to a cloud controller.
     pub external_cloud: bool,
     pub kubelet_config: Value,
+    pub kubelet_config_file: Option<String>,
+    /// For a kubelet that asks the cluster for its serving certificate: whether it has one.
+    pub has_serving_certificate: Option<bool>,
+    pub manifests: Manifests,
+    /// The text of those, and of the kubelet's configuration, unit and environment, by path.
+    pub files: BTreeMap<String, String>,
+    /// The names in each certificate, by its path below the certificates' directory, less `.crt`.
+    pub certificate_names: BTreeMap<String, BTreeSet<String>>,
     pub cri_socket: Option<String>,
     /// The installed one.
     pub kubeadm: Option<Version>,
@@ -64,6 +83,34 @@ impl Facts {
             Some(own) if own != name => Some(format!("its kubelet's certificate is {own}'s")),
             Some(_) => None,
         }
+    }
+
+    /// The one by which the cluster knows the machine.
+    pub fn address(&self) -> &str {
+        let node_ip = || self.running_flags.iter().rfind(|flag| flag.name == "node-ip")?.value.split(',').next();
+        self.control_plane
+            .as_ref()
+            .map(|listens| &*listens.advertise_address)
+            .or_else(node_ip)
+            .unwrap_or(&self.default_ip)
+    }
+
+    pub fn has_own_kubelet_config(&self) -> bool {
+        self.kubelet_config_file.as_ref().is_some_and(|file| file != KUBELET_CONFIG)
+    }
+
+    /// `FILE:LINE` of the first setting with that word, in the file of a component or in any of the kubelet's.
+    pub fn locate(&self, component: &str, word: &str) -> Option<String> {
+        let is_own = |file: &str| match component {
+            "kubelet" => !self.manifests.keys().any(|other| file == manifest_file(other)),
+            _ => file == manifest_file(component),
+        };
+        let has_word = |line: &str| {
+            let is_part = |c: char| c.is_alphanumeric() || c == '-';
+            !line.trim_start().starts_with('#') && line.split(|c| !is_part(c)).any(|own| own == word)
+        };
+        let mut files = self.files.iter().filter(|(file, _)| is_own(file));
+        files.find_map(|(file, text)| Some(format!("{file}:{}", text.lines().position(has_word)? + 1)))
     }
 
     /// Why the machine cannot be a successor.
@@ -107,26 +154,50 @@ pub struct ControlPlane {
 }
 
 impl ControlPlane {
+    pub fn url(&self) -> String {
+        match &self.advertise_address {
+            address if address.contains(':') => format!("https://[{address}]:{}", self.port),
+            address => format!("https://{address}:{}", self.port),
+        }
+    }
+
     pub fn etcd_host(&self) -> &str {
         self.etcd_peer_url.as_deref().map_or(&self.advertise_address, |url| host_and_port(url).0)
     }
 }
 
-/// The files on a machine beside what kubeadm would write in their place.
+/// What kubeadm would write on a machine.
 #[derive(Clone, Debug, Default)]
 pub struct Generated {
-    pub manifests: Vec<Manifest>,
-    /// Top-level keys of the kubelet's configuration that a kubeadm patch sets.
-    pub patched_kubelet_keys: Vec<String>,
+    pub manifests: Manifests,
+    pub addons: Vec<Value>,
+    /// The plan's patches for the kubelet's configuration.
+    pub kubelet_patches: Vec<Value>,
+    /// What it has said against the upgrade that it was to try.
+    pub refusal: Option<String>,
     /// Why the manifests could not be generated.
     pub failure: Option<String>,
 }
 
-#[derive(Clone, Debug)]
-pub struct Manifest {
-    pub component: String,
-    pub live: Value,
-    pub generated: Value,
+/// What a pod on a node can do.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PodNetwork {
+    pub service: bool,
+    pub dns: bool,
+}
+
+impl PodNetwork {
+    pub const WORKING: Self = Self { service: true, dns: true };
+
+    /// `reach a Service`, and the like.
+    pub fn lacks(self, wanted: Self) -> Option<&'static str> {
+        match (wanted.service && !self.service, wanted.dns && !self.dns) {
+            (true, true) => Some("reach a Service or resolve a name"),
+            (true, false) => Some("reach a Service"),
+            (false, true) => Some("resolve a name"),
+            (false, false) => None,
+        }
+    }
 }
 
 /// What a machine can get of the target release.
@@ -138,6 +209,8 @@ pub struct Supply {
     pub missing: Vec<String>,
     /// Each flag or feature gate in use that the target refuses, in its own words.
     pub refused: Vec<String>,
+    /// What installing will do, or keep, beyond the packages themselves.
+    pub notes: Vec<String>,
     /// The etcd and the CoreDNS that the target kubeadm runs.
     pub etcd: Option<Version>,
     pub core_dns: Option<Version>,

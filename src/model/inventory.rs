@@ -7,7 +7,8 @@ use jiff::Timestamp;
 
 use super::cluster::ClusterState;
 use super::config::ClusterConfig;
-use super::host::{DeprecatedApi, Facts, Generated, NoAccess, Supply};
+use super::drift::addons::Addons;
+use super::host::{DeprecatedApi, Facts, Generated, Manifests, NoAccess, Supply};
 use super::placement;
 use super::quorum::Members;
 use super::selector::Labels;
@@ -28,6 +29,17 @@ pub struct Inventory {
     pub volumes: BTreeMap<String, Volume>,
     pub webhooks: Vec<Webhook>,
     pub now: Timestamp,
+    pub trial: Trial,
+}
+
+/// What the target's kubeadm, and the API server, have made of the upgrade on one control plane.
+#[derive(Clone, Debug, Default)]
+pub struct Trial {
+    pub node: String,
+    pub manifests: Manifests,
+    pub addons: Addons,
+    pub kubeadm_refusal: Option<String>,
+    pub api_refusals: Vec<String>,
 }
 
 #[derive(Clone, Debug)]

@@ -4,8 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::cluster::ClusterState;
-use super::host::{ControlPlane, Facts, Flag};
+use super::cluster::{ClusterState, ETCD};
+use super::drift::pod::data_directories;
+use super::drift::rename::Renames;
+use super::host::{ControlPlane, Facts, Flag, PodNetwork};
 use super::node::{Identity, Node, Taint};
 use super::pod::{Phase, WorkloadId};
 use super::version::Version;
@@ -53,8 +55,11 @@ const STATE_ANNOTATIONS: &[&str] = &[
     "flannel.alpha.coreos.com/public-ipv6",
 ];
 const STATE_ANNOTATION_PREFIXES: &[&str] = &[
-    "projectcalico.org/IPv4",
-    "projectcalico.org/IPv6",
+    "projectcalico.org/IPv4IPIP",
+    "projectcalico.org/IPv4VXLAN",
+    "projectcalico.org/IPv4Wireguard",
+    "projectcalico.org/IPv6VXLAN",
+    "projectcalico.org/IPv6Wireguard",
     "projectcalico.org/VXLANTunnel",
     "projectcalico.org/Wireguard",
     "network.cilium.io/",
@@ -62,14 +67,39 @@ const STATE_ANNOTATION_PREFIXES: &[&str] = &[
 ];
 
 /// What is true of one machine only, and so is never handed to a successor.
-const OWN_FLAGS: &[&str] =
+pub const OWN_FLAGS: &[&str] =
     &["node-ip", "hostname-override", "provider-id", "address", "node-labels", "register-with-taints"];
-const OWN_LABELS: &[&str] = &["kubernetes.io/hostname"];
-const OWN_ANNOTATIONS: &[&str] =
-    &["flannel.alpha.coreos.com/public-ip-overwrite", "flannel.alpha.coreos.com/node-public-ip"];
+/// The starts of the keys of such labels and annotations.
+const OWN_KEYS: &[&str] = &[
+    "kubernetes.io/hostname",
+    "node.kubernetes.io/instance-type",
+    "beta.kubernetes.io/instance-type",
+    "feature.node.kubernetes.io/",
+    "nfd.node.kubernetes.io/",
+    "nvidia.com/cuda.",
+    "nvidia.com/gpu.count",
+    "nvidia.com/gpu.machine",
+    "nvidia.com/gpu.memory",
+    "nvidia.com/gpu.product",
+    "cluster.x-k8s.io/machine",
+    "kube-vip.io/has-ip",
+    "flannel.alpha.coreos.com/public-ip",
+    "flannel.alpha.coreos.com/node-public-ip",
+    "projectcalico.org/IPv4Address",
+    "projectcalico.org/IPv6Address",
+    "projectcalico.org/Interfaces",
+    "node.antrea.io/mac-address",
+    "node.antrea.io/transport-addresses",
+    "k8s.ovn.org/node-",
+    "k8s.ovn.org/host-",
+    "k8s.ovn.org/l3-gateway-config",
+];
 
 /// Flags that kubeadm writes by itself, and that a newer kubelet may refuse.
-const KUBEADM_FLAGS: &[&str] = &["container-runtime-endpoint", "container-runtime", "pod-infra-container-image"];
+pub const KUBEADM_FLAGS: &[&str] = &["container-runtime-endpoint", "container-runtime", "pod-infra-container-image"];
+
+/// Each CSI driver on a node, with the labels whose values it reports.
+pub type CsiDrivers = BTreeMap<String, Vec<String>>;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
@@ -95,6 +125,17 @@ pub struct Memory {
     /// The DaemonSets that had a ready pod here.
     pub daemon_sets: BTreeMap<WorkloadId, Daemon>,
     pub csi_drivers: BTreeSet<String>,
+    /// A driver does not register on a Node that has another value for one of these labels.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub topology_keys: BTreeSet<String>,
+    /// Where etcd's data is on the machine.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub etcd_directories: Vec<String>,
+    /// What a pod here could do, if one was tried.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pod_network: Option<PodNetwork>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub has_serving_certificate: Option<bool>,
 }
 
 /// Once the kubelet's certificate is gone, this tells the machine from another.
@@ -126,13 +167,13 @@ pub struct Daemon {
 }
 
 impl Memory {
-    pub fn of(node: &Node, facts: &Facts, state: &ClusterState, csi_drivers: BTreeSet<String>) -> Self {
+    pub fn of(node: &Node, facts: &Facts, state: &ClusterState, csi_drivers: CsiDrivers) -> Self {
         let serving =
             state.pods.on(&node.name).filter(|pod| pod.serves() || (!node.ready && pod.phase == Phase::Running));
         Self {
             uid: node.uid.clone(),
             kubelet: node.kubelet,
-            identity: lasting(&node.identity),
+            identity: Self::lasting(&node.identity),
             pod_cidrs: node.pod_cidrs.clone(),
             provider_id: node.provider_id.clone(),
             allocatable: node.allocatable.clone().into_iter().filter(|(name, _)| !name.contains('/')).collect(),
@@ -160,13 +201,17 @@ impl Memory {
                     ))
                 })
                 .collect(),
-            csi_drivers,
+            topology_keys: csi_drivers.values().flatten().cloned().collect(),
+            csi_drivers: csi_drivers.into_keys().collect(),
+            etcd_directories: facts.manifests.get(ETCD).map(data_directories).unwrap_or_default(),
+            pod_network: None,
+            has_serving_certificate: facts.has_serving_certificate,
         }
     }
 
     /// What a Node that the run has in hand is to be afterwards, with any edits that people have made to it.
     pub fn edited_to(&self, live: &Identity) -> Identity {
-        let mut identity = lasting(live);
+        let mut identity = Self::lasting(live);
         self.reopen(&mut identity);
         no_execute::take_up(&self.identity, &mut identity);
         identity
@@ -197,19 +242,29 @@ impl Memory {
     /// What a successor on the machine of `facts` is to be.
     pub fn handed_to(&self, facts: &Facts, node_ip: Option<&str>) -> Self {
         let flag = |name: &str, value: &str| Flag { name: name.to_owned(), value: value.to_owned() };
-        let mut kubelet_flags: Vec<Flag> =
-            self.kubelet_flags.iter().filter(|flag| !OWN_FLAGS.contains(&flag.name.as_str())).cloned().collect();
+        let address = node_ip.and_then(|ips| ips.split(',').next()).unwrap_or(&facts.default_ip);
+        let addresses = Renames::of(self.internal_ips.first().map(|old| (&**old, address)));
+        let names = Renames::of([(&*self.machine.hostname, &*facts.machine.hostname)]);
+        let inherited = |old: &Flag| match &*old.name {
+            "node-ip" if node_ip.is_some() => None,
+            "node-ip" | "address" if self.internal_ips.first() == Some(&old.value) => Some(flag(&old.name, address)),
+            name if OWN_FLAGS.contains(&name) => None,
+            name => Some(flag(name, &names.text(&addresses.text(&old.value)))),
+        };
+        let mut kubelet_flags: Vec<Flag> = self.kubelet_flags.iter().filter_map(inherited).collect();
         kubelet_flags.push(flag("register-with-taints", &format!("{HOLDING_TAINT}=:NoSchedule")));
         kubelet_flags.extend(node_ip.map(|ip| flag("node-ip", ip)));
-        let address = node_ip.and_then(|ips| ips.split(',').next()).unwrap_or(&facts.default_ip);
         let listens = |old: &ControlPlane| ControlPlane {
             advertise_address: address.to_owned(),
             port: old.port,
             etcd_peer_url: None,
         };
         let mut identity = self.identity.clone();
-        identity.labels.retain(|key, _| !OWN_LABELS.contains(&key.as_str()));
-        identity.annotations.retain(|key, _| !OWN_ANNOTATIONS.contains(&key.as_str()));
+        for entries in [&mut identity.labels, &mut identity.annotations] {
+            entries
+                .retain(|key, _| !self.topology_keys.contains(key) && !OWN_KEYS.iter().any(|own| key.starts_with(own)));
+            entries.values_mut().for_each(|value| *value = addresses.text(value));
+        }
         Self {
             identity,
             kubelet_flags,
@@ -218,6 +273,9 @@ impl Memory {
             has_kept_files: self.has_kept_files || self.control_plane.is_some(),
             daemon_sets: self.daemon_sets.clone(),
             csi_drivers: self.csi_drivers.clone(),
+            etcd_directories: self.etcd_directories.clone(),
+            pod_network: self.pod_network,
+            has_serving_certificate: self.has_serving_certificate,
             ..Self::default()
         }
     }
@@ -257,14 +315,15 @@ impl Memory {
             self.identity.annotations.get_key_value(NO_SCALE_DOWN).map(|(key, value)| (key.clone(), value.clone())),
         );
     }
-}
 
-fn lasting(identity: &Identity) -> Identity {
-    let mut identity = identity.clone();
-    identity.taints.retain(|taint| !PASSING_TAINTS.contains(&taint.key.as_str()));
-    identity.annotations.retain(|key, _| !is_state(key));
-    steering::remove(&mut identity);
-    identity
+    /// Without what only describes a passing state.
+    pub fn lasting(identity: &Identity) -> Identity {
+        let mut identity = identity.clone();
+        identity.taints.retain(|taint| !PASSING_TAINTS.contains(&taint.key.as_str()));
+        identity.annotations.retain(|key, _| !is_state(key));
+        steering::remove(&mut identity);
+        identity
+    }
 }
 
 fn is_state(annotation: &str) -> bool {
@@ -277,7 +336,7 @@ mod tests {
     use super::*;
 
     fn remember(node: &Node) -> Memory {
-        Memory::of(node, &Facts::default(), &ClusterState::default(), BTreeSet::new())
+        Memory::of(node, &Facts::default(), &ClusterState::default(), CsiDrivers::new())
     }
 
     #[test]
@@ -287,6 +346,7 @@ mod tests {
             "flannel.alpha.coreos.com/public-ip",
             "flannel.alpha.coreos.com/public-ip-overwrite",
             "projectcalico.org/IPv4Address",
+            "projectcalico.org/IPv4VXLANTunnelAddr",
             "projectcalico.org/RouteReflectorClusterID",
         ] {
             node.identity.annotations.insert(key.into(), "x".into());
@@ -297,7 +357,11 @@ mod tests {
         let identity = remember(&node).identity;
         assert_eq!(
             identity.annotations.keys().collect::<Vec<_>>(),
-            ["flannel.alpha.coreos.com/public-ip-overwrite", "projectcalico.org/RouteReflectorClusterID"]
+            [
+                "flannel.alpha.coreos.com/public-ip-overwrite",
+                "projectcalico.org/IPv4Address",
+                "projectcalico.org/RouteReflectorClusterID"
+            ]
         );
         assert_eq!(identity.taints, [Taint::new("node.kubernetes.io/reserved", "NoSchedule")]);
     }
@@ -338,6 +402,30 @@ mod tests {
         let mut identity = Identity { labels: [("zone".into(), "new".into())].into(), ..Identity::default() };
         new.restore(&mut identity);
         assert_eq!(identity.labels, [("zone".into(), "new".into()), ("rack".into(), "old".into())].into());
+    }
+
+    #[test]
+    fn a_replacement_gets_no_label_or_annotation_that_describes_the_old_machine() {
+        let mut node = Node { internal_ips: vec!["10.0.0.1".into()], ..Node::default() };
+        let entries = |keys: &[&str]| keys.iter().map(|key| (key.to_string(), "10.0.0.1".to_owned())).collect();
+        node.identity.labels =
+            entries(&["topology.topolvm.io/node", "feature.node.kubernetes.io/cpu-model.id", "ingress"]);
+        node.identity.annotations =
+            entries(&["projectcalico.org/Interfaces", "projectcalico.org/IPv4Address", "node.antrea.io/mac-address"]);
+        let facts = Facts {
+            kubelet_flags: vec![Flag { name: "node-ip".into(), value: "10.0.0.1".into() }],
+            ..Facts::default()
+        };
+        let drivers = [("topolvm.io".into(), vec!["topology.topolvm.io/node".into()])].into();
+        let old = Memory::of(&node, &facts, &ClusterState::default(), drivers);
+        assert_eq!(old.identity, node.identity);
+
+        let new = old.handed_to(&Facts { default_ip: "10.0.0.9".into(), ..Facts::default() }, None);
+        assert_eq!(
+            new.identity,
+            Identity { labels: [("ingress".into(), "10.0.0.9".into())].into(), ..Identity::default() }
+        );
+        assert_eq!(new.kubelet_flags[0], Flag { name: "node-ip".into(), value: "10.0.0.9".into() });
     }
 
     #[test]

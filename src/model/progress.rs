@@ -2,11 +2,17 @@
 //! variant, or a field with a default.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::budget::Baseline;
 use super::command::Invocation;
+use super::config::ClusterConfig;
+use super::drift::addons::{self, Addons, Objects};
+use super::drift::differences::Difference;
+use super::drift::document::remove;
 use super::history::{Noted, Versions, Waited};
 use super::memory::{MachineId, Memory};
 use super::node::Identity;
@@ -31,12 +37,44 @@ pub struct Hop {
     pub to: Version,
 }
 
+/// The cluster-wide settings from before `advance`, with no secret.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct ClusterSettings {
+    /// The document in the kubelet-config ConfigMap.
+    pub kubelet: Value,
+    /// What the old kubeadm writes, which no control plane has by the time that the addons move.
+    pub addons: Objects,
+    pub addon_settings: BTreeMap<String, String>,
+}
+
+impl ClusterSettings {
+    pub fn of(kubelet: &Value, addons: &Addons) -> Self {
+        let mut saved = Self {
+            kubelet: kubelet.clone(),
+            addons: addons.base.clone(),
+            addon_settings: addons::settings(&addons.live),
+        };
+        // One that is missing here passes for an edit, and so is kept.
+        remove(&mut saved.kubelet, "", "staticPodURLHeader");
+        let containers = saved
+            .addons
+            .values_mut()
+            .filter_map(|object| object.pointer_mut("/spec/template/spec/containers")?.as_array_mut());
+        for variables in containers.flatten().filter_map(|container| container.get_mut("env")?.as_array_mut()) {
+            variables.retain(|variable| variable["value"].is_null());
+        }
+        saved
+    }
+}
+
 /// A step with no `node` is the cluster's. A successor's steps are filed under the node that it replaces.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "record", rename_all = "kebab-case")]
 pub enum Record {
     Opened(Hop),
     Baseline(Baseline),
+    Settings(Box<ClusterSettings>),
     Began {
         node: String,
         course: Course,
@@ -107,7 +145,7 @@ pub enum Record {
     Vanished {
         node: String,
     },
-    /// A command takes the run up. From here to `Versions`, only a report reads them.
+    /// A command takes the run up. From here to `Differences`, only a report reads them.
     Surveyed {
         #[serde(default)]
         due: usize,
@@ -123,6 +161,10 @@ pub enum Record {
     /// What is running.
     Versions {
         versions: Versions,
+    },
+    /// How the settings differ from those before the run.
+    Differences {
+        differences: Vec<Difference>,
     },
     Closed,
     /// The run ends here, short of its target.
@@ -143,6 +185,7 @@ pub enum End {
 pub struct Progress {
     pub hop: Option<Hop>,
     pub baseline: Baseline,
+    pub settings: Option<Rc<ClusterSettings>>,
     pub cluster: Steps,
     pub turns: BTreeMap<String, Turn>,
     /// The nodes whose turns have begun since the last gate after a pool, in order.
@@ -196,7 +239,8 @@ impl Progress {
             }
             Record::Opened(hop) => (self.hop, self.last) = (Some(hop), None),
             _ if self.hop.is_none() => return Err(OutOfOrder::NoRun),
-            Record::Surveyed { .. } | Record::Waited { .. } | Record::Versions { .. } => {}
+            Record::Surveyed { .. } | Record::Waited { .. } | Record::Versions { .. } | Record::Differences { .. } => {}
+            Record::Settings(settings) => self.settings = Some(settings.into()),
             Record::Closed => self.close(End::Finished),
             Record::Aborted => self.close(End::Aborted),
             Record::Superseded => self.close(End::Superseded),
@@ -303,6 +347,11 @@ impl Progress {
 
     pub fn has_staged(&self, machine: &str, version: Version) -> bool {
         self.staged.contains(machine) && self.hop.as_ref().is_some_and(|hop| hop.to == version)
+    }
+
+    /// The kubelet-config ConfigMap's document from before `advance`.
+    pub fn kubelet_config<'a>(&'a self, config: &'a ClusterConfig) -> &'a Value {
+        self.settings.as_ref().map_or(&config.kubelet, |settings| &settings.kubelet)
     }
 
     pub fn has_begun(&self, node: &str, step: Step) -> bool {

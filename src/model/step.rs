@@ -39,7 +39,7 @@ steps! {
     Snapshot "snapshot" "back up etcd, the PKI and the control planes' files",
     Advance "advance" "move kubeadm's cluster-wide state, restarting nothing",
     Gate "gate" "check that it is safe to go on",
-    Remember "remember" "record labels, taints and files",
+    Remember "remember" "record labels, taints, settings and files",
     Provision "provision" "get the new machine",
     Upgrade "upgrade" "kubeadm upgrade node",
     BeforeDrain "before-drain" "run the beforeDrain hook" hook BeforeDrain,
@@ -59,7 +59,7 @@ steps! {
     Destroy "destroy" "give up the old machine",
     AfterNode "after-node" "run the afterNode hook" hook AfterNode,
     Addons "addons" "upgrade CoreDNS and kube-proxy",
-    Verify "verify" "check what is running",
+    Verify "verify" "check what is running, and compare its settings",
     After "after" "run the after hook" hook After,
     CleanUp "clean-up" "remove tokens and staged files",
 }

@@ -46,7 +46,7 @@ pub struct Plan {
     pub kubeconfig: Option<PathBuf>,
     pub context: Option<String>,
     pub restart_daemon_sets: bool,
-    drift: Option<Drift>,
+    pub drift: Option<Drift>,
     pub approve_serving_certificates: bool,
     /// The label whose value the workers that are out together share.
     pub failure_domain: String,
@@ -211,9 +211,9 @@ impl Plan {
         }
     }
 
-    /// For a node, or for an addon's `namespace/name`.
-    pub fn drift(&self, object: &str) -> Drift {
-        self.drift.unwrap_or(if self.allows(Id::ManifestDrift, object) { Drift::Overwrite } else { Drift::Refuse })
+    /// Whether hand edits are undone on a node, or in the addon of that `namespace/name`.
+    pub fn overwrites(&self, object: &str) -> bool {
+        self.allows(Id::ManifestDrift, object)
     }
 }
 

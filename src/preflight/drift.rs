@@ -1,169 +1,91 @@
-//! Hand edits to manifests and to the kubelet's configuration, which kubeadm would undo.
-
-use std::collections::BTreeSet;
-
-use serde_json::Value;
+//! Hand edits that the plan refuses or overwrites, and those that cannot go on to the target.
 
 use super::Case;
-use crate::model::config::ClusterConfig;
+use super::merges::{self, KUBELET, NodeMerge, file_of};
+use crate::model::cluster::ETCD;
+use crate::model::drift::addons::Addon;
+use crate::model::drift::edit::{Edit, Kind, Merged, tag};
 use crate::model::finding::{Finding, Id};
-use crate::model::host::Manifest;
-use crate::model::inventory::Machine;
-use crate::model::step::Step;
+use crate::model::step::Way;
+use crate::plan::{Drift, Plan};
 
-/// These record how the node once joined: etcd's members then, and the timeout of that command.
-const JOIN_TRACES: &[&str] = &["--initial-cluster=", "--initial-cluster-state=", "startupProbe.failureThreshold"];
-/// kubeadm sets these for each machine.
-const MACHINE_KEYS: &[&str] = &["containerRuntimeEndpoint", "resolvConf"];
-/// A value is hidden if its line holds one of these.
-const SECRET_WORDS: &[&str] = &["secret", "password", "token", "credential", "key=", "key:", ".env["];
+const KEEP: &str = "Add `drift: keep` to the plan.";
 
 pub fn check(case: &Case<'_>) -> Vec<Finding> {
     let mut findings = Vec::new();
-    for (target, machine) in case.machines_to_come() {
-        let name = &target.name;
-        if let Some(failure) = &machine.generated.failure {
-            let message = format!("{name}'s manifests cannot be checked for hand edits");
-            let hint = "Mend what kubeadm complains of, or compare the manifests with kubeadm-config yourself.";
-            findings.push(
-                Finding::new(Id::ManifestDrift, name, message, hint)
-                    .with_details(failure.lines().map(str::to_owned).collect()),
-            );
+    for node in merges::nodes(case) {
+        let name = &node.target.name;
+        if let Some(failure) = &node.machine.generated.failure {
+            let message = format!("{name} cannot be checked for hand edits");
+            let finding = Finding::new(Id::ManifestDrift, name, message, "Fix what kubeadm complains of.");
+            findings.push(finding.with_details(failure.lines().map(str::to_owned).collect()));
         }
-        let manifests =
-            machine.generated.manifests.iter().map(|manifest| {
-                (format!("{} manifest", manifest.component), manifest_edits(manifest), "kubeadm-config")
-            });
-        // Its `kubeadm upgrade` has run, and nothing rewrites its files after that.
-        let is_written = case.progress.turns.get(name).is_some_and(|turn| turn.steps.done.contains(&Step::Upgrade));
-        let edits = if is_written { Vec::new() } else { kubelet_edits(machine, &case.inventory.config) };
-        let kubelet = ("kubelet configuration".to_owned(), edits, "kubelet-config");
-        for (file, edits, source) in manifests.chain([kubelet]).filter(|(_, edits, _)| !edits.is_empty()) {
-            let message = format!("{name}'s {file} has hand edits that kubeadm would undo");
-            let hint = format!(
-                "Move them into the {source} ConfigMap, or into a directory of patches that `kubeadm.patches` names."
-            );
-            findings.push(Finding::new(Id::ManifestDrift, name, message, hint).with_details(edits));
+        for (component, merged) in &node.merged {
+            let edits = merged.edits.iter().filter(|edit| is_reported(case.plan, node.overwrite, edit));
+            findings.extend(drift(name, &format!("{name}'s {}", file_of(component)), node.overwrite, edits));
+            findings.extend(pins(merged).filter(|_| !node.overwrite).map(|[base, live, new]| {
+                let file = node.machine.facts.locate(component, "image").unwrap_or_else(|| file_of(component));
+                let message =
+                    format!("{name}'s {file} pins the image {live}, which the upgrade has to take to {}", tag(new));
+                Finding::new(Id::PinnedImage, name, message, format!("Set that line's tag back to {}.", tag(base)))
+            }));
+        }
+        findings.extend(own_peer_url(&node).into_iter().chain(unreserved_cpu(&node)));
+    }
+    for (addon, upgrade) in merges::addons(case) {
+        let (object, overwrite) = (addon.object(), case.plan.overwrites(&addon.object()));
+        for (label, merged) in &upgrade.merged {
+            findings.extend(drift(&object, label, true, merged.edits.iter().filter(|edit| overwrite && !edit.is_kept)));
+            findings.extend(pins(merged).filter(|_| !overwrite).map(|images| pinned_addon(addon, label, images)));
         }
     }
     findings
 }
 
-fn manifest_edits(manifest: &Manifest) -> Vec<String> {
-    let lines = |pod: &Value| {
-        let mut lines = BTreeSet::new();
-        flatten("", &pod["spec"], &mut lines);
-        for part in ["labels", "annotations"] {
-            flatten(part, &pod["metadata"][part], &mut lines);
-        }
-        lines.retain(|line| !JOIN_TRACES.iter().any(|trace| line.contains(trace)) && !is_system_ca_mount(line));
-        lines
-    };
-    diff(&lines(&manifest.live), &lines(&manifest.generated))
-}
-
-/// kubeadm mounts whichever of the system's CA directories exist on the day that it runs.
-fn is_system_ca_mount(line: &str) -> bool {
-    ["ca-certificates].", "[etc-pki].", "[etc-pki-ca-trust].", "[etc-pki-tls-certs]."]
-        .iter()
-        .any(|name| line.contains(name))
-}
-
-fn kubelet_edits(machine: &Machine, cluster: &ClusterConfig) -> Vec<String> {
-    let (own, shared) = (&machine.facts.kubelet_config, &cluster.kubelet);
-    // Once the cluster has been advanced, the ConfigMap has whatever keys the newer kubeadm adds.
-    let is_advanced = machine.facts.kubeadm.is_some_and(|installed| Some(installed) < cluster.version());
-    let lines = |config: &Value| {
-        let mut lines = BTreeSet::new();
-        let compared = |key: &String| {
-            let is_set_elsewhere =
-                MACHINE_KEYS.contains(&key.as_str()) || machine.generated.patched_kubelet_keys.contains(key);
-            let is_new = is_advanced && own[key].is_null();
-            !is_set_elsewhere && !is_new
-        };
-        for (key, value) in config.as_object().into_iter().flatten().filter(|(key, _)| compared(key)) {
-            flatten(key, value, &mut lines);
-        }
-        lines
-    };
-    if own.is_null() || shared.is_null() {
-        return Vec::new();
-    }
-    diff(&lines(own), &lines(shared))
-}
-
-/// One line for each value that is set. Each kubeadm spells out a different set of zero values,
-/// so those do not count.
-fn flatten(path: &str, value: &Value, lines: &mut BTreeSet<String>) {
-    match value {
-        Value::Object(fields) => {
-            for (key, value) in fields.iter().filter(|(key, _)| *key != "name" || !path.ends_with(']')) {
-                flatten(format!("{path}.{key}").trim_start_matches('.'), value, lines);
-            }
-        }
-        Value::Array(items) => {
-            for item in items {
-                match item["name"].as_str() {
-                    Some(name) => flatten(&format!("{path}[{name}]"), item, lines),
-                    None => flatten(path, item, lines),
-                }
-            }
-        }
-        Value::Null => {}
-        Value::Number(number) if number.as_u64() == Some(0) => {}
-        Value::String(text) if matches!(text.as_str(), "" | "0" | "0s") => {}
-        Value::String(text) if path.ends_with(".command") => drop(lines.insert(text.clone())),
-        Value::String(text) => drop(lines.insert(format!("{path}: {text}"))),
-        other => drop(lines.insert(format!("{path}: {other}"))),
+/// Whether a finding lists it. Any other is kept, and listed as such.
+pub fn is_reported(plan: &Plan, overwrite: bool, edit: &Edit) -> bool {
+    match overwrite {
+        true => !edit.is_kept,
+        false => plan.drift != Some(Drift::Keep) && edit.kind != Kind::Harmless,
     }
 }
 
-/// `-` is what would go, and `+` what kubeadm would put there.
-fn diff(live: &BTreeSet<String>, generated: &BTreeSet<String>) -> Vec<String> {
-    let mut changes: Vec<(&String, char)> = live
-        .difference(generated)
-        .map(|line| (line, '-'))
-        .chain(generated.difference(live).map(|line| (line, '+')))
-        .collect();
-    changes.sort_by_key(|(line, sign)| (line.split(['=', ':']).next(), *sign == '+'));
-    changes.into_iter().map(|(line, sign)| format!("{sign} {}", without_secret(line))).collect()
+fn drift<'a>(object: &str, place: &str, overwrite: bool, edits: impl Iterator<Item = &'a Edit>) -> Option<Finding> {
+    let details: Vec<String> = edits.map(Edit::describe).collect();
+    let message = format!("{place} has hand edits{}", if overwrite { ", which will be undone" } else { "" });
+    (!details.is_empty()).then(|| Finding::new(Id::ManifestDrift, object, message, KEEP).with_details(details))
 }
 
-fn without_secret(line: &str) -> String {
-    let lower = line.to_lowercase();
-    let has_login = lower.contains("://") && lower.contains('@');
-    match line.find(['=', ':']) {
-        Some(end) if has_login || SECRET_WORDS.iter().any(|word| lower.contains(word)) => {
-            format!("{} (hidden)", &line[..=end])
-        }
-        _ => line.to_owned(),
-    }
+fn pins(merged: &Merged) -> impl Iterator<Item = [&str; 3]> {
+    merged.edits.iter().filter(|edit| edit.kind == Kind::Pinned).filter_map(|edit| edit.change.images())
 }
 
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
+fn pinned_addon(addon: Addon, label: &str, [base, live, new]: [&str; 3]) -> Finding {
+    let (workload, name) = (label.to_lowercase().replace(' ', "/"), addon.name());
+    let message = format!("{label} pins the image {live}, which the upgrade has to take to {}", tag(new));
+    let stays = if addon == Addon::CoreDns { " If it is allowed, CoreDNS stays as it is." } else { "" };
+    let hint = format!("Run `kubectl -n kube-system set image {workload} {name}={base}`.{stays}");
+    Finding::new(Id::PinnedImage, &addon.object(), message, hint)
+}
 
-    use super::*;
+/// kubeadm adds a member at the API server's address, whatever the manifest says.
+fn own_peer_url(node: &NodeMerge<'_>) -> Option<Finding> {
+    let (name, flag) = (&node.target.name, "--initial-advertise-peer-urls");
+    node.merged.get(ETCD)?.kept().find(|edit| edit.change.flag() == Some(flag) && node.target.way() != Way::InPlace)?;
+    let file = node.machine.facts.locate(ETCD, flag).unwrap_or_else(|| file_of(ETCD));
+    let message = format!("{name}'s {file} has a peer URL of its own, with which kubeadm cannot join it to etcd");
+    Some(Finding::new(Id::NodePrerequisite, name, message, "Give that node `strategy: in-place`."))
+}
 
-    fn edits(live: Value, generated: Value) -> Vec<String> {
-        let pod = |container: Value| json!({"spec": {"containers": [container]}});
-        manifest_edits(&Manifest { component: "etcd".into(), live: pod(live), generated: pod(generated) })
-    }
-
-    #[test]
-    fn a_changed_flag_is_shown_beside_what_would_replace_it() {
-        let live = json!({"name": "etcd", "command": ["etcd", "--data-dir=/data", "--initial-cluster=a,b"]});
-        let generated = json!({"name": "etcd", "command": ["etcd", "--data-dir=/var/lib/etcd", "--initial-cluster=b"]});
-        assert_eq!(edits(live, generated), ["- --data-dir=/data", "+ --data-dir=/var/lib/etcd"]);
-    }
-
-    #[test]
-    fn a_secret_in_a_manifest_stays_there() {
-        let live = json!({"name": "etcd", "command": ["--client-secret=hunter2"], "env": [{"name": "KMS", "value": "hunter2"}]});
-        assert_eq!(
-            edits(live, json!({"name": "etcd"})),
-            ["- --client-secret= (hidden)", "- containers[etcd].env[KMS].value: (hidden)"]
-        );
-    }
+fn unreserved_cpu(node: &NodeMerge<'_>) -> Option<Finding> {
+    let (name, config) = (&node.target.name, &node.merged.get(KUBELET)?.document);
+    let reservations =
+        [&config["reservedSystemCPUs"], &config["kubeReserved"]["cpu"], &config["systemReserved"]["cpu"]];
+    let is_reserved = reservations.iter().any(|value| !value.is_null())
+        || node.machine.facts.running_flags.iter().any(|flag| flag.name.contains("reserved"));
+    let is_new = config["cpuManagerPolicy"] == "static" && node.settings.kubelet.live["cpuManagerPolicy"] != "static";
+    let message =
+        format!("{name}'s kubelet would get `cpuManagerPolicy: static` with no CPU reserved, and would not start");
+    let hint = "Add `kubeReserved: {cpu: 100m}` to the kubelet-config ConfigMap.";
+    (is_new && !is_reserved).then(|| Finding::new(Id::NodePrerequisite, name, message, hint))
 }

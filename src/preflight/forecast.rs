@@ -41,6 +41,7 @@ pub fn depends_on_version(finding: &Finding) -> bool {
             | Id::EtcdVersion
             | Id::RemovedApi
             | Id::RemovedFlag
+            | Id::PinnedImage
             | Id::NodePrerequisite
     )
 }

@@ -4,7 +4,7 @@ use super::{Case, versions};
 use crate::model::finding::{CLUSTER, Finding, Id};
 use crate::model::host::NoAccess;
 use crate::model::step::{Step, Way};
-use crate::route::{Leg, Target};
+use crate::route::Target;
 
 pub(super) fn check(case: &Case<'_>) -> Vec<Finding> {
     let known = |target: &&Target| {
@@ -17,6 +17,15 @@ pub(super) fn check(case: &Case<'_>) -> Vec<Finding> {
         for (name, machine) in case.inventory.hosts.iter().filter_map(|(name, host)| Some((name, host.as_ref().ok()?)))
         {
             findings.extend(machine.supply.missing.iter().map(|reason| unavailable(name, reason)));
+            let note = |note: &String| {
+                Finding::new(
+                    Id::PackageChange,
+                    name,
+                    format!("{name}: {note}"),
+                    "There is nothing to do, unless that is unwanted.",
+                )
+            };
+            findings.extend(machine.supply.notes.iter().map(note));
         }
         findings.extend(kubeadm_in_time(case));
     }
@@ -26,7 +35,7 @@ pub(super) fn check(case: &Case<'_>) -> Vec<Finding> {
 
 /// Preinstalled packages that `maintain` brings come too late for the kubeadm commands before it.
 fn kubeadm_in_time(case: &Case<'_>) -> Vec<Finding> {
-    let advances = case.route.legs.iter().any(|leg| matches!(leg, Leg::Cluster(Step::Advance)));
+    let advances = case.route.has_step(Step::Advance);
     let has_lender = case.route.due().any(|target| target.is_control_plane() && target.way() == Way::Successor);
     let first = case
         .route

@@ -1,19 +1,24 @@
 //! Findings: a pure function of the plan and what was observed. One file a subject.
 
 mod drift;
+mod dropped_flags;
 mod endpoint;
 mod etcd;
 mod fitness;
 pub mod forecast;
 pub mod hosts;
+mod kept;
+mod merges;
 pub mod nodes;
 mod pods;
 pub mod preview;
 pub mod rehearsal;
 mod removed;
+mod trial;
 pub mod versions;
 
 use self::rehearsal::Rehearsal;
+use crate::model::drift::edit::Kept;
 use crate::model::finding::{Finding, Id, Severity, Weight};
 use crate::model::inventory::{Inventory, Machine};
 use crate::model::node::Node;
@@ -30,6 +35,7 @@ const CHECKS: &[Check] = &[
     endpoint::check,
     etcd::check,
     drift::check,
+    trial::check,
     fitness::check,
     removed::check,
     pods::check,
@@ -60,6 +66,10 @@ impl Case<'_> {
         findings
     }
 
+    pub fn kept(&self) -> Vec<Kept> {
+        kept::list(self)
+    }
+
     /// The nodes whose turn is still to come. The run's own traces on the others are no finding.
     fn upcoming(&self) -> impl Iterator<Item = (&Target, &Node)> {
         let settled = self.route.due().filter(|target| !self.is_excused(&target.name));
@@ -71,12 +81,6 @@ impl Case<'_> {
         let machines = self.upcoming().filter_map(|(target, _)| Some((target, self.inventory.machine(&target.name)?)));
         machines
             .filter(|(target, machine)| machine.facts.mismatch(&target.name, &self.inventory.config, None).is_none())
-    }
-
-    /// Those, and the spare machines.
-    fn machines_to_come(&self) -> impl Iterator<Item = (&Target, &Machine)> {
-        let spares = self.route.staged().filter(|target| target.is_successor());
-        self.upcoming_machines().chain(spares.filter_map(|spare| Some((spare, self.inventory.machine(&spare.name)?))))
     }
 
     /// A node that is dead, or that the run has in hand, raises no finding.

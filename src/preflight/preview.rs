@@ -9,7 +9,7 @@ use crate::model::inventory::Inventory;
 use crate::model::pod::WorkloadId;
 use crate::model::step::Step;
 use crate::model::version::Version;
-use crate::route::{Leg, Route};
+use crate::route::Route;
 
 pub fn versions(route: &Route, inventory: &Inventory) -> Vec<Change> {
     let (state, to) = (&inventory.state, route.to);
@@ -17,12 +17,12 @@ pub fn versions(route: &Route, inventory: &Inventory) -> Vec<Change> {
     let running = |component: &str| {
         control_planes().filter_map(|target| state.component_version(component, &target.name)).collect::<BTreeSet<_>>()
     };
-    let has_addons = route.legs.iter().any(|leg| matches!(leg, Leg::Cluster(Step::Addons)));
-    let addon = |id: WorkloadId| {
+    let has_addons = route.has_step(Step::Addons);
+    let addon = |id: WorkloadId, key: &str| {
         state
             .workloads
             .get(&id)
-            .filter(|_| has_addons)
+            .filter(|_| has_addons && !inventory.config.disables(key))
             .and_then(|workload| Version::of_image(&workload.image))
             .into_iter()
             .collect()
@@ -33,8 +33,8 @@ pub fn versions(route: &Route, inventory: &Inventory) -> Vec<Change> {
     rows.extend([
         ("etcd", running("etcd"), etcd::brought_by(inventory, to)),
         ("kubelet", route.due().filter_map(|target| state.nodes.get(&target.name)?.kubelet).collect(), Some(to)),
-        ("kube-proxy", addon(WorkloadId::kube_proxy()), Some(to)),
-        ("coredns", addon(WorkloadId::core_dns()), core_dns),
+        ("kube-proxy", addon(WorkloadId::kube_proxy(), "proxy"), Some(to)),
+        ("coredns", addon(WorkloadId::core_dns(), "dns"), core_dns),
     ]);
     rows.into_iter()
         .filter(|(_, from, _)| !from.is_empty())

@@ -2,43 +2,102 @@
 
 use std::collections::BTreeMap;
 
-use super::Case;
-use crate::model::finding::{Finding, Id};
-use crate::model::version::Version;
+use serde_json::Value;
+
+use super::dropped_flags::DROPPED_FLAGS;
+use super::merges::{self, KUBELET, NodeMerge};
+use super::{Case, etcd};
+use crate::model::cluster::ETCD;
+use crate::model::drift::pod;
+use crate::model::finding::{CLUSTER, Finding, Id};
 use crate::model::words;
 
-/// A control plane's programs come in images, so they cannot be asked beforehand as the kubelet is.
-const DROPPED_FLAGS: &[(Version, &str, &str)] = &[
-    (Version::new(1, 33, 0), "kube-apiserver", "--cloud-provider"),
-    (Version::new(1, 33, 0), "kube-apiserver", "--cloud-config"),
-];
+/// kubeadm itself stops writing these in time.
+const KUBEADMS_OWN: [&str; 2] =
+    ["--experimental-initial-corrupt-check=true", "--experimental-watch-progress-notify-interval=5s"];
+const PROXY: &str = "kube-proxy";
 
 pub fn check(case: &Case<'_>) -> Vec<Finding> {
-    let mut findings: Vec<Finding> = apis(case).collect();
-    for (target, machine) in case.machines_to_come() {
-        let (name, to) = (&target.name, case.plan.version);
-        let dropped = DROPPED_FLAGS.iter().filter(|(since, component, flag)| {
-            let generated = machine.generated.manifests.iter().filter(|manifest| manifest.component == *component);
-            let mut command = generated.flat_map(|manifest| {
-                manifest.generated["spec"]["containers"][0]["command"].as_array().into_iter().flatten()
-            });
-            to >= *since && command.any(|word| word.as_str().and_then(|word| word.split('=').next()) == Some(flag))
-        });
-        for refusal in dropped
-            .map(|(_, component, flag)| format!("{component}: unknown flag: {flag}"))
-            .chain(machine.supply.refused.iter().cloned())
-        {
-            let hint =
-                "Take it out of the node's kubelet settings, or of the kubelet-config or kubeadm-config ConfigMap.";
+    let (mut findings, to) = (apis(case).collect::<Vec<_>>(), case.plan.version);
+    for node in merges::nodes(case) {
+        let of_manifests =
+            node.merged.iter().flat_map(|(component, merged)| dropped(case, component, &merged.document));
+        let refusals = of_manifests.chain(node.machine.supply.refused.iter().cloned());
+        findings.extend(refusals.filter_map(|refusal| refused(case, &node, &refusal)));
+    }
+    for spare in case.route.staged().filter(|target| target.is_successor()) {
+        for refusal in case.inventory.machine(&spare.name).iter().flat_map(|machine| &machine.supply.refused) {
+            let message = format!("Kubernetes {to} would not start on {}: {refusal}", spare.name);
             findings.push(Finding::new(
                 Id::RemovedFlag,
-                name,
-                format!("Kubernetes {to} would not start on {name}: {refusal}"),
-                hint,
+                &spare.name,
+                message,
+                "Take it out of the kubelet-config or kubeadm-config ConfigMap.",
             ));
         }
     }
+    for (_, upgrade) in merges::addons(case) {
+        let template = upgrade.merged.get("DaemonSet kube-proxy").map(|merged| &merged.document["spec"]["template"]);
+        findings.extend(template.into_iter().flat_map(|pod| dropped(case, PROXY, pod)).map(|refusal| {
+            Finding::new(
+                Id::RemovedFlag,
+                CLUSTER,
+                format!("Kubernetes {to} would not start {refusal}"),
+                "Take it out of the DaemonSet kube-system/kube-proxy.",
+            )
+        }));
+    }
     findings
+}
+
+/// A control plane's components come in images, so they cannot be asked beforehand as the kubelet is.
+fn dropped(case: &Case<'_>, component: &str, pod: &Value) -> Vec<String> {
+    let to =
+        if component == ETCD { etcd::brought_by(case.inventory, case.plan.version) } else { Some(case.plan.version) };
+    let tables = DROPPED_FLAGS.iter().filter(|(since, own, _)| *own == component && Some(*since) <= to);
+    let is_dropped = |name: &&str| {
+        tables
+            .clone()
+            .flat_map(|(.., flags)| *flags)
+            .any(|flag| flag.strip_suffix('*').map_or(flag == name, |start| name.starts_with(start)))
+    };
+    let names = pod::words(pod).filter(|word| !KUBEADMS_OWN.contains(word)).filter_map(|word| word.split('=').next());
+    names.filter(is_dropped).map(|name| format!("{component}: unknown flag: {name}")).collect()
+}
+
+/// `refusal` is `COMPONENT: WORDS`, in which the flag or the gate is named.
+fn refused(case: &Case<'_>, node: &NodeMerge<'_>, refusal: &str) -> Option<Finding> {
+    let (name, (component, said)) = (&node.target.name, refusal.split_once(": ").unwrap_or_default());
+    let setting = said
+        .strip_prefix("cannot set feature gate ")
+        .map_or_else(|| said.rsplit(' ').next(), |rest| rest.split(' ').next())?;
+    let has_it = |document: &Value| document.to_string().contains(setting);
+    let (settings, facts) = (&node.settings, &node.machine.facts);
+    let (base, live) = match component {
+        KUBELET => (&settings.kubelet.shared, &settings.kubelet.live),
+        _ => (
+            settings.base.get(component).unwrap_or(&Value::Null),
+            settings.manifests.get(component).unwrap_or(&Value::Null),
+        ),
+    };
+    let is_flag = component == KUBELET
+        && facts.running_flags.iter().any(|flag| format!("--{}={}", flag.name, flag.value).contains(setting));
+    let merged = node.merged.get(component).filter(|merged| !merged.document.is_null());
+    if (has_it(base) || has_it(live)) && !is_flag && merged.is_some_and(|merged| !has_it(&merged.document)) {
+        return None;
+    }
+    let file = facts.locate(component, setting);
+    let map = match component {
+        KUBELET => "kubelet-config",
+        PROXY => PROXY,
+        _ => "kubeadm-config",
+    };
+    let places = file.iter().cloned().chain((has_it(base) || file.is_none()).then(|| format!("the {map} ConfigMap")));
+    let restart = if component == KUBELET && file.is_some() { ", and restart the kubelet" } else { "" };
+    let hint = format!("Take it out of {}{restart}.", places.collect::<Vec<_>>().join(" and of "));
+    let place = file.map(|file| format!(" ({file})")).unwrap_or_default();
+    let message = format!("Kubernetes {} would not start on {name}: {refusal}{place}", case.plan.version);
+    Some(Finding::new(Id::RemovedFlag, name, message, hint))
 }
 
 fn apis<'a>(case: &'a Case<'_>) -> impl Iterator<Item = Finding> + 'a {

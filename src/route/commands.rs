@@ -2,6 +2,8 @@
 
 use super::{Leg, Route, Target};
 use crate::model::command::{API, Command, LOCAL};
+use crate::model::config::ClusterConfig;
+use crate::model::drift::addons::Addon;
 use crate::model::hook::Moment;
 use crate::model::inventory::Inventory;
 use crate::model::step::{Step, Way};
@@ -11,33 +13,47 @@ use crate::plan::Plan;
 /// A snapshot stays on this many control planes, where a reset does not reach.
 pub const SNAPSHOT_COPIES: usize = 2;
 const TOKENS: &str = "/api/v1/namespaces/kube-system/secrets";
+const CORE_DNS_CHECKS: [&str; 2] = ["CoreDNSUnsupportedPlugins", "CoreDNSMigration"];
 
 /// For all that a run puts on a machine.
 pub fn work_dir(run: &str) -> String {
     format!("/var/lib/kupgrade/{run}")
 }
 
+/// The plan's patches, and those that keep hand edits.
+pub fn patches_dir(run: &str) -> String {
+    format!("{}/private/patches", work_dir(run))
+}
+
 /// kubeadm's arguments in `advance`.
-pub fn advance_arguments(plan: &Plan, to: Version) -> Vec<String> {
+pub fn advance_arguments(plan: &Plan, config: &ClusterConfig, to: Version, patches: Option<&str>) -> Vec<String> {
     let fixed = ["upgrade", "apply", &format!("v{to}"), "--yes", "--skip-phases=control-plane,addon"];
-    fixed.map(str::to_owned).into_iter().chain(upgrade_flags(plan)).collect()
+    // kubeadm checks even a CoreDNS that it is not to touch.
+    let ignored = CORE_DNS_CHECKS.into_iter().filter(|_| config.disables(Addon::CoreDns.key()));
+    fixed.map(str::to_owned).into_iter().chain(upgrade_flags(plan, patches, ignored)).collect()
 }
 
-pub fn upgrade_arguments(plan: &Plan) -> Vec<String> {
-    ["upgrade", "node", "--skip-phases=addon"].map(str::to_owned).into_iter().chain(upgrade_flags(plan)).collect()
+/// The same as a dry run. To ignore CoreDNS's checks would only put the failure off until `addons`.
+pub fn trial_arguments(plan: &Plan, config: &ClusterConfig, to: Version) -> Vec<String> {
+    let mut strict = plan.clone();
+    let is_core_dns = |check: &String| CORE_DNS_CHECKS.iter().any(|own| own.eq_ignore_ascii_case(check));
+    strict.kubeadm.ignore_preflight_errors.retain(|check| !is_core_dns(check));
+    let patches = plan.kubeadm.patches.as_ref().map(|directory| &*directory.0);
+    [advance_arguments(&strict, config, to, patches), vec!["--dry-run".to_owned()]].concat()
 }
 
-pub fn addons_arguments(plan: &Plan) -> Vec<String> {
-    ["upgrade", "node", "phase", "addon", "all"].map(str::to_owned).into_iter().chain(patch_flag(plan)).collect()
+pub fn upgrade_arguments(plan: &Plan, patches: &str) -> Vec<String> {
+    let fixed = ["upgrade", "node", "--skip-phases=addon"].map(str::to_owned);
+    fixed.into_iter().chain(upgrade_flags(plan, Some(patches), [].into_iter())).collect()
 }
 
-fn patch_flag(plan: &Plan) -> Option<String> {
-    plan.kubeadm.patches.as_ref().map(|directory| format!("--patches={}", directory.0))
-}
-
-fn upgrade_flags(plan: &Plan) -> impl Iterator<Item = String> {
-    let ignored = plan.kubeadm.ignore_preflight_errors.iter().map(|check| format!("--ignore-preflight-errors={check}"));
-    patch_flag(plan).into_iter().chain(ignored)
+fn upgrade_flags<'a>(plan: &'a Plan, patches: Option<&str>, more: impl Iterator<Item = &'a str>) -> Vec<String> {
+    let ignored = &plan.kubeadm.ignore_preflight_errors;
+    // kubeadm refuses any other beside `all`.
+    let more = more.filter(|_| !ignored.iter().any(|check| check.eq_ignore_ascii_case("all")));
+    let ignored =
+        ignored.iter().map(String::as_str).chain(more).map(|check| format!("--ignore-preflight-errors={check}"));
+    patches.map(|directory| format!("--patches={directory}")).into_iter().chain(ignored).collect()
 }
 
 impl Route {
@@ -49,9 +65,17 @@ impl Route {
             .filter(|node| node.is_control_plane() && node.is_included() && !node.course.dead)
             .collect();
         control_planes.sort_by_key(|node| !node.is_due());
-        let work = work_dir(run);
-        let mut list =
-            List { plan, inventory, route: self, control_planes, work, at: (None, Step::Before), commands: Vec::new() };
+        let (work, patches) = (work_dir(run), patches_dir(run));
+        let mut list = List {
+            plan,
+            inventory,
+            route: self,
+            control_planes,
+            work,
+            patches,
+            at: (None, Step::Before),
+            commands: Vec::new(),
+        };
         for leg in &self.legs {
             match leg {
                 Leg::Stage(nodes) => nodes.iter().for_each(|node| list.node(node, Step::Stage)),
@@ -70,6 +94,7 @@ struct List<'a> {
     /// In the order in which they are asked to act for the cluster.
     control_planes: Vec<&'a Target>,
     work: String,
+    patches: String,
     at: (Option<String>, Step),
     commands: Vec<Command>,
 }
@@ -108,8 +133,12 @@ impl List<'_> {
                     }
                 }
             }
-            (Step::Advance, Some(first)) => self.runs(&first.name, kubeadm(&advance_arguments(plan, self.route.to))),
-            (Step::Addons, Some(first)) => self.runs(&machine_after(first), kubeadm(&addons_arguments(plan))),
+            (Step::Advance, Some(first)) => {
+                let arguments = advance_arguments(plan, &self.inventory.config, self.route.to, Some(&self.patches));
+                self.runs(&first.name, kubeadm(&arguments));
+                self.may_run(&first.name, "systemctl restart kubelet");
+            }
+            (Step::Addons, Some(first)) => self.addons(&machine_after(first)),
             (Step::Gate, _) => {
                 let last = self.commands.iter().rev().find_map(|command| command.node.as_deref());
                 let last = self.route.targets.iter().find(|node| Some(&*node.name) == last);
@@ -139,6 +168,7 @@ impl List<'_> {
             Step::Gate => self.hooks(Moment::Gate, Some(node), own),
             Step::Remember if is_alive => {
                 self.add(own, self.archive(), node.is_control_plane());
+                self.try_pod_network(own);
                 if node.way() != Way::InPlace {
                     self.runs(own, format!("tar -cf {work}/private/kept.tar.new …"));
                 }
@@ -167,6 +197,9 @@ impl List<'_> {
                 self.may_run(own, "umount …");
                 let certificates = self.inventory.config.certificates_dir();
                 self.runs(own, format!("kubeadm reset --force --kubeconfig {work}/no-kubeconfig --cert-dir {certificates} --cri-socket …"));
+                if node.is_control_plane() {
+                    self.may_run(own, "rm -r --one-file-system …");
+                }
             }
             Step::Delete => {
                 self.runs(API, format!("DELETE /api/v1/nodes/{own}"));
@@ -182,9 +215,16 @@ impl List<'_> {
                 self.runs(API, format!("POST {TOKENS}"));
                 self.may_run(new, "ip link delete …");
                 self.add(new, format!("tar -xpf {work}/private/kept.tar …"), !is_alive);
-                self.runs(new, format!("kubeadm join --config {work}/private/joining/config.json"));
+                self.may_run(new, "systemctl daemon-reload");
                 if node.is_control_plane() {
-                    self.may_run(new, "systemctl restart kubelet");
+                    self.may_run(
+                        new,
+                        format!("kubeadm init phase certs … --config {work}/private/joining/certificates.yaml"),
+                    );
+                }
+                self.runs(new, format!("kubeadm join --config {work}/private/joining/config.json"));
+                self.may_run(new, "systemctl restart kubelet");
+                if node.is_control_plane() {
                     self.may_run(new, "kubeadm certs renew super-admin.conf");
                 }
             }
@@ -194,6 +234,7 @@ impl List<'_> {
                     self.stop_static_pods(own, true);
                 }
                 self.runs(own, "systemctl stop kubelet");
+                self.may_run(own, "mv … /var/lib/kubelet/config.yaml");
                 self.runs(own, "systemctl start kubelet");
                 self.may_run(own, "systemctl restart kubelet");
             }
@@ -201,6 +242,13 @@ impl List<'_> {
                 if self.plan.restart_daemon_sets {
                     self.may_run(API, "DELETE /api/v1/namespaces/…/pods/…");
                 }
+                if self.plan.approve_serving_certificates {
+                    self.may_run(
+                        "(a control plane)",
+                        "curl -X PATCH /apis/certificates.k8s.io/v1/certificatesigningrequests/…/approval",
+                    );
+                }
+                self.try_pod_network(new);
                 let name = if node.way() == Way::Successor && node.course.spare.is_none() { "…" } else { new };
                 self.runs(API, format!("PATCH /api/v1/nodes/{name}"));
                 self.runs(API, format!("DELETE {TOKENS}"));
@@ -216,6 +264,26 @@ impl List<'_> {
             }
             _ => step.hook().into_iter().for_each(|moment| self.hooks(moment, Some(node), own)),
         }
+    }
+
+    fn addons(&mut self, host: &str) {
+        let (config, addons) = (&self.inventory.config, &self.inventory.trial.addons);
+        for addon in Addon::ALL.into_iter().filter(|addon| !config.disables(addon.key())) {
+            let upgrade = addons.upgrade(addon, self.plan.overwrites(&addon.object()));
+            if upgrade.runs_kubeadm {
+                self.runs(
+                    host,
+                    format!("kubeadm upgrade node phase addon {} --patches={}", addon.name(), self.patches),
+                );
+            }
+            for request in upgrade.requests {
+                self.runs(host, format!("curl -X {} {}", request.method, request.path));
+            }
+        }
+    }
+
+    fn try_pod_network(&mut self, host: &str) {
+        self.may_run(host, "mv … /etc/kubernetes/manifests/kupgrade-probe-….json");
     }
 
     fn archive(&self) -> String {
@@ -291,7 +359,8 @@ impl List<'_> {
             self.stop_static_pods(own, is_current);
             self.add(own, "mv /etc/kubernetes/manifests/.kupgrade /etc/kubernetes/manifests/…", is_current);
         }
-        self.runs(own, kubeadm(&upgrade_arguments(self.plan)));
+        self.runs(own, kubeadm(&upgrade_arguments(self.plan, &self.patches)));
+        self.may_run(own, "systemctl restart kubelet");
         if node.is_control_plane() {
             self.free_leases();
         }

@@ -104,6 +104,10 @@ impl Route {
         self.targets.iter().filter(|target| target.is_due())
     }
 
+    pub fn has_step(&self, step: Step) -> bool {
+        self.legs.iter().any(|leg| matches!(leg, Leg::Cluster(own) if *own == step))
+    }
+
     pub fn width_at(&self, target: &Target) -> Width {
         self.widths.get(&target.course.pool).filter(|_| !target.is_control_plane()).copied().unwrap_or(Width::ONE)
     }

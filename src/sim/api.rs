@@ -1,6 +1,6 @@
 //! The simulated API server.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use async_trait::async_trait;
@@ -12,6 +12,7 @@ use crate::model::cluster::ClusterState;
 use crate::model::command::API;
 use crate::model::config::ClusterConfig;
 use crate::model::inventory::{Volume, Webhook};
+use crate::model::memory::CsiDrivers;
 use crate::model::node::{Identity, Node, Taint};
 use crate::model::pod::Pod;
 use crate::model::progress::Hop;
@@ -46,8 +47,8 @@ impl ClusterView for Sim {
         self.look(|universe| universe.api().map(|_| Vec::new())).await
     }
 
-    async fn csi_drivers(&self, _: &str) -> Answer<BTreeSet<String>> {
-        self.look(|universe| universe.api().map(|_| BTreeSet::new())).await
+    async fn csi_drivers(&self, _: &str) -> Answer<CsiDrivers> {
+        self.look(|universe| universe.api().map(|_| CsiDrivers::new())).await
     }
 
     async fn leadership(&self, _: &str) -> Answer<Option<Leadership>> {

@@ -64,6 +64,7 @@ impl Universe {
     fn reimage(&mut self, host: &str) {
         self.edit(host, |machine| {
             (machine.staged, machine.kept, machine.has_snapshot, machine.jobs, machine.installed) = Default::default();
+            (machine.edits, machine.saved_settings, machine.kept_settings) = Default::default();
             machine.host_key += 1;
         });
         self.power_cycle(host, super::machines::REBOOT_MILLIS);

@@ -2,6 +2,7 @@
 
 use serde_json::json;
 
+use super::edits::{self, Edits};
 use super::universe::{Machine, Universe};
 use crate::model::memory::HOLDING_TAINT;
 use crate::model::node::{CONTROL_PLANE_LABEL, Node, Role, Taint};
@@ -86,19 +87,32 @@ impl Universe {
             Job::Reset(_) | Job::Clear(_) => {
                 self.check_reset(host, machine, job.name());
                 self.edit(host, |machine| {
-                    (machine.member_of, machine.control_plane, machine.stopped) = (None, None, false)
+                    (machine.member_of, machine.control_plane, machine.stopped) = (None, None, false);
+                    machine.edits = Edits::default();
                 });
                 if let Some(node) = machine.member_of.as_ref().and_then(|name| self.node(name)) {
                     node.ready = false;
                 }
                 Ok(())
             }
-            Job::Restart => {
+            Job::Restart(config) => {
+                config.into_iter().for_each(|config| {
+                    let max_pods = config["maxPods"].as_u64().filter(|_| *config != edits::kubelet_config(None));
+                    self.configure(host, Edits { max_pods, ..machine.edits.clone() });
+                });
                 self.check_drained(host, "restarted");
                 Ok(())
             }
             Job::Join(join) => self.begin_join(host, machine, join),
-            Job::Advance | Job::Upgrade { .. } | Job::Install if !machine.staged => Err("nothing is staged"),
+            Job::Advance { .. } | Job::Upgrade { .. } | Job::Install if !machine.staged => Err("nothing is staged"),
+            Job::Advance { overrides, .. } => {
+                self.configure(host, Edits { flags: machine.edits.flags.clone(), ..Edits::of(overrides) });
+                Ok(())
+            }
+            Job::Upgrade { overrides, .. } => {
+                self.configure(host, Edits::of(overrides));
+                Ok(())
+            }
             _ => Ok(()),
         }
     }
@@ -117,6 +131,10 @@ impl Universe {
             return Err("a Ready Node has this name");
         }
         self.edit(host, |machine| machine.member_of = Some(join.node.to_owned()));
+        self.edit(host, |machine| {
+            machine.saved_settings = machine.saved_settings.take().or(machine.kept_settings.clone())
+        });
+        self.configure(host, Edits::of(join.overrides));
         if join.kubelet_flags.iter().any(|flag| flag.value.starts_with(HOLDING_TAINT)) {
             let mut node = Node { name: join.node.to_owned(), ..Node::default() };
             node.identity.add_taint(Taint::new(HOLDING_TAINT, "NoSchedule"));

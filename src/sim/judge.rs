@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
+use super::edits::Edits;
 use super::universe::{Machine, Universe};
 use crate::model::memory::{HOLDING_TAINT, REVISION_ANNOTATION};
 use crate::model::node::{Identity, Role};
@@ -28,6 +29,8 @@ pub struct Judge {
     pub workers_phase: Option<(Instant, Instant)>,
     /// The nodes that a person has taken out of service, or left with no labels.
     pub tampered: BTreeSet<String>,
+    /// The hand edits that each of the first nodes is to keep.
+    pub edits: BTreeMap<String, Edits>,
     is_down: bool,
     last_outage: Option<Instant>,
 }
@@ -123,7 +126,7 @@ impl Universe {
     }
 
     /// A node, its successor, and that one's.
-    fn line_of<'a>(&'a self, name: &'a String) -> impl Iterator<Item = &'a String> {
+    pub fn line_of<'a>(&'a self, name: &'a String) -> impl Iterator<Item = &'a String> {
         std::iter::successors(Some(name), |name| self.successors.get(*name))
     }
 

@@ -1,24 +1,26 @@
 //! The simulated machines, and the etcd on them.
 
 use std::path::Path;
+use std::rc::Rc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use serde_json::json;
 use tokio::time::sleep;
 
 use super::universe::Machine;
-use super::{Sim, jobs};
+use super::{Sim, edits, jobs};
 use crate::model::config::ClusterConfig;
-use crate::model::host::{DeprecatedApi, Facts, Generated, Installation, Manifest, NoAccess, Supply};
+use crate::model::drift::node::NodeSettings;
+use crate::model::host::{DeprecatedApi, Facts, Generated, Installation, NoAccess, PodNetwork, Supply};
 use crate::model::memory::MachineId;
 use crate::model::node::Role;
 use crate::model::pod::Pod;
 use crate::model::progress::Hop;
 use crate::model::quorum::Members;
+use crate::model::request::{Reply, Request};
 use crate::model::version::Version;
 use crate::route::Login;
-use crate::world::{Answer, Etcd, EtcdView, Fault, Job, JobName, JobState, MachineView, Machines, Parcel};
+use crate::world::{Answer, Etcd, EtcdView, Fault, Generate, Job, JobName, JobState, MachineView, Machines, Parcel};
 
 pub const REBOOT_MILLIS: u64 = 3000;
 
@@ -40,6 +42,12 @@ impl MachineView for Sim {
             kubeadm: Some(machine.installed),
             ca_fingerprints: config.ca_fingerprints.clone(),
             control_plane: machine.control_plane.filter(|_| !machine.stopped).map(|_| machine.listens()),
+            manifests: machine
+                .control_plane
+                .filter(|_| !machine.stopped)
+                .map(|own| edits::manifests(own, own, &machine.edits.flags))
+                .unwrap_or_default(),
+            kubelet_config: edits::kubelet_config(machine.edits.max_pods),
             node_name: machine.member_of,
             ..Facts::default()
         })
@@ -61,26 +69,26 @@ impl MachineView for Sim {
         })
     }
 
-    /// Each kubeadm writes manifests of its own.
-    async fn generated(
-        &self,
-        login: &Login,
-        _: &str,
-        _: &Facts,
-        _: &ClusterConfig,
-        kubeadm: Option<Version>,
-    ) -> Answer<Generated> {
-        let pod = |writer: Version| json!({ "spec": { "containers": [{ "name": "etcd", "image": format!("etcd:of-{writer}") }] } });
-        let generate = |machine: &mut Machine| {
-            let generated = pod(kubeadm.unwrap_or(machine.installed));
-            let manifest = machine.control_plane.map(|writer| Manifest {
-                component: "etcd".to_owned(),
-                live: pod(writer),
-                generated,
-            });
-            Generated { manifests: manifest.into_iter().collect(), ..Generated::default() }
+    async fn generated(&self, login: &Login, question: Generate<'_>) -> Answer<Generated> {
+        if !question.manifests || question.facts.control_plane.is_none() {
+            return Ok(Generated::default());
+        }
+        let generate = |machine: &mut Machine| Generated {
+            manifests: edits::manifests(question.kubeadm.unwrap_or(machine.installed), question.version, &[]),
+            ..Generated::default()
         };
         self.look(|universe| universe.on(login, generate)).await
+    }
+
+    async fn saved_settings(&self, login: &Login, _: &Hop) -> Answer<Option<NodeSettings>> {
+        let saved =
+            |machine: &mut Machine| machine.saved_settings.as_deref().or(machine.kept_settings.as_deref()).cloned();
+        self.look(|universe| universe.on(login, saved)).await
+    }
+
+    async fn try_requests(&self, login: &Login, requests: &[Request]) -> Answer<Vec<Reply>> {
+        self.look(|universe| universe.on(login, |_| vec![Reply { code: 200, ..Reply::default() }; requests.len()]))
+            .await
     }
 
     async fn supply(&self, login: &Login, _: bool, _: Version, _: &Facts, _: &ClusterConfig) -> Answer<Supply> {
@@ -162,13 +170,35 @@ impl Machines for Sim {
         self.act(|universe| universe.on(login, |_| Vec::new())).await
     }
 
-    async fn keep_files(&self, login: &Login, _: &Hop, _: Role, _: &ClusterConfig) -> Answer {
+    async fn keep_files(&self, login: &Login, _: &Hop, _: Role, _: &ClusterConfig, settings: &NodeSettings) -> Answer {
         self.ran(&login.address.host, "kept.tar");
         let keep = |machine: &mut Machine| {
-            machine.kept = true;
+            (machine.kept, machine.kept_settings) = (true, Some(Rc::new(settings.clone())));
             machine.jobs.retain(|name, _| !name.runs_once());
         };
         self.act(|universe| universe.on(login, keep)).await
+    }
+
+    async fn save_settings(&self, login: &Login, _: &Hop, settings: &NodeSettings) -> Answer {
+        self.act(|universe| universe.on(login, |machine| machine.saved_settings = Some(Rc::new(settings.clone()))))
+            .await
+    }
+
+    async fn send(&self, login: &Login, _: Request) -> Answer<Reply> {
+        self.act(|universe| universe.api()?.on(login, |_| Reply { code: 200, ..Reply::default() })).await
+    }
+
+    async fn try_pod_network(
+        &self,
+        login: &Login,
+        _: &Hop,
+        _: &ClusterConfig,
+        wanted: PodNetwork,
+    ) -> Answer<Result<PodNetwork, String>> {
+        self.ran(&login.address.host, "kupgrade-probe");
+        let works = |machine: &mut Machine| machine.network_breaks_at.is_none_or(|version| machine.installed < version);
+        let works = self.act(|universe| universe.on(login, works)).await?;
+        Ok(Ok(if works { wanted } else { PodNetwork::default() }))
     }
 
     async fn restore_files(&self, login: &Login, _: &Hop) -> Answer {
@@ -181,6 +211,9 @@ impl Machines for Sim {
                 return Err(Fault::Refused("there is no such file".to_owned()));
             }
             self.backups.borrow_mut().insert(file_name(hop, parcel));
+            if let (Parcel::KeptFiles { node }, Some(settings)) = (parcel, &universe.machine(login)?.kept_settings) {
+                self.kept_settings.borrow_mut().insert(node.to_owned(), settings.clone());
+            }
             Ok(())
         })
         .await
@@ -189,6 +222,11 @@ impl Machines for Sim {
     async fn upload(&self, login: &Login, hop: &Hop, parcel: Parcel<'_>, directory: &Path) -> Answer {
         self.act(|universe| {
             let machine = universe.machine(login)?;
+            if let Parcel::KeptFiles { node } = parcel
+                && !machine.kept
+            {
+                machine.kept_settings = self.kept_settings.borrow().get(node).cloned();
+            }
             let has = if matches!(parcel, Parcel::Kubeadm) { &mut machine.staged } else { &mut machine.kept };
             *has |= self.has_backup(hop, parcel, directory);
             if *has { Ok(()) } else { Err(Fault::Refused("it is not in backupDir".to_owned())) }
@@ -242,7 +280,10 @@ impl Machines for Sim {
             sleep(Duration::from_millis(100)).await;
         }
         self.act(|universe| {
-            universe.on(login, |machine| (machine.staged, machine.kept, machine.jobs) = Default::default())
+            universe.on(login, |machine| {
+                (machine.staged, machine.kept, machine.jobs, machine.saved_settings, machine.kept_settings) =
+                    Default::default()
+            })
         })
         .await
     }

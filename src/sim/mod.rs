@@ -5,6 +5,7 @@
 
 mod api;
 mod controllers;
+mod edits;
 mod hooks;
 mod jobs;
 mod judge;
@@ -22,6 +23,7 @@ mod universe;
 use std::cell::{Cell, RefCell, RefMut};
 use std::collections::{BTreeMap, BTreeSet};
 use std::future::pending;
+use std::rc::Rc;
 use std::time::Duration;
 
 use tokio::sync::Notify;
@@ -31,6 +33,7 @@ use self::runner::Runner;
 pub use self::site::Site;
 use self::universe::Universe;
 use crate::log::Scope;
+use crate::model::drift::node::NodeSettings;
 use crate::model::version::Version;
 use crate::world::{Answer, Fault};
 
@@ -61,6 +64,8 @@ pub struct Sim {
     disks: RefCell<BTreeMap<usize, Vec<u8>>>,
     /// The files in `backupDir`.
     backups: RefCell<BTreeSet<String>>,
+    /// The settings among each node's kept files, as they were last downloaded.
+    kept_settings: RefCell<BTreeMap<String, Rc<NodeSettings>>>,
     began: (Instant, jiff::Timestamp),
     /// By the number of the action that each befalls.
     mishaps: RefCell<BTreeMap<usize, Mishap>>,
@@ -81,6 +86,7 @@ impl Sim {
             universe: RefCell::new(site.build()),
             disks: RefCell::default(),
             backups: RefCell::default(),
+            kept_settings: RefCell::default(),
             began: (Instant::now(), jiff::Timestamp::now()),
             mishaps: RefCell::default(),
             actions: Cell::new(0),

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::json;
 
+use super::edits::{self, Edits};
 use super::universe::{Machine, Universe};
 use crate::model::config::ClusterConfig;
 use crate::model::node::{CONTROL_PLANE_LABEL, Identity, Node, Role, Taint};
@@ -64,6 +65,7 @@ impl Site {
         let mut universe = Universe::new(ClusterConfig {
             id: "simulated".to_owned(),
             kubeadm: json!({ "kubernetesVersion": format!("v{}", self.version), "controlPlaneEndpoint": "api.example:6443" }),
+            kubelet: edits::kubelet_config(None),
             ca_fingerprints: vec!["ca".to_owned()],
             join_server: server.clone(),
             own_server: server,
@@ -156,6 +158,10 @@ impl Universe {
             boots: 0,
             host_key: 0,
             jobs: BTreeMap::new(),
+            edits: Edits::default(),
+            saved_settings: None,
+            kept_settings: None,
+            network_breaks_at: None,
         };
         self.machines.insert(host.to_owned(), machine.clone());
         machine

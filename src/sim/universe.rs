@@ -6,12 +6,14 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
+use super::edits::Edits;
 use super::judge::Judge;
 use super::scheduler::Scheduler;
 use super::site::App;
 use crate::model::claim::Claim;
 use crate::model::cluster::ClusterState;
 use crate::model::config::ClusterConfig;
+use crate::model::drift::node::NodeSettings;
 use crate::model::host::{ControlPlane, NoAccess};
 use crate::model::memory::MachineId;
 use crate::model::node::{Identity, Node, Role};
@@ -43,6 +45,11 @@ pub struct Machine {
     pub boots: usize,
     pub host_key: usize,
     pub jobs: BTreeMap<JobName, JobState>,
+    pub edits: Edits,
+    pub saved_settings: Option<Rc<NodeSettings>>,
+    pub kept_settings: Option<Rc<NodeSettings>>,
+    /// Its pods have no network from this version of its packages on.
+    pub network_breaks_at: Option<Version>,
 }
 
 impl Machine {

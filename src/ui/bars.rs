@@ -76,7 +76,12 @@ impl Bars {
                 format!("{}\n", style(format!("waiting: {}", clean(reason))).dim())
             }
             (
-                Event::Finding(_) | Event::Route(_) | Event::Commands { .. } | Event::Status(_) | Event::Summary(_),
+                Event::Finding(_)
+                | Event::Kept { .. }
+                | Event::Route(_)
+                | Event::Commands { .. }
+                | Event::Status(_)
+                | Event::Summary(_),
                 _,
             ) => if ran { "\n" } else { "" }.to_owned(),
             _ => return,

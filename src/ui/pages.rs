@@ -19,6 +19,9 @@ impl Pages {
             Event::Finding(finding) => {
                 Some(page.finding(finding)).filter(|text| self.findings.insert(text.clone())).unwrap_or_default()
             }
+            Event::Kept { edits } => {
+                Some(page.kept(edits)).filter(|text| self.findings.insert(text.clone())).unwrap_or_default()
+            }
             Event::Route(route) => page.route(route, verbose),
             Event::Commands { commands } => page.commands(commands),
             Event::Status(status) => {

@@ -82,6 +82,7 @@ impl Tally {
                 return self.stage(node, StepState::Finished);
             }
             Event::Finding(_)
+            | Event::Kept { .. }
             | Event::Commands { .. }
             | Event::Status(_)
             | Event::Timing { .. }

@@ -6,6 +6,7 @@ use console::{Term, style};
 use textwrap::{Options, WordSeparator, WordSplitter};
 
 use crate::model::command::Command;
+use crate::model::drift::edit::Kept;
 use crate::model::event::{Change, Itinerary, NodeStop, Outage, Outcome, Stop, Summary};
 use crate::model::finding::{Finding, Severity};
 use crate::model::step::{Step, Way};
@@ -76,6 +77,18 @@ impl Page {
             &finding.details,
             (!finding.allowed).then_some(&finding.hint),
         ) + "\n"
+    }
+
+    pub fn kept(self, edits: &[Kept]) -> String {
+        let mut text = format!("{}\n", style("Hand edits that are kept").bold());
+        for group in edits.chunk_by(|one, other| (&one.place, &one.nodes) == (&other.place, &other.nodes)) {
+            for (index, Kept { nodes, place, edit, note }) in group.iter().enumerate() {
+                let on = if nodes.is_empty() { String::new() } else { format!(", on {}", words::some(nodes)) };
+                text.extend((index == 0).then(|| self.hang("  ", 4, &format!("{place}{on}"))));
+                text += &self.hang("    ", 6, &note.iter().fold(edit.clone(), |edit, note| format!("{edit} ({note})")));
+            }
+        }
+        text + "\n"
     }
 
     /// Unless it is to be `whole`, a long pool is cut short.

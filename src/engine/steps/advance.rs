@@ -2,9 +2,11 @@
 //! its version from `kubeadm-config`, and runs no migration.
 
 use crate::engine::run::Run;
+use crate::engine::settings;
 use crate::engine::wait::require;
+use crate::log::Scope;
 use crate::model::problem::Problem;
-use crate::model::step::Step;
+use crate::model::step::{Step, Way};
 use crate::route::Target;
 use crate::world::{Job, Parcel};
 
@@ -13,8 +15,16 @@ pub async fn run(run: &Run<'_>) -> Result<(), Problem> {
     if run.plan.is_preinstalled() {
         borrow_kubeadm(run, &first).await?;
     }
+    let prepare = async || {
+        let facts = run.world.machines.facts(&first.login, &run.config).await?;
+        if first.way() == Way::InPlace {
+            settings::save(run, &first, &facts, true).await?;
+        }
+        settings::for_advance(run, &first, &facts).await
+    };
+    let overrides = Scope::on(&first.name).over(run.wait(None).until(prepare)).await?;
     // kubeadm-config moves early in the job, so it cannot show that the migrations after it ran.
-    run.job(None, &first, Job::Advance).await?;
+    run.job(None, &first, Job::Advance { config: &run.config, overrides: &overrides }).await?;
     let moved = async || {
         let version = run.world.cluster.config().await?.version();
         require(version == Some(run.hop.to), || format!("kubeadm-config does not name {}", run.hop.to))

@@ -3,6 +3,7 @@
 use super::{delete, drain, leave, register};
 use crate::engine::reconcile::{self, Reconciled};
 use crate::engine::run::Run;
+use crate::engine::settings;
 use crate::engine::slow::LastLine;
 use crate::engine::wait::{Halt, not_yet};
 use crate::model::memory::Memory;
@@ -36,7 +37,7 @@ pub async fn run(run: &Run<'_>, node: &Target) -> Result<(), Problem> {
         if node.is_control_plane() {
             leave::run(run, node).await?;
         }
-        let clear = Job::Clear(Reset { cri_socket: memory.cri_socket.as_deref(), config: &run.config });
+        let clear = Job::Clear(Reset::of(&memory, &run.config));
         run.job_if(Some(node), node, clear, async || reconcile::check_drained(run, node).await).await?;
     }
 }
@@ -78,7 +79,10 @@ async fn attempt(
         let ranges = cluster.node(&node.name).await?.map(|live| live.pod_cidrs).unwrap_or_default();
         stale_ranges.extend(memory.pod_cidrs.iter().filter(|range| !ranges.contains(range)).cloned());
     }
+    let (overrides, server) = &settings::for_join(run, node, memory).await?;
     let join = Join {
+        overrides,
+        server,
         node: &node.name,
         token: cluster.issue_token(&run.hop, &node.name).await?,
         cri_socket: memory.cri_socket.as_deref(),

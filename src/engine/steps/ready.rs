@@ -1,14 +1,16 @@
 //! Returns a node to service once what runs on it says so. kubeadm's exit status does not.
 
+use std::collections::BTreeSet;
+
 use super::verify;
-use crate::engine::reconcile;
 use crate::engine::run::Run;
 use crate::engine::wait::{Halt, not_yet, require};
+use crate::engine::{pod_network, reconcile, serving_certificate};
 use crate::model::cluster::{CONTROLLER_MANAGER, ClusterState};
 use crate::model::host::ControlPlane;
 use crate::model::memory::{HOLDING_TAINT, Memory, REVISION_ANNOTATION, UNINITIALIZED_TAINT};
 use crate::model::node::{Identity, Node};
-use crate::model::pod::{Phase, Pod, WorkloadId};
+use crate::model::pod::{Pod, WorkloadId};
 use crate::model::problem::Problem;
 use crate::model::progress::Record;
 use crate::model::step::{Step, Way};
@@ -19,14 +21,16 @@ pub async fn run(run: &Run<'_>, node: &Target) -> Result<(), Problem> {
     let memory = run.memory(node)?;
     let kubelet = async { run.wait(node).until(async || node_is_ready(run, node, &memory).await).await };
     let healthy = async {
-        match &memory.control_plane {
+        let healthy = match &memory.control_plane {
             Some(listens) => tokio::try_join!(kubelet, control_plane(run, node, listens)).map(drop),
             None => kubelet.await,
-        }
+        };
+        explained(run, node, healthy).await?;
+        pod_network::after(run, node, &memory).await
     };
     tokio::select! {
         biased;
-        healthy = healthy => explained(run, node, healthy).await?,
+        healthy = healthy => healthy?,
         changed = reconcile::keep_checking(run, node) => return Err(changed),
     }
     let reopen = |identity: &mut Identity| {
@@ -71,7 +75,6 @@ async fn node_is_ready(run: &Run<'_>, node: &Target, memory: &Memory) -> Result<
         return Err(not_yet("its DaemonSets are starting"));
     }
     require(live.ready, || format!("not Ready: {}", live.not_ready_reason))?;
-    let running = state.pods.on(&node.name).find(|pod| pod.phase == Phase::Running).cloned();
     let (missing, stale) = daemons(&state, live, memory, rebooted, run.plan.restart_daemon_sets && !is_accepted);
     drop(state);
     for pod in stale {
@@ -80,22 +83,12 @@ async fn node_is_ready(run: &Run<'_>, node: &Target, memory: &Memory) -> Result<
     require(missing.is_empty(), || format!("no ready pod here yet of {}", words::some(&missing)))?;
 
     if !memory.csi_drivers.is_empty() {
-        let drivers = run.world.cluster.csi_drivers(&node.name).await?;
+        let drivers: BTreeSet<String> = run.world.cluster.csi_drivers(&node.name).await?.into_keys().collect();
         require(drivers.is_superset(&memory.csi_drivers), || {
             format!("CSI drivers not back yet: {}", words::some(memory.csi_drivers.difference(&drivers)))
         })?;
     }
-    if run.config.bootstraps_serving_certificates()
-        && let (Some(pod), Some(through)) = (running, run.control_planes().first())
-    {
-        let pending = "its kubelet's serving certificate needs approval: see `kubectl get csr`";
-        run.world
-            .machines
-            .read_log(&through.login, &pod)
-            .await
-            .map_err(|fault| not_yet(format!("{pending}\n{fault}")))?;
-    }
-    Ok(())
+    serving_certificate::attempt(run, node, memory).await
 }
 
 /// The DaemonSets that are not back, and the old pods that are to be recreated. One whose pod was

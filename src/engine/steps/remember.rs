@@ -5,12 +5,12 @@ use std::time::Duration;
 use crate::engine::reconcile;
 use crate::engine::run::Run;
 use crate::engine::wait::{not_yet, require};
-use crate::engine::{backup, kept};
-use crate::model::host::{ControlPlane, Facts};
+use crate::engine::{backup, kept, pod_network, settings};
+use crate::model::host::{ControlPlane, Facts, PodNetwork};
 use crate::model::memory::Memory;
 use crate::model::problem::Problem;
 use crate::model::progress::Record;
-use crate::model::step::Way;
+use crate::model::step::{Step, Way};
 use crate::model::turn::Turn;
 use crate::route::Target;
 
@@ -21,7 +21,8 @@ pub async fn run(run: &Run<'_>, node: &Target) -> Result<(), Problem> {
     if run.progress().is_half_done(&node.name) {
         return Ok(());
     }
-    let facts = if node.course.dead { facts_of_dead(run, node).await? } else { facts_of_living(run, node).await? };
+    let (facts, pod_network) =
+        if node.course.dead { (facts_of_dead(run, node).await?, None) } else { facts_of_living(run, node).await? };
     let cluster = run.world.cluster;
     let remember = async || {
         let live = cluster.node(&node.name).await?.ok_or_else(|| Problem::new("its Node is gone"))?;
@@ -33,11 +34,12 @@ pub async fn run(run: &Run<'_>, node: &Target) -> Result<(), Problem> {
         Ok(Memory::of(&live, &facts, &*run.state().await?, csi_drivers))
     };
     let mut memory = run.wait(node).until(remember).await?;
+    memory.pod_network = pod_network;
     memory.has_kept_files = !node.course.dead && node.way() != Way::InPlace;
     run.record(Record::Remembered { node: node.name.clone(), memory: Box::new(memory) })
 }
 
-async fn facts_of_living(run: &Run<'_>, node: &Target) -> Result<Facts, Problem> {
+async fn facts_of_living(run: &Run<'_>, node: &Target) -> Result<(Facts, Option<PodNetwork>), Problem> {
     let fresh = run.fresh_facts.borrow_mut().remove(&node.name);
     let facts = match fresh {
         Some(facts) => facts,
@@ -46,10 +48,18 @@ async fn facts_of_living(run: &Run<'_>, node: &Target) -> Result<Facts, Problem>
     if node.is_control_plane() && facts.control_plane.is_none() {
         return Err(Problem::new("it has no kube-apiserver manifest that says where it listens"));
     }
-    let keep = async || if node.way() == Way::InPlace { Ok(()) } else { kept::save(run, node, node).await };
+    let is_upgraded = run.progress().has_begun(&node.name, Step::Upgrade);
+    let keep = async || match node.way() {
+        Way::InPlace => settings::save(run, node, &facts, is_upgraded).await,
+        _ => kept::save_with(run, node, node, &facts).await,
+    };
     let wait = run.wait(node);
-    tokio::try_join!(backup::node_files(run, Some(node), node), wait.until(keep))?;
-    Ok(facts)
+    let (_, _, pod_network) = tokio::try_join!(
+        backup::node_files(run, Some(node), node),
+        wait.until(keep),
+        wait.until(async || pod_network::before(run, node).await),
+    )?;
+    Ok((facts, pod_network))
 }
 
 /// A slip of the finger must not remove a living node.

@@ -12,7 +12,7 @@ pub async fn run(run: &Run<'_>, node: &Target) -> Result<(), Problem> {
         kept::secure(run, node).await?;
     }
     let memory = run.memory(node)?;
-    let reset = Reset { cri_socket: memory.cri_socket.as_deref(), config: &run.config };
+    let reset = Reset::of(&memory, &run.config);
     let has_rejoined = run.progress().turns.get(&node.name).is_some_and(|turn| turn.has_rejoined);
     let job = if has_rejoined { Job::Clear(reset) } else { Job::Reset(reset) };
     run.job_if(Some(node), node, job, async || reconcile::check_drained(run, node).await).await

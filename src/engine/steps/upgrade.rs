@@ -1,9 +1,9 @@
 //! In place: kubeadm rewrites the node's manifests and its kubelet's configuration.
 
 use super::{leave, ready, reboot};
-use crate::engine::hooks;
 use crate::engine::jobs::job_has_ended;
 use crate::engine::run::Run;
+use crate::engine::{hooks, settings};
 use crate::model::hook::{Moment, NodeOutcome};
 use crate::model::host::Facts;
 use crate::model::problem::Problem;
@@ -30,11 +30,18 @@ pub async fn run(run: &Run<'_>, node: &Target) -> Result<(), Problem> {
 
 async fn upgrade(run: &Run<'_>, node: &Target, facts: &Facts, is_written: bool) -> Result<(), Problem> {
     if !is_written {
+        let prepare = async || {
+            if node.is_control_plane() {
+                settings::save(run, node, facts, facts.api_server_version == Some(run.hop.to)).await?;
+            }
+            settings::for_upgrade(run, node, facts).await
+        };
+        let overrides = &run.wait(node).until(prepare).await?;
         if detaches(run, node) {
             hooks::call(run, Moment::Detach, Some(node)).await?;
         }
         let leaders = leaders_to_restart(run, facts).await;
-        let job = Job::Upgrade { node: &node.name, facts, config: &run.config };
+        let job = Job::Upgrade { node: &node.name, facts, config: &run.config, overrides };
         // On a resume, the gate is long past.
         reboot::can_be_spared(run, node, facts.control_plane.as_ref()).await?;
         ready::explained(run, node, run.job(Some(node), node, job).await).await?;

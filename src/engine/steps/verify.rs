@@ -4,6 +4,7 @@ use futures::future::try_join_all;
 
 use crate::engine::run::Run;
 use crate::engine::wait::{Halt, not_yet, require};
+use crate::engine::{compare, pod_network};
 use crate::model::cluster::{API_SERVER, COMPONENTS, ClusterState};
 use crate::model::pod::{Phase, Pod, WorkloadId};
 use crate::model::problem::Problem;
@@ -29,7 +30,9 @@ pub async fn run(run: &Run<'_>) -> Result<(), Problem> {
         run.present().await.iter().try_for_each(|node| versions(run, &state, node))?;
         run.progress().baseline.check(&state).map_err(not_yet)
     };
-    run.wait(None).until(settled).await
+    run.wait(None).until(settled).await?;
+    let (compared, ()) = tokio::join!(compare::run(run), pod_network::await_clearing(run));
+    compared
 }
 
 fn versions(run: &Run<'_>, state: &ClusterState, node: &Target) -> Result<(), Halt> {
@@ -83,6 +86,11 @@ pub async fn api_server(run: &Run<'_>, node: &Target) -> Result<(), Halt> {
 /// Logs need the API server's own credentials for kubelets, which a missed migration breaks.
 async fn serves_logs(run: &Run<'_>, node: &Target) -> Result<(), Halt> {
     api_server(run, node).await?;
+    // Nobody had approved its kubelet's serving certificate, so there were no logs before either.
+    let saved = run.progress().turns.get(&node.turn).and_then(|turn| turn.saved()?.has_serving_certificate);
+    if saved == Some(false) && !run.plan.approve_serving_certificates {
+        return Ok(());
+    }
     let pod = run.state().await?.component(API_SERVER, &node.name).cloned();
     let pod = pod.ok_or_else(|| not_yet(format!("{}'s API server has no pod yet", node.name)))?;
     run.world

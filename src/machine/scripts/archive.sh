@@ -14,7 +14,7 @@ archive=$private/before.tar
   done
   printf '%s\n' "$3" | while IFS= read -r directory; do
     [ -e "$directory" ] || continue
-    found=$(find -H "$directory" -xdev -path "$kubeadm_tmp" -prune -o \( -type f -o -type l \) -size -2048 ! -name '*.log' -print | head -n 2001)
+    found=$(find -H "$directory" -xdev -path "$kubeadm_tmp" -prune -o \( -type f -o -type l \) -size -2048 ! -name '*.log' ! -name "*$probe-*" -print | head -n 2001)
     if [ "$(printf '%s\n' "$found" | wc -l)" -gt 2000 ]; then printf '%s\n' "$directory" >>"$archive.large"; else printf '%s\n' "$found"; fi
   done
 } | grep . | sort -u | while IFS= read -r file; do

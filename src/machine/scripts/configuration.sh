@@ -5,7 +5,6 @@ number=0
 for file in "$manifests"/*; do emit_file "manifest:$((number += 1))" "$file"; done
 {
   kubelet_arguments
-  systemctl show -p FragmentPath,DropInPaths,EnvironmentFiles kubelet
-  config=$(kubelet_arguments | tr '\n' ' ' | sed -n 's/.* --config[= ]\([^ ]*\).*/\1/p')
-  cat "${config:-/var/lib/kubelet/config.yaml}" /var/lib/kubelet/kubeadm-flags.env 2>/dev/null || true
+  kubelet_unit_files
+  cat "$(kubelet_config_file)" /var/lib/kubelet/kubeadm-flags.env 2>/dev/null || true
 } | emit kubelet

@@ -1,5 +1,5 @@
 # shellcheck shell=sh
-# facts CERTIFICATES_DIR HOST...: what this machine is. Reads no private key into its output.
+# facts CERTIFICATES_DIR HOST...: what this machine is. Reads no certificate's key into its output.
 . ./lib.sh
 certificates=$1
 shift
@@ -10,7 +10,10 @@ emit_identity
 { ip -o -4 route get 192.0.2.1 || ip -o -6 route get 2001:db8::1; } 2>/dev/null | sed -n 's/.* src \([^ ]*\).*/\1/p' | emit default-ip # a look at the routing table; nothing is sent
 kubeadm version -o short 2>/dev/null | emit kubeadm
 emit_file kubeadm-flags /var/lib/kubelet/kubeadm-flags.env
-emit_file kubelet-config /var/lib/kubelet/config.yaml
+kubelet_config_file | emit kubelet-config-file
+{ kubelet_config_file && kubelet_unit_files; } | while read -r file; do emit_file "file:$file" "$file"; done
+for name in etcd kube-apiserver kube-controller-manager kube-scheduler; do emit_file "file:$manifests/$name.yaml" "$manifests/$name.yaml"; done
+[ ! -s /var/lib/kubelet/pki/kubelet-server-current.pem ] || echo yes | emit serving-certificate
 emit_file instance-config /var/lib/kubelet/instance-config.yaml
 kubelet_arguments | emit kubelet-arguments
 

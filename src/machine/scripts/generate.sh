@@ -1,29 +1,55 @@
 # shellcheck shell=sh
-# generate PATCHES CONFIG [VERSION SOURCE MIRROR SWITCH]: the manifests that kubeadm would write, beside
-# those that are here. CONFIG is empty on a worker. With a VERSION, it is that kubeadm, and not the
-# installed one. Runs in a mount namespace of its own.
+# generate PATCHES CONFIG WANTED KUBEADM SOURCE MIRROR SWITCH [ARGUMENT...]: what kubeadm would write here.
+# WANTED lists `manifests` and addons. KUBEADM is a version, or empty for the installed one. With ARGUMENTs,
+# that kubeadm also tries them. Runs in a mount namespace of its own.
 . ./lib.sh
-patches=$1 config=$2
+patches=$1 config=$2 wanted_parts=$3 version=$4 source=$5 mirror=$6 switch=$7
+shift 7
 
 if [ -n "$patches" ]; then
   [ -d "$patches" ] || fail "the plan's directory of patches, $patches, is not on this machine"
-  for file in "$patches"/kubeletconfiguration*; do emit_file "kubelet-patch:$(basename "$file" | tr -d ' ')" "$file"; done
+  for file in "$patches"/kubeletconfiguration*.yaml "$patches"/kubeletconfiguration*.json; do
+    emit_file "kubelet-patch:$(basename "$file" | tr -d ' ')" "$file"
+  done
 fi
-[ -n "$config" ] || exit 0
+[ -n "$wanted_parts" ] || exit 0
 
-components="etcd kube-apiserver kube-controller-manager kube-scheduler"
-for name in $components; do emit_file "live:$name" "$manifests/$name.yaml"; done
 make_unseen_scratch
-kubeadm=kubeadm
-if [ $# -gt 2 ]; then
-  version=$3 source=$4 mirror=$5 switch=$6 store=$scratch/packages kubeadm=$scratch/kubeadm
+store=$scratch/packages
 . ./packages.sh
+for kubeadm in kubeadm /var/lib/kupgrade/*/kubeadm "$scratch/kubeadm"; do
+  if [ -z "$version" ] || [ "$("$kubeadm" version -o short 2>/dev/null)" = "v$version" ]; then break; fi
+done
+if [ "$kubeadm" = "$scratch/kubeadm" ]; then
   "${source}_refresh"
   "${source}_extract" kubeadm "$kubeadm"
   chmod 755 "$kubeadm"
 fi
-mount -t tmpfs kupgrade "$manifests"
+forget_environment
 printf '%s\n' "$config" >"$scratch/config.yaml"
-"$kubeadm" init phase control-plane all --config "$scratch/config.yaml" >&2
-"$kubeadm" init phase etcd local --config "$scratch/config.yaml" >&2
-for name in $components; do emit_file "generated:$name" "$manifests/$name.yaml"; done
+
+# hide DIRECTORY ENTRY...: from here on, it is a copy of those entries.
+hide() {
+  directory=$1 copy=$(mktemp -d)
+  shift
+  tar -C "$directory" --exclude=./tmp --exclude='*.log' --ignore-failed-read -cf - "$@" 2>/dev/null | tar -C "$copy" -xf -
+  mount --bind "$copy" "$directory"
+}
+
+if [ $# -gt 0 ]; then
+  # Even a dry run of kubeadm's leaves files.
+  hide /etc/kubernetes .
+  hide /var/lib/kubelet pki config.yaml instance-config.yaml kubeadm-flags.env
+  "$kubeadm" "$@" >/dev/null 2>"$scratch/said" || emit refusal <"$scratch/said"
+fi
+for part in $wanted_parts; do
+  if [ "$part" = manifests ]; then
+    mount -t tmpfs kupgrade "$manifests"
+    "$kubeadm" init phase control-plane all --config "$scratch/config.yaml" >&2
+    "$kubeadm" init phase etcd local --config "$scratch/config.yaml" >&2
+    for file in "$manifests"/*.yaml; do emit_file "manifest:$(basename "$file" .yaml)" "$file"; done
+  else
+    "$kubeadm" init phase addon "$part" --print-manifest --config "$scratch/config.yaml" >"$scratch/printed"
+    emit "addon:$part" <"$scratch/printed"
+  fi
+done

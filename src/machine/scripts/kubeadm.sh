@@ -1,7 +1,11 @@
 # shellcheck shell=sh
-# kubeadm RUN VERSION ARGUMENT...: the target's `kubeadm upgrade`.
+# kubeadm RUN VERSION PLAN_PATCHES PATCHES KUBELET_SERVER ARGUMENT...: the target's `kubeadm upgrade`.
 . ./lib.sh
 work_in "$1"
 use_kubeadm "$2"
-shift 2
+. ./overrides.sh
+write_patches "$3" "$4"
+server=$5
+shift 5
 kubeadm_upgrade "$@"
+keep_kubelet_server "$server"

@@ -6,6 +6,7 @@ bootstrap=/etc/kubernetes/bootstrap-kubelet.conf
 pki=/var/lib/kubelet/pki
 current=$pki/kubelet-client-current.pem
 saved=$private/kubelet
+config_file=$(kubelet_config_file)
 
 has_certificate() { [ -s "$current" ] && [ -s "$conf" ]; }
 
@@ -30,14 +31,14 @@ restore_credentials() {
 # A kubelet that does not rotate its certificate starts no pod until it has one, not even its own API server.
 can_renew() {
   systemctl cat kubelet | grep -qF -- "--bootstrap-kubeconfig=$bootstrap" &&
-    { [ ! -f "$manifests/kube-apiserver.yaml" ] || grep -q '^rotateCertificates: *true' /var/lib/kubelet/config.yaml; }
+    { [ ! -f "$manifests/kube-apiserver.yaml" ] || grep -q '^rotateCertificates: *true' "$config_file"; }
 }
 
 # Leaves the kubelet stopped and its manifests in place. It asks for new certificates when it starts.
 stop_for_renewal() {
   [ -d "$saved" ] || save_credentials
   # A serving certificate that the kubelet signed itself lasts a year, and is made anew if it is missing.
-  if [ "$(grep -cs 'BEGIN CERTIFICATE' "$pki/kubelet.crt")" = 2 ] && ! { kubelet_arguments && cat /var/lib/kubelet/config.yaml; } | grep -qE 'tls-cert-file|tlsCertFile'; then
+  if [ "$(grep -cs 'BEGIN CERTIFICATE' "$pki/kubelet.crt")" = 2 ] && ! { kubelet_arguments && cat "$config_file"; } | grep -qE 'tls-cert-file|tlsCertFile'; then
     rm -f "$pki/kubelet.crt" "$pki/kubelet.key"
   fi
   run systemctl stop kubelet

@@ -1,12 +1,15 @@
 # shellcheck shell=sh
 # What every script on a node starts with. kupgrade pastes each `. ./FILE` in before it sends a
 # script, and sets the arguments inside the shell, so that none reaches a process list.
+# shellcheck disable=SC2034 # each script uses some of these
 set -eu
 umask 022
 export LC_ALL=C PATH="/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:/opt/bin:$PATH"
 cd /
 
 manifests=/etc/kubernetes/manifests
+# The start of the name of the static pod that tries the pod network.
+probe=kupgrade-probe
 
 fail() {
   printf 'error: %s\n' "$*" >&2
@@ -78,8 +81,24 @@ kubelet_arguments() {
   tr '\0' '\n' 2>/dev/null <"/proc/$(systemctl show -p MainPID --value kubelet)/cmdline" || true
 }
 
+# The file that the kubelet reads, which need not be the one that kubeadm writes.
+kubelet_config_file() {
+  kubelet_arguments | tr '\n' ' ' | sed -n 's/.* --config[= ]\([^ ]*\).*/\1/p' | grep . || echo /var/lib/kubelet/config.yaml
+}
+
+# The kubelet's unit, with its drop-ins and its environment files.
+kubelet_unit_files() {
+  systemctl show -p FragmentPath,DropInPaths,EnvironmentFiles kubelet | tr ' =' '[\n*]' | grep '^/' || true
+}
+
+# kubeadm would copy a proxy's variables into the manifests and kube-proxy, and send the API's requests there.
+forget_environment() {
+  for variable in $(env | sed -n 's/^\([A-Za-z0-9_]*_[Pp][Rr][Oo][Xx][Yy]\)=.*/\1/p') KUBECONFIG; do unset "$variable"; done
+}
+
 # use_kubeadm VERSION: the staged kubeadm, or else the installed one if it is that version.
 use_kubeadm() {
+  forget_environment
   kubeadm=$work/kubeadm
   [ -x "$kubeadm" ] || kubeadm=kubeadm
   [ "$("$kubeadm" version -o short)" = "v$1" ] || fail "kubeadm $1 is neither staged nor installed on this machine"

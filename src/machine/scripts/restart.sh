@@ -1,5 +1,5 @@
 # shellcheck shell=sh
-# restart RUN VERSION SECONDS: starts the new kubelet.
+# restart RUN VERSION SECONDS CONFIG: starts the new kubelet, with that configuration unless it is empty.
 #
 # A kubelet of another minor does not know the static pods for its own, and kills them with no grace,
 # etcd under a serving API server. So on a control plane the old kubelet stops them first.
@@ -8,7 +8,7 @@ work_in "$1"
 . ./static-pods.sh
 . ./health.sh
 . ./kubelet-certificates.sh
-version=$2 seconds=$3 old=$private/old-kubelet
+version=$2 seconds=$3 config=$4 old=$private/old-kubelet
 make_scratch
 trap 'bring_back; rm -rf "$scratch"' EXIT
 
@@ -24,11 +24,19 @@ keep_old_kubelet() {
   mv "$old.new" "$old"
 }
 
+# A kubelet does not start on the state that it has saved under another policy, or other reservations.
+reconfigure() {
+  rm -f /var/lib/kubelet/cpu_manager_state /var/lib/kubelet/memory_manager_state
+  sync "$1"
+  run mv "$1" /var/lib/kubelet/config.yaml
+}
+
 # What a kubelet starts outlives it.
 go_back() {
   for name in etcd kube-apiserver kube-controller-manager kube-scheduler; do last_words "$name"; done
   run systemctl stop kubelet
   restore_credentials
+  [ ! -f "$private/kubelet-config-before" ] || reconfigure "$private/kubelet-config-before"
   [ -d "$old" ] || { run systemctl start kubelet || true; fail "the control plane is not healthy"; }
   set --
   while IFS= read -r argument; do set -- "$@" "$argument"; done <"$old/arguments"
@@ -56,6 +64,12 @@ if [ -n "$is_control_plane" ] && [ "$running" != "${version%.*}" ]; then
   fi
 fi
 stop_for_renewal
+if [ -n "$config" ]; then
+  cp -p /var/lib/kubelet/config.yaml "$private/kubelet-config-before"
+  cp -p /var/lib/kubelet/config.yaml /var/lib/kubelet/config.yaml.kupgrade
+  printf '%s\n' "$config" >/var/lib/kubelet/config.yaml.kupgrade
+  reconfigure /var/lib/kubelet/config.yaml.kupgrade
+fi
 if [ -n "$is_control_plane" ]; then
   run systemctl start kubelet || true
   comes is_healthy || go_back

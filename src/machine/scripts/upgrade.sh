@@ -1,5 +1,6 @@
 # shellcheck shell=sh
-# upgrade RUN VERSION CONFIG SECONDS NODE ARGUMENT...: `kubeadm upgrade node`. CONFIG is empty on a worker.
+# upgrade RUN VERSION CONFIG SECONDS NODE PLAN_PATCHES PATCHES KUBELET_SERVER ARGUMENT...: `kubeadm upgrade node`.
+# CONFIG is empty on a worker.
 #
 # kubeadm restarts a control plane's programs one by one, under a kubelet that waits for each, and
 # takes minutes. So they are restarted together first, and kubeadm finds its manifests in place.
@@ -8,8 +9,10 @@
 work_in "$1"
 use_kubeadm "$2"
 . ./static-pods.sh
-config=$3 seconds=$4 node=$5
-shift 5
+. ./overrides.sh
+config=$3 seconds=$4 node=$5 server=$8
+write_patches "$6" "$7"
+shift 8
 scratch=$private/upgrading new=$private/upgrading/manifests old=$private/manifests-before
 programs="kube-apiserver kube-controller-manager kube-scheduler"
 
@@ -36,6 +39,12 @@ generate() {
 
 differs() { [ -f "$new/$1.yaml" ] && ! cmp -s "$new/$1.yaml" "$manifests/$1.yaml"; }
 is_behind() { differs etcd || differs kube-apiserver || differs kube-controller-manager || differs kube-scheduler; }
+
+# Nothing else would start the control plane again.
+kubelet_is_steady() {
+  earlier=${pid:-} pid=$(systemctl show -p MainPID --value kubelet)
+  if [ "$pid" = 0 ] || [ "$pid" != "$earlier" ]; then sleep 2 && false; fi
+}
 
 has_mirror_pods() {
   for name in etcd $programs; do
@@ -86,6 +95,7 @@ go_back() {
 if [ -n "$config" ]; then
   trap 'bring_back; rm -rf "$scratch"' EXIT
   bring_back
+  pid=$(systemctl show -p MainPID --value kubelet)
   generate
   if is_behind; then
     if [ ! -d "$old" ]; then
@@ -94,6 +104,7 @@ if [ -n "$config" ]; then
       mv "$old.new" "$old"
     fi
     run "$kubeadm" certs renew all --config "$scratch/config.yaml"
+    within 10 kubelet_is_steady || fail "the kubelet does not stay up, so the control plane has been left running as it was"
     # shellcheck disable=SC2086 # one word a program
     if differs etcd; then restart "$new" etcd $programs; else restart "$new" $programs; fi
   fi
@@ -108,3 +119,4 @@ if [ -n "$config" ]; then
   comes has_mirror_pods || true
 fi
 kubeadm_upgrade "$@"
+keep_kubelet_server "$server"

@@ -11,6 +11,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use crate::model::command::Invocation;
+use crate::model::drift::differences::Difference;
 use crate::model::history::{Ending, History, Lane};
 use crate::model::progress::End;
 use crate::model::step::{Step, Way};
@@ -86,6 +87,11 @@ fn tables(history: &History) -> Vec<Table> {
         Table { title: "Cluster", columns: &["API server", "UID of kube-system"], rows: cluster(history) },
         Table { title: "Commands", columns: &["At", "Operator", "Command", "Allowed"], rows: invocations(history) },
         Table { title: "Versions", columns: &["Component", "Before", "After"], rows: versions(history) },
+        Table {
+            title: "Settings",
+            columns: &["Where", "Setting", "Before", "After", "Reason"],
+            rows: settings(history),
+        },
         Table { title: "Longest waits", columns: &["Node", "Step", "Time", "Waited for"], rows: waits(history) },
         Table { title: "Findings", columns: &["Finding", "Object", "Message", "Allowed"], rows: findings.collect() },
         Table {
@@ -130,6 +136,15 @@ fn versions(history: &History) -> Vec<Vec<String>> {
     let list = |versions: Option<&BTreeSet<Version>>| versions.map_or("not known".to_owned(), words::some);
     let row = |(name, before): (&String, _)| vec![name.clone(), list(Some(before)), list(history.after.get(name))];
     history.before.iter().map(row).collect()
+}
+
+fn settings(history: &History) -> Vec<Vec<String>> {
+    let row = |Difference { setting, before, after, reason, nodes }: &Difference| {
+        let [before, after] = [before, after].map(|value| value.clone().unwrap_or_else(|| "unset".to_owned()));
+        let place = if nodes.is_empty() { "cluster".to_owned() } else { words::some(nodes) };
+        vec![place, setting.clone(), before, after, reason.clone()]
+    };
+    history.differences.iter().map(row).collect()
 }
 
 fn waits(history: &History) -> Vec<Vec<String>> {

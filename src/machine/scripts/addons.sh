@@ -1,0 +1,25 @@
+# shellcheck shell=sh
+# addons RUN VERSION PLAN_PATCHES PATCHES PHASES RESTORING OTHERS: kubeadm's phases for those addons, and
+# requests. Each is a line, `METHOD PATH BODY`. The RESTORING ones put back what kubeadm overwrites.
+. ./lib.sh
+. ./api-lib.sh
+work_in "$1"
+use_kubeadm "$2"
+. ./overrides.sh
+write_patches "$3" "$4"
+make_scratch
+
+# Once kubeadm has run, nothing else knows of those edits.
+pending=$private/addon-requests
+printf '%s\n' "$6" >>"$pending"
+sync "$pending"
+for phase in $5; do kubeadm_upgrade upgrade node phase addon "$phase" "--patches=$patches"; done
+printf '%s\n' "$7" | cat "$pending" - | while read -r method path body; do
+  [ -n "$method" ] || continue
+  trace curl -X "$method" "$path"
+  case $(api_send "$method" "$path" "$body") in
+    2??) ;;
+    *) fail "$method $path: $(grep -o '"message": *".*' "$scratch/body" | cut -c1-400)" ;;
+  esac
+done
+rm "$pending"

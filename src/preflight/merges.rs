@@ -1,0 +1,76 @@
+//! Each node's and each addon's merge, as far as it can be worked out beforehand.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+use super::{Case, etcd};
+use crate::model::cluster::ETCD;
+use crate::model::drift::addons::{Addon, Upgrade};
+use crate::model::drift::edit::{Merged, with_tag};
+use crate::model::drift::merge::merge;
+use crate::model::drift::node::NodeSettings;
+use crate::model::host::{KUBELET_CONFIG, Manifests, manifest_file};
+use crate::model::inventory::Machine;
+use crate::model::step::Step;
+use crate::model::version::Version;
+use crate::route::Target;
+
+pub const KUBELET: &str = "kubelet";
+
+pub struct NodeMerge<'a> {
+    pub target: &'a Target,
+    pub machine: &'a Machine,
+    pub settings: NodeSettings,
+    pub overwrite: bool,
+    /// By component.
+    pub merged: BTreeMap<String, Merged>,
+}
+
+pub fn file_of(component: &str) -> String {
+    if component == KUBELET { KUBELET_CONFIG.to_owned() } else { manifest_file(component) }
+}
+
+pub fn nodes<'a>(case: &'a Case<'_>) -> impl Iterator<Item = NodeMerge<'a>> {
+    let config = &case.inventory.config;
+    case.upcoming_machines().map(move |(target, machine)| {
+        let shared = case.progress.kubelet_config(config);
+        let settings = NodeSettings::of(&target.name, &machine.facts, &machine.generated, config, shared);
+        let overwrite = case.plan.overwrites(&target.name);
+        let mut merged = settings.merge_manifests(&expected(case, &settings.base), overwrite);
+        if machine.generated.failure.is_none() {
+            merged.insert(KUBELET.to_owned(), settings.merge_kubelet(&config.kubelet, overwrite));
+        }
+        NodeMerge { target, machine, settings, overwrite, merged }
+    })
+}
+
+pub fn addons(case: &Case<'_>) -> Vec<(Addon, Upgrade)> {
+    let is_moved = |addon: &Addon| case.route.has_step(Step::Addons) && !case.inventory.config.disables(addon.key());
+    let upgrade =
+        |addon: Addon| (addon, case.inventory.trial.addons.upgrade(addon, case.plan.overwrites(&addon.object())));
+    Addon::ALL.into_iter().filter(is_moved).map(upgrade).collect()
+}
+
+/// Only one control plane has fetched the target's kubeadm. What that changes there, it will change here.
+fn expected(case: &Case<'_>, base: &Manifests) -> Manifests {
+    let (inventory, to) = (case.inventory, case.plan.version);
+    let tried = inventory.machine(&inventory.trial.node).map(|machine| &machine.generated.manifests);
+    let one = |(component, own): (&String, &Value)| {
+        let mut new = match tried.and_then(|tried| tried.get(component)).zip(inventory.trial.manifests.get(component)) {
+            Some((before, after)) => merge(before, own, after, &mut |change| change.live),
+            None => own.clone(),
+        };
+        let (version, tag) = match etcd::brought_by(inventory, to).filter(|_| component == ETCD) {
+            Some(etcd) => (Some(etcd), format!("{etcd}-0")),
+            None => (Some(to).filter(|_| component != ETCD), format!("v{to}")),
+        };
+        if let Some(Value::String(image)) = new.pointer_mut("/spec/containers/0/image")
+            && Version::of_image(image) < version
+        {
+            *image = with_tag(image, &tag);
+        }
+        (component.clone(), new)
+    };
+    base.iter().map(one).collect()
+}

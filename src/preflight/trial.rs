@@ -1,0 +1,79 @@
+//! What would stop kubeadm midway, and what a node's kubelet needs of the cluster.
+
+use super::{Case, merges};
+use crate::model::drift::addons::Addon;
+use crate::model::drift::edit::Kind;
+use crate::model::finding::{CLUSTER, Finding, Id};
+use crate::model::step::{Step, Way};
+use crate::model::words;
+
+pub fn check(case: &Case<'_>) -> Vec<Finding> {
+    let mut findings: Vec<Finding> = kubeadm(case).into_iter().chain(credentials(case)).chain(approver(case)).collect();
+    let refusals = &case.inventory.trial.api_refusals;
+    if !refusals.is_empty() {
+        let message = format!("the API server would refuse {} of the upgrade", words::count(refusals.len(), "change"));
+        let hint =
+            "Lift the admission policy, the webhook or the quota that it names, for as long as the upgrade takes.";
+        findings.push(Finding::new(Id::UpgradeRefused, CLUSTER, message, hint).with_details(refusals.clone()));
+    }
+    findings
+}
+
+fn kubeadm(case: &Case<'_>) -> Option<Finding> {
+    let (trial, core_dns) = (&case.inventory.trial, Addon::CoreDns.object());
+    let refusal = trial.kubeadm_refusal.as_ref()?;
+    let mut lines = refusal.lines().filter(|line| line.starts_with("[ERROR") || !refusal.starts_with("[ERROR"));
+    let message = format!("kubeadm {} refuses the upgrade on {}: {}", case.plan.version, trial.node, lines.next()?);
+    let is_of_core_dns =
+        refusal.lines().filter(|line| line.starts_with("[ERROR")).all(|line| line.starts_with("[ERROR CoreDNS"));
+    let hint = if is_of_core_dns && refusal.starts_with("[ERROR") {
+        let upgrades = merges::addons(case);
+        let of_core_dns = upgrades
+            .iter()
+            .filter(|(addon, _)| *addon == Addon::CoreDns)
+            .flat_map(|(_, upgrade)| upgrade.merged.values());
+        let is_pinned = of_core_dns.flat_map(|merged| &merged.edits).any(|edit| edit.kind == Kind::Pinned);
+        if is_pinned && !case.plan.overwrites(&core_dns) && !case.plan.allows(Id::PinnedImage, &core_dns) {
+            return None;
+        }
+        format!("Add `allow: [{}:{core_dns}]` to the plan, which leaves CoreDNS as it is.", Id::PinnedImage)
+    } else {
+        "Fix what kubeadm complains of. A check that it names in brackets can go under `kubeadm.ignorePreflightErrors`."
+            .to_owned()
+    };
+    Some(Finding::new(Id::UpgradeRefused, CLUSTER, message, hint).with_details(lines.map(str::to_owned).collect()))
+}
+
+/// `kubeadm upgrade` takes the node's name from the kubelet's certificate. A join makes a proper one.
+fn credentials<'a>(case: &'a Case<'_>) -> impl Iterator<Item = Finding> + 'a {
+    case.upcoming_machines().filter_map(|(target, machine)| {
+        let (name, user) = (&target.name, machine.facts.kubelet_user.as_ref()?);
+        let advances = case.route.has_step(Step::Advance) && case.inventory.trial.node == *name;
+        let message = format!("{name}'s /etc/kubernetes/kubelet.conf has the credentials of {user}, from which kubeadm cannot tell the node");
+        let hint = format!(
+            "Run `kubeadm kubeconfig user --org system:nodes --client-name system:node:{name}` on a control plane, save it \
+             as /etc/kubernetes/kubelet.conf on {name}, and restart the kubelet."
+        );
+        (advances || target.way() == Way::InPlace).then(|| Finding::new(Id::NodePrerequisite, name, message, hint))
+    })
+}
+
+fn approver(case: &Case<'_>) -> Option<Finding> {
+    let has_approver = case
+        .inventory
+        .state
+        .workloads
+        .keys()
+        .any(|id| ["approver", "rubber-stamp"].iter().any(|word| id.object().contains(word)));
+    let asking = case.upcoming_machines().filter(|(target, machine)| {
+        target.way() != Way::InPlace && machine.facts.has_serving_certificate == Some(true)
+    });
+    let names: Vec<&String> = asking.map(|(target, _)| &target.name).collect();
+    let message = format!(
+        "{} will wait after joining until a serving certificate is approved, and no approver is to be seen",
+        words::some(&names)
+    );
+    (!names.is_empty() && !has_approver && !case.plan.approve_serving_certificates).then(|| {
+        Finding::new(Id::ServingCertificate, CLUSTER, message, "Add `approveServingCertificates: true` to the plan.")
+    })
+}

@@ -1,0 +1,68 @@
+//! Hand edits on a simulated machine, and the files that kubeadm writes around them.
+
+use serde_json::{Value, json};
+
+use super::universe::{Machine, Universe};
+use crate::model::cluster::API_SERVER;
+use crate::model::drift::node::Overrides;
+use crate::model::drift::pod;
+use crate::model::host::Manifests;
+use crate::model::version::Version;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Edits {
+    /// More flags for the API server.
+    pub flags: Vec<String>,
+    pub max_pods: Option<u64>,
+}
+
+/// Each kubeadm writes manifests of its own.
+pub fn manifests(writer: Version, version: Version, flags: &[String]) -> Manifests {
+    let command = [&[API_SERVER.to_owned(), format!("--written-by={writer}")], flags].concat();
+    let container = json!({ "name": API_SERVER, "image": format!("{API_SERVER}:v{version}"), "command": command });
+    [(API_SERVER.to_owned(), json!({ "spec": { "containers": [container] } }))].into()
+}
+
+pub fn kubelet_config(max_pods: Option<u64>) -> Value {
+    json!({ "kind": "KubeletConfiguration", "maxPods": max_pods.unwrap_or(110) })
+}
+
+impl Edits {
+    /// What is left of them once kubeadm has written the files.
+    pub fn of(overrides: &Overrides) -> Self {
+        let words = overrides.patches.get(API_SERVER).into_iter().flat_map(pod::words);
+        Self {
+            flags: words
+                .filter(|word| word.starts_with("--") && !word.starts_with("--written-by"))
+                .map(str::to_owned)
+                .collect(),
+            max_pods: overrides.patches.get("kubeletconfiguration").and_then(|patch| patch["maxPods"].as_u64()),
+        }
+    }
+}
+
+impl Universe {
+    /// A node's components start with these.
+    pub fn configure(&mut self, host: &str, edits: Edits) {
+        let Some(Machine { ip, .. }) = self.machines.get(host) else { return };
+        let own = |flag: &String| flag.replace("NAME", host).replace("ADDRESS", ip);
+        let mut origins = self.judge.edits.iter().filter(|(first, _)| self.line_of(first).any(|name| name == host));
+        let expected =
+            origins.next().map(|(_, edits)| Edits { flags: edits.flags.iter().map(own).collect(), ..edits.clone() });
+        if expected.is_some_and(|expected| expected != edits) {
+            self.judge.broken_promises.insert(format!("{host} was started with {edits:?}"));
+        }
+        self.edit(host, |machine| machine.edits = edits);
+    }
+
+    /// `NAME` and `ADDRESS` stand for the machine's own. The judge sees to it that the edits stay.
+    #[cfg(test)]
+    pub fn edit_by_hand(&mut self, host: &str, flags: &[&str], max_pods: Option<u64>) {
+        let own = |flag: &&str| flag.replace("NAME", host).replace("ADDRESS", &self.machines[host].ip);
+        let edits = Edits { flags: flags.iter().map(own).collect(), max_pods };
+        self.judge
+            .edits
+            .insert(host.to_owned(), Edits { flags: flags.iter().map(|flag| (*flag).to_owned()).collect(), max_pods });
+        self.configure(host, edits);
+    }
+}
