@@ -10,16 +10,43 @@
 : "${store:?}"
 series=${version%.*}
 repositories=${mirror:-https://pkgs.k8s.io}/core:/stable:/v$series
-any_series='(stable:?/v)[0-9]+\.[0-9]+(/(deb|rpm))'
+any_series='stable:?/v[0-9]+\.[0-9]+/(deb|rpm)'
+
+# url_pattern FILE: what Kubernetes' URLs look like there. CRI-O's and others' end the same way.
+url_pattern() {
+  before='(/core|[-_/](kubernetes|k8s)(-core)?):?[-_/]'
+  # A private mirror may leave the product out of its path.
+  case ${1##*/} in *kube* | *k8s*) grep -qiE "^[^#]*($before$any_series|cri-?o)" "$1" || before='[^:][-_/]' ;; esac
+  echo "$before$any_series"
+}
+
+# own_lines FILE: the numbers of the lines of Kubernetes' entries. An entry is a line, a stanza or a section.
+own_lines() {
+  own="^[^#]*$(url_pattern "$1")" awk '
+    FILENAME ~ /\.list$/ || (FILENAME ~ /\.sources$/ && !NF) || /^ *\[/ { entry++ }
+    { entry_of[NR] = entry + 0 }
+    !/^ *gpgkey/ && $0 ~ ENVIRON["own"] { is_own[entry + 0] = 1 }
+    END { for (line = 1; line <= NR; line++) if (entry_of[line] in is_own) print line }' "$1"
+}
+
+own_entries() { sed -n "$(own_lines "$1" | sed 's/$/p/')" "$1"; }
 
 # sources_among FILE...: those that name a Kubernetes repository.
-sources_among() { grep -lsE "^[^#]*$any_series" "$@" || true; }
+sources_among() {
+  grep -lsE "^[^#]*$any_series" "$@" | while read -r file; do [ -z "$(own_lines "$file")" ] || echo "$file"; done
+}
 
 # switch_source FILE: there is one repository for each minor.
 switch_source() {
   [ -n "$switch" ] || return 0
-  [ -z "$mirror" ] || sed -i -E "/^ *#/! s#[a-z]+://[^ ]*$any_series#$repositories\2#" "$1"
-  grep -qE "^[^#]*stable:?/v$series/" "$1" || sed -i -E "/^ *#/! s#$any_series#\1$series\2#" "$1"
+  own_url=$(url_pattern "$1")
+  if [ -n "$mirror" ]; then
+    edit="s#[a-z]+://[^[:space:],]*$own_url#$repositories/\n&\n#g; s#\n[^\n]*(deb|rpm)\n#\1#g"
+  else
+    ! own_entries "$1" | grep -E '^[^#]' | grep -oE "$own_url" | grep -qF "/v$series/" || return 0
+    edit="s#$own_url#&\n#g; s#[0-9.]+(/(deb|rpm))\n#$series\1#g"
+  fi
+  sed -i -E "$(for line in $(own_lines "$1"); do printf '%s { /^ *#/! { %s } }\n' "$line" "$edit"; done)" "$1"
 }
 
 # programs HAS...: kubectl is upgraded where `HAS... kubectl` holds, and never added.

@@ -35,7 +35,7 @@ CONF
   for file in /etc/apt/sources.list /etc/apt/sources.list.d/*; do [ ! -f "$file" ] || cp "$file" "$store/all/"; done
   for file in $(apt_sources); do
     switch_source "$store/all/${file##*/}"
-    cp "$store/all/${file##*/}" "$store/own/"
+    own_entries "$store/all/${file##*/}" >"$store/own/${file##*/}"
   done
   if apt_lacks_repository; then
     curl -g --netrc-optional -fsSL -m 30 -o "$store/key.asc" "$repositories/deb/Release.key" || fail "cannot fetch $repositories/deb/Release.key"

@@ -31,7 +31,7 @@ dnf_refresh() {
   for file in /etc/yum.repos.d/*.repo; do [ ! -f "$file" ] || cp "$file" "$store/all/"; done
   for file in $(dnf_sources); do
     switch_source "$store/all/${file##*/}"
-    cp "$store/all/${file##*/}" "$store/own/"
+    own_entries "$store/all/${file##*/}" >"$store/own/${file##*/}"
   done
   ! dnf_lacks_repository || dnf_repository | tee "$store/all/kupgrade.repo" >"$store/own/kupgrade.repo"
   [ -n "$switch" ] || find "$store/all" -type f -exec cp -t "$store/own" {} +
