@@ -55,6 +55,22 @@ programs() {
   if "$@" kubectl >/dev/null 2>&1; then echo kubectl; fi
 }
 
+# edited_files: those of the installed packages that are not as they came, and drop-ins that were removed.
+edited_files() {
+  case $source in apt | dnf) ;; *) return 0 ;; esac
+  # After an interrupted transaction, rpm knows two versions of a file.
+  digests=$("${source}_digests" 2>/dev/null | grep -E '^[0-9a-f]{32,} /' | grep -vE '/s?bin/|/share/' || true)
+  echo "$digests" | sort -uk2 | while read -r digest file; do
+    if [ -e "$file" ]; then
+      case ${#digest} in 32) sum=md5sum ;; 64) sum=sha256sum ;; *) sum=sha512sum ;; esac
+      digest=$("$sum" <"$file") || continue
+      echo "$digests" | grep -qxF "${digest%% *} $file" || echo "$file"
+    else
+      case $file in */kubelet.service.d/*) echo "$file" ;; esac
+    fi
+  done
+}
+
 if [ "$source" = auto ]; then
   if apt_has kubelet; then
     source=apt

@@ -12,6 +12,20 @@ store=$scratch/packages
 
 echo "$source" | emit source
 curl --version | grep -qw HTTP2 || fail "kupgrade needs curl, with HTTP/2, on each machine"
+
+edit_notes() {
+  edited_files | while read -r file; do
+    if [ -e "$file" ]; then
+      echo "$file has been edited, and is kept in place of the new package's."
+    else
+      echo "$file has been removed, and stays so although the new package has it."
+    fi
+  done
+}
+
+# Beside the downloads, so that it takes no time.
+edit_notes >"$scratch/notes" &
+noting=$!
 "${source}_refresh"
 if [ -n "$config" ]; then
   "${source}_extract" kubeadm "$scratch/kubeadm"
@@ -23,6 +37,8 @@ if [ -n "$config" ]; then
 fi
 refused_settings "$settings" >>"$scratch/refused"
 emit refused <"$scratch/refused"
+wait "$noting" || exit
+emit notes <"$scratch/notes"
 echo "$images" | emit images
 if pulls_directly; then
   for image in $images; do

@@ -3,6 +3,7 @@
 # repository files and its own cache.
 
 dnf_sources() { sources_among /etc/yum.repos.d/*.repo; }
+dnf_digests() { rpm -q --qf '[%{FILEDIGESTS} %{FILENAMES}\n]' kubeadm kubelet; }
 dnf_lacks_repository() { [ -n "$switch" ] && [ -z "$(dnf_sources)" ]; }
 
 dnf_repository() {
