@@ -40,6 +40,32 @@ restore_edits() {
   done <"$edits/list"
 }
 
+replace_old_copies() {
+  for wanted_name in $(supplied); do
+    for copy in $(copies_of "$wanted_name"); do
+      ! is_target "$wanted_name" "$copy" || continue
+      echo "replacing $copy"
+      "${source}_extract" "$wanted_name" "$store/$wanted_name.copy"
+      is_binary "$store/$wanted_name.copy" || fail "there is no $wanted_name $version to replace $copy with"
+      replace_copy "$wanted_name" "$store/$wanted_name.copy" "$copy"
+    done
+  done
+}
+
+# A new machine may come with a unit that names a kubelet which is not there.
+supply_unit() {
+  started=$(unit_kubelet)
+  [ -n "$started" ] && [ ! -e "$started" ] || return 0
+  if is_writable "${started%/*}"; then
+    mkdir -p "${started%/*}"
+    ln -sf "$(command -v kubelet)" "$started"
+  else
+    start=$(systemctl cat kubelet | sed '/^ *[#;]/d' | sed ':a; /\\$/ { N; s/\\\n/ /; ba }' | grep '^ *ExecStart *=' | tail -n 1)
+    mkdir -p /etc/systemd/system/kubelet.service.d
+    printf '%s\n' '[Service]' ExecStart= "${start%%"$started"*}$(command -v kubelet)${start#*"$started"}" >/etc/systemd/system/kubelet.service.d/zz-kupgrade.conf
+  fi
+}
+
 save_edits
 trap restore_edits EXIT
 "${source}_install"
@@ -47,7 +73,14 @@ trap - EXIT
 restore_edits
 rm "$edits/list"
 rm -r "$edits"
+
+# The unit as it will be, which may not be as systemd last read it.
+[ "$(systemctl show -p NeedDaemonReload --value kubelet)" = no ] || systemctl daemon-reload
+replace_old_copies
 hash -r
-[ "$(kubelet --version)" = "Kubernetes v$version" ] || fail "$(command -v kubelet) is not version $version after installing it"
+supply_unit
 run systemctl daemon-reload
+for name in kubeadm kubelet; do is_target "$name" "$name" || fail "$(command -v "$name") is not version $version after installing it"; done
+started=$(unit_kubelet)
+[ -z "$started" ] || is_target kubelet "$started" || fail "kubelet.service starts $started, which is not version $version after installing it"
 systemctl --quiet is-enabled kubelet || run systemctl enable kubelet

@@ -71,12 +71,17 @@ edited_files() {
   done
 }
 
+# apt can be set up to remount /usr for as long as it works.
+takes_packages() { [ -w /usr/bin ] || grep -rqs remount /etc/apt/apt.conf /etc/apt/apt.conf.d; }
+
 if [ "$source" = auto ]; then
-  if apt_has kubelet; then
+  if ! takes_packages; then
+    source=binary
+  elif apt_has kubelet; then
     source=apt
   elif command -v kubelet >/dev/null && rpm -q kubelet >/dev/null 2>&1; then
     source=dnf
-  elif command -v kubelet >/dev/null; then
+  elif command -v kubelet >/dev/null || [ -e "$(unit_kubelet)" ]; then
     source=binary
   elif command -v apt-get >/dev/null; then
     source=apt

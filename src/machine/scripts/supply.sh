@@ -23,8 +23,42 @@ edit_notes() {
   done
 }
 
+copy_notes() {
+  case $source in apt | dnf) takes_packages || fail "/usr is read-only, so $source cannot install there; set packages.source to binary" ;; esac
+  for name in $(supplied); do
+    copies=$(copies_of "$name")
+    first=$(command -v "$name" || true)
+    if [ "$source" = binary ] && [ -z "$first" ]; then
+      need_directory
+      [ "$directory" = /usr/local/bin ] || echo "$name is installed in $directory, since /usr/local/bin is read-only."
+    elif [ "$source" = binary ] && [ -z "$copies" ] && [ "$name" != kubectl ]; then
+      is_target "$name" "$first" || fail "$first runs a $name that kupgrade cannot find; make it a link to that one"
+    fi
+    for copy in $copies; do
+      case $source:$copy in apt:/usr/bin/"$name" | dnf:/usr/bin/"$name") continue ;; esac
+      [ "$source" = binary ] || ! is_target "$name" "$copy" || continue
+      if [ ! -w "${copy%/*}" ]; then
+        need_directory
+        echo "$copy is read-only, so $name $version goes in $directory, and the unit $(systemd-escape --path --suffix mount "$copy") mounts it over that file until you disable it."
+      elif [ "$source" != binary ] || [ "$copy" != "$first" ]; then
+        echo "$copy is another copy of $name, and is replaced with $version too."
+      fi
+    done
+  done
+  started=$(unit_kubelet)
+  case $source:$started in *: | apt:/usr/bin/kubelet | dnf:/usr/bin/kubelet) return 0 ;; esac
+  if [ -e "$started" ]; then
+    return 0
+  elif ! is_writable "${started%/*}"; then
+    echo "kubelet.service starts $started, which cannot be made, so the drop-in zz-kupgrade.conf has it start the new kubelet."
+  elif [ "$source" != binary ] || [ "$started" != "$(bin_directory)/kubelet" ]; then
+    echo "kubelet.service starts $started, which is not there, and is made a link to the new kubelet."
+  fi
+}
+need_directory() { directory=$(bin_directory) || fail "$name cannot be installed: /usr/local/bin and /opt/bin are both read-only"; }
+
 # Beside the downloads, so that it takes no time.
-edit_notes >"$scratch/notes" &
+{ edit_notes && copy_notes; } >"$scratch/notes" &
 noting=$!
 "${source}_refresh"
 if [ -n "$config" ]; then

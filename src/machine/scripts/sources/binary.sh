@@ -29,10 +29,8 @@ binary_extract() { binary_fetch "$1" && cp "$store/$1" "$2"; }
 binary_install() {
   for name in $(programs command -v); do
     binary_fetch "$name"
-    file=$(command -v "$name" || echo "/usr/local/bin/$name")
-    run install -D -m 755 "$store/$name" "$file.new"
-    sync "$file.new"
-    mv "$file.new" "$file"
+    [ "$name" = kubectl ] || command -v "$name" >/dev/null || put_copy "$store/$name" "$(bin_directory)/$name"
+    for copy in $(copies_of "$name"); do replace_copy "$name" "$store/$name" "$copy"; done
   done
   systemctl cat kubelet >/dev/null 2>&1 || cat >/etc/systemd/system/kubelet.service <<UNIT
 [Unit]
@@ -51,4 +49,94 @@ RestartSec=10
 [Install]
 WantedBy=multi-user.target
 UNIT
+}
+
+# The rest serves every source: a machine may have more copies of a program than the source installs.
+
+is_binary() { [ -f "$1" ] && [ -x "$1" ] && [ "$(head -c 4 "$1" | tail -c 3)" = ELF ]; }
+
+# is_target NAME FILE
+is_target() {
+  case $1 in kubelet) "$2" --version ;; kubeadm) "$2" version -o short ;; *) "$2" version --client ;; esac 2>/dev/null |
+    grep -qE "(^| )v$version\$"
+}
+
+# is_writable DIRECTORY: or could be made.
+is_writable() { if [ -e "${1:-/}" ]; then [ -w "${1:-/}" ]; else is_writable "${1%/*}"; fi; }
+
+bin_directory() {
+  for directory in /usr/local/bin /opt/bin; do ! is_writable "$directory" || { echo "$directory" && return; }; done
+  return 1
+}
+
+# The kubelet that systemd starts, which may not be there yet. Behind a script, it is the one that runs.
+unit_kubelet() {
+  unit=$(systemctl show -p ExecStart,MainPID kubelet 2>/dev/null) || return 0
+  path=$(echo "$unit" | sed -n 's/^ExecStart={ path=\([^ ]*\) .*/\1/p')
+  case $path in /*/kubelet) [ -e "$path" ] || { echo "$path" && return; } ;; esac
+  for path in $(echo "$unit" | grep -oE "( |path=|argv..=)/[^ ;\"']*" | sed 's#^[^/]*##') \
+    $(readlink "/proc/$(echo "$unit" | sed -n 's/^MainPID=//p')/exe" | sed 's/ (deleted)$//'); do
+    case ${path##*/} in kubelet*) ! is_binary "$path" || { echo "$path" && return; } ;; esac
+  done
+}
+
+# copies_of NAME: the files to replace, so that PATH and the unit give the target's. A script is not one of
+# them, nor is a link to another of them, or to another program, such as snap.
+copies_of() {
+  found=$({ echo "$PATH" | tr : '\n' | sed -n "\#^/# s#\$#/$1#p" && { [ "$1" != kubelet ] || unit_kubelet; }; } |
+    while read -r path; do
+      [ ! -e "$path" ] || echo "$(readlink -f "${path%/*}/")/${path##*/}"
+    done | awk '!seen[$0]++')
+  for path in $found; do
+    is_binary "$path" || continue
+    real=$(readlink -f "$path")
+    case ${real##*/} in "$1"*) ;; *) continue ;; esac
+    if echo "$found" | grep -qxF "$real" || [ ! -w "${path%/*}" ]; then echo "$real"; else echo "$path"; fi
+  done | awk '!seen[$0]++'
+}
+
+# put_copy FROM TO
+put_copy() {
+  [ "$source" != binary ] || trace install -D -m 755 "$1" "$2.new"
+  install -D -m 755 "$1" "$2.new"
+  sync "$2.new"
+  mv "$2.new" "$2"
+}
+
+# replace_copy NAME FROM TO: on a read-only file system, the new one is mounted over the old at every boot.
+replace_copy() {
+  if [ -w "${3%/*}" ]; then
+    put_copy "$2" "$3"
+    return
+  fi
+  put_copy "$2" "$(bin_directory)/$1"
+  mount_unit=$(systemd-escape --path --suffix mount "$3")
+  cat >"/etc/systemd/system/$mount_unit" <<UNIT
+[Unit]
+Description=The $1 that kupgrade installed, over the read-only one
+DefaultDependencies=no
+After=local-fs.target systemd-sysext.service
+Before=kubelet.service umount.target
+Conflicts=umount.target
+ConditionPathExists=$3
+
+[Mount]
+What=$(bin_directory)/$1
+Where=$3
+Type=none
+Options=bind
+LazyUnmount=yes
+
+[Install]
+WantedBy=multi-user.target kubelet.service
+UNIT
+  systemctl --quiet enable "$mount_unit"
+  systemctl daemon-reload
+  sync -f /etc/systemd/system
+  systemctl restart "$mount_unit"
+}
+
+# The programs that the source supplies.
+supplied() {
+  case $source in apt) programs apt_has ;; dnf) programs rpm -q ;; binary) programs command -v ;; *) echo kubeadm kubelet ;; esac
 }
