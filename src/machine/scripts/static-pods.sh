@@ -53,6 +53,30 @@ stop_api_server() {
   end kube-apiserver 15
 }
 
+# A kube-vip in a pod that holds, or stands by for, the control plane's address.
+vip_pids() {
+  for pid in $(pids_of kube-vip); do
+    ! grep -qs kubepods "/proc/$pid/cgroup" ||
+      ! grep -qszixE 'cp_enable=(true|t|1)|--controlplane(=true)?' "/proc/$pid/environ" "/proc/$pid/cmdline" || echo "$pid"
+  done
+}
+has_vip_pod() { [ -n "$(vip_pids)" ]; }
+
+# A DaemonSet's kube-vip gives up the address when it ends. The kubelet starts it again at once, when it
+# could win the address back, and the second time after 10 s, when another has it. So nothing needs undoing.
+end_vip_pods() {
+  for wait in 1 40; do
+    within "$wait" has_vip_pod || return 0
+    # A container's first process ignores a signal until it has a handler.
+    sleep 0.3
+    for vip in $(vip_pids); do
+      echo "asking kube-vip to hand on the virtual IP"
+      kill "$vip" 2>/dev/null || true
+      within 100 test ! -s "/proc/$vip/exe" || true
+    done
+  done
+}
+
 stop_all_but_etcd() {
   for other in "$manifests"/*; do
     case ${other##*/} in etcd.yaml | kube-apiserver.yaml) ;; *) set_aside "$other" ;; esac
@@ -62,6 +86,8 @@ stop_all_but_etcd() {
   for process in kube-vip keepalived; do
     ! grep -qs "$process" "$stopped"/* || within 100 has_ended "$process" || true
   done
+  # Not on the way to the kubelet of another $version: that knows of no DaemonSet until it reaches the address.
+  [ -n "${version:-}" ] || end_vip_pods
   stop_api_server
 }
 
