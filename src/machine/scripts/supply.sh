@@ -72,6 +72,7 @@ fi
 refused_settings "$settings" >>"$scratch/refused"
 emit refused <"$scratch/refused"
 wait "$noting" || exit
+apt_renewed_keys | sed "s/.*/The signing key in & is out of date, and is renewed from the repository, with the same fingerprint./" >>"$scratch/notes"
 emit notes <"$scratch/notes"
 echo "$images" | emit images
 if pulls_directly; then

@@ -23,9 +23,33 @@ apt_with() {
   DEBIAN_FRONTEND=noninteractive NEEDRESTART_SUSPEND=1 "$@"
 }
 
+apt_gpg() { gpg --homedir "$store/gnupg" --batch --quiet --no-autostart "$@" 2>/dev/null; }
+
+# A signing key's life is extended under the same fingerprint. This merges what the repository says of the
+# keys that the machine trusts already, and takes no other. The machine's keyring is replaced on installing.
+apt_renew_key() {
+  command -v gpg >/dev/null || return 1
+  entries=$(for file in $(apt_sources); do own_entries "$store/all/${file##*/}"; done | sed 's/#.*//')
+  keyring=$(echo "$entries" | grep -oiE 'signed-by(=|: *)/[^], ]+' | sed 's#^[^/]*##' | head -n 1)
+  url=$(echo "$entries" | grep -oE "[a-z]+://[^ ]*/v$series/deb" | head -n 1)
+  [ -f "$keyring" ] && [ -n "$url" ] || return 1
+  rm -rf "$store/gnupg"
+  mkdir -m 700 "$store/gnupg"
+  curl -g --netrc-optional -fsSL -m 15 -o "$store/gnupg/served" "$url/Release.key" 2>/dev/null || return 1
+  apt_gpg --import "$keyring" && apt_gpg --output "$store/gnupg/before" --export || return 1
+  apt_gpg --import-options merge-only --import "$store/gnupg/served" || true
+  ! apt_gpg --export | cmp -s - "$store/gnupg/before" || return 1
+  renewed=$store/renewed$keyring
+  mkdir -p "${renewed%/*}"
+  case $keyring in *.asc) apt_gpg --armor --export ;; *) apt_gpg --export ;; esac >"$renewed"
+  sed -i "s#$keyring#$renewed#" "$store"/all/* "$store"/own/*
+}
+apt_renewed_keys() { [ ! -d "$store/renewed" ] || find "$store/renewed" -type f -printf '/%P\n'; }
+apt_update() { apt_with own apt-get update >&2 || { apt_renew_key && apt_with own apt-get update >&2; }; }
+
 apt_refresh() {
   command -v apt-get >/dev/null || fail "this machine has no apt"
-  rm -rf "$store/all" "$store/own" "$store/lists"
+  rm -rf "$store/all" "$store/own" "$store/lists" "$store/renewed"
   mkdir -p "$store/all" "$store/own" "$store/lists/partial" "$store/archives/partial"
   cat >"$store/apt.conf" <<CONF
 #clear APT::Update;
@@ -48,11 +72,11 @@ CONF
     echo "deb [signed-by=$store/key.asc] $repositories/deb/ /" | tee "$store/all/kupgrade.list" >"$store/own/kupgrade.list"
   fi
   if [ -n "$switch" ]; then
-    apt_with own apt-get update >&2 || fail "apt cannot read the repository for Kubernetes $series"
+    apt_update || fail "apt cannot read the repository for Kubernetes $series"
   else
     # Any of the machine's repositories may be the one, and any other may be broken.
     find "$store/all" -type f -exec cp -t "$store/own" {} +
-    apt_with own apt-get update >&2 || true
+    apt_update || true
   fi
 
   wanted=
@@ -99,6 +123,11 @@ apt_install() {
   apt_get_wanted -o DPkg::Lock::Timeout=-1
   [ ! -s "$store/held" ] || until xargs apt-mark hold <"$store/held"; do sleep 1; done
   for file in $(apt_sources); do switch_source "$file"; done
+  for file in $(apt_renewed_keys); do
+    install -m 644 "$store/renewed$file" "$file.new"
+    sync "$file.new"
+    mv "$file.new" "$file"
+  done
   if apt_lacks_repository; then
     install -D -m 644 "$store/key.asc" /etc/apt/keyrings/kubernetes-apt-keyring.asc
     echo "deb [signed-by=/etc/apt/keyrings/kubernetes-apt-keyring.asc] $repositories/deb/ /" >>/etc/apt/sources.list.d/kubernetes.list
