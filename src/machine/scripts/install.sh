@@ -46,6 +46,7 @@ replace_old_copies() {
       ! is_target "$wanted_name" "$copy" || continue
       echo "replacing $copy"
       "${source}_extract" "$wanted_name" "$store/$wanted_name.copy"
+      chmod 755 "$store/$wanted_name.copy"
       is_binary "$store/$wanted_name.copy" || fail "there is no $wanted_name $version to replace $copy with"
       replace_copy "$wanted_name" "$store/$wanted_name.copy" "$copy"
     done
@@ -63,6 +64,7 @@ supply_unit() {
     start=$(systemctl cat kubelet | sed '/^ *[#;]/d' | sed ':a; /\\$/ { N; s/\\\n/ /; ba }' | grep '^ *ExecStart *=' | tail -n 1)
     mkdir -p /etc/systemd/system/kubelet.service.d
     printf '%s\n' '[Service]' ExecStart= "${start%%"$started"*}$(command -v kubelet)${start#*"$started"}" >/etc/systemd/system/kubelet.service.d/zz-kupgrade.conf
+    systemctl daemon-reload
   fi
 }
 
@@ -74,12 +76,10 @@ restore_edits
 rm "$edits/list"
 rm -r "$edits"
 
-# The unit as it will be, which may not be as systemd last read it.
-[ "$(systemctl show -p NeedDaemonReload --value kubelet)" = no ] || systemctl daemon-reload
+run systemctl daemon-reload
 replace_old_copies
 hash -r
 supply_unit
-run systemctl daemon-reload
 for name in kubeadm kubelet; do is_target "$name" "$name" || fail "$(command -v "$name") is not version $version after installing it"; done
 started=$(unit_kubelet)
 [ -z "$started" ] || is_target kubelet "$started" || fail "kubelet.service starts $started, which is not version $version after installing it"

@@ -16,7 +16,7 @@ any_series='stable:?/v[0-9]+\.[0-9]+/(deb|rpm)'
 url_pattern() {
   before='(/core|[-_/](kubernetes|k8s)(-core)?):?[-_/]'
   # A private mirror may leave the product out of its path.
-  case ${1##*/} in *kube* | *k8s*) grep -qiE "^[^#]*($before$any_series|cri-?o)" "$1" || before='[^:][-_/]' ;; esac
+  case ${1##*/} in *kubernetes* | *k8s*) grep -qiE "^[^#]*($before$any_series|cri-?o)" "$1" || before='[^:][-_/]' ;; esac
   echo "$before$any_series"
 }
 

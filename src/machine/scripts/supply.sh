@@ -40,7 +40,7 @@ copy_notes() {
       if [ ! -w "${copy%/*}" ]; then
         need_directory
         echo "$copy is read-only, so $name $version goes in $directory, and the unit $(systemd-escape --path --suffix mount "$copy") mounts it over that file until you disable it."
-      elif [ "$source" != binary ] || [ "$copy" != "$first" ]; then
+      elif [ "$source" != binary ] || [ "$(readlink -f "$copy")" != "$(readlink -f "$first")" ]; then
         echo "$copy is another copy of $name, and is replaced with $version too."
       fi
     done
@@ -58,7 +58,7 @@ copy_notes() {
 need_directory() { directory=$(bin_directory) || fail "$name cannot be installed: /usr/local/bin and /opt/bin are both read-only"; }
 
 # Beside the downloads, so that it takes no time.
-{ edit_notes && copy_notes; } >"$scratch/notes" &
+(edit_notes; copy_notes) >"$scratch/notes" &
 noting=$!
 "${source}_refresh"
 if [ -n "$config" ]; then

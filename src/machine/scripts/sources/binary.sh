@@ -29,8 +29,11 @@ binary_extract() { binary_fetch "$1" && cp "$store/$1" "$2"; }
 binary_install() {
   for name in $(programs command -v); do
     binary_fetch "$name"
-    [ "$name" = kubectl ] || command -v "$name" >/dev/null || put_copy "$store/$name" "$(bin_directory)/$name"
-    for copy in $(copies_of "$name"); do replace_copy "$name" "$store/$name" "$copy"; done
+    if command -v "$name" >/dev/null; then
+      for copy in $(copies_of "$name"); do replace_copy "$name" "$store/$name" "$copy"; done
+    else
+      put_copy "$store/$name" "$(bin_directory)/$name"
+    fi
   done
   systemctl cat kubelet >/dev/null 2>&1 || cat >/etc/systemd/system/kubelet.service <<UNIT
 [Unit]
@@ -81,12 +84,13 @@ unit_kubelet() {
 }
 
 # copies_of NAME: the files to replace, so that PATH and the unit give the target's. A script is not one of
-# them, nor is a link to another of them, or to another program, such as snap.
+# them, though what it names is. Nor is a link to another of them, or to another program, such as snap.
 copies_of() {
   found=$({ echo "$PATH" | tr : '\n' | sed -n "\#^/# s#\$#/$1#p" && { [ "$1" != kubelet ] || unit_kubelet; }; } |
     while read -r path; do
-      [ ! -e "$path" ] || echo "$(readlink -f "${path%/*}/")/${path##*/}"
-    done | awk '!seen[$0]++')
+      [ -f "$path" ] || continue
+      if is_binary "$path"; then echo "$path"; else grep -v '^ *#' "$path" | tr -s " \t\"'=" '\n' | grep -x "/.*/$1" || true; fi
+    done | while read -r path; do echo "$(readlink -m "${path%/*}/")/${path##*/}"; done | awk '!seen[$0]++')
   for path in $found; do
     is_binary "$path" || continue
     real=$(readlink -f "$path")
