@@ -23,7 +23,7 @@ pub use self::file::{AddressKind, Drift, HostKeys, Kubeadm, Packages, Source, Ss
 use self::reader::{Environment, Reader};
 pub use self::resolve::state_directory;
 pub use self::schema::schema;
-pub use self::values::{NodeName, Share};
+pub use self::values::{NodeName, OLDEST, Share};
 use crate::model::address::Address;
 use crate::model::finding::{Allowance, Id};
 use crate::model::hook::{Hook, Moment};
