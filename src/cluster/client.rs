@@ -10,6 +10,7 @@ use tokio::time::{Instant, timeout};
 
 use super::credentials::{Credentials, unusable};
 use super::requests::{Requests, chain};
+use super::tls;
 use crate::log::Log;
 use crate::model::problem::Problem;
 use crate::world::{Answer, Fault};
@@ -46,12 +47,14 @@ pub struct Connection {
 
 impl Session {
     async fn open(credentials: Credentials, requests: &Requests, patience: Duration) -> Result<Self, Problem> {
+        tls::accept_v1_client_certificates();
         let mut config = match &credentials.file {
             Some(file) => Config::from_custom_kubeconfig(file.clone(), &KubeConfigOptions::default())
                 .await
                 .map_err(|error| unusable(&error))?,
             None => Config::incluster().map_err(|error| unusable(&error))?,
         };
+        tls::check_key_pair(&config.auth_info).map_err(|problem| unusable(&problem))?;
         if credentials.tunnelled_to.is_some() {
             config.proxy_url = None;
         }

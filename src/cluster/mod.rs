@@ -12,6 +12,7 @@ mod store;
 mod surroundings;
 #[cfg(test)]
 mod tests;
+mod tls;
 mod tokens;
 mod watch;
 
