@@ -2,6 +2,8 @@
 //! and where it goes. What cannot be judged is a warning, never a blocker.
 
 mod budgets;
+mod longhorn;
+mod obstacle;
 mod seating;
 #[cfg(test)]
 mod tests;
@@ -9,8 +11,9 @@ mod tests;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use self::budgets::{Answer, Sums};
-use self::seating::{NoSeat, Seating};
+use self::budgets::{Answer, Cause, Sums};
+use self::obstacle::Obstacle;
+use self::seating::Seating;
 use crate::model::cluster::ClusterState;
 use crate::model::event::{Move, Outage};
 use crate::model::finding::{Finding, Id};
@@ -95,6 +98,9 @@ impl<'a> Stage<'a> {
         // The largest go first, so that small ones do not take the room that they need.
         leaving.sort_by_key(|pod| Reverse((pod.demand.requests.get("memory"), pod.demand.requests.get("cpu"))));
         let stranded = self.seating.seat_all(leaving.iter().copied().filter(|pod| pod.workload.is_some()).collect());
+        for pod in self.state.pods.on(node).filter(|pod| pod.is_to_evict() && longhorn::is_instance_manager(pod)) {
+            self.ask_budgets(pod, node, &stranded);
+        }
         let mut moved = BTreeMap::<&WorkloadId, usize>::new();
         for pod in leaving {
             self.ask_budgets(pod, node, &stranded);
@@ -116,54 +122,61 @@ impl<'a> Stage<'a> {
     }
 
     /// Whether a pod that finds no seat here might find one all the same.
-    fn may_find_room(&self, pod: &Pod, no_seat: &NoSeat) -> bool {
+    fn may_find_room(&self, pod: &Pod, obstacle: Obstacle<'_>) -> bool {
         let is_known = pod.workload.as_ref().is_some_and(|id| self.state.workloads.contains_key(id));
         self.has_autoscaler
             || pod.demand.unjudged.is_some()
             || !is_known
-            || (matches!(no_seat, NoSeat::Full(_)) && self.seating.outranks_some(pod))
+            || (!obstacle.pins() && self.seating.outranks_some(pod))
     }
 
-    fn ask_budgets(&mut self, pod: &Pod, node: &str, stranded: &[(&Pod, NoSeat)]) {
+    fn ask_budgets(&mut self, pod: &Pod, node: &str, stranded: &[(&Pod, Obstacle<'_>)]) {
         // The API evicts a pod that has not started without asking any budget.
-        let budgets: Vec<_> = self.state.budgets_over(pod).filter(|_| pod.phase == Phase::Running).collect();
+        let budgets = self.state.budgets_over(pod).filter(|_| pod.phase == Phase::Running);
+        let (longhorns, budgets): (Vec<_>, Vec<_>) = budgets.partition(|budget| longhorn::deletes(budget, pod));
+        if !longhorns.is_empty() {
+            self.result.raise(longhorn::warning());
+        }
         let Some(budget) = budgets.first() else { return };
         // The pod itself is taken to go last, after all its fellows that find no seat.
         let fellows: Vec<_> = stranded
             .iter()
             .filter(|(other, _)| other.ready && budget.covers(other) && other.object() != pod.object())
             .collect();
-        let surely_stranded = fellows.iter().filter(|(other, no_seat)| !self.may_find_room(other, no_seat)).count();
+        let surely_stranded = fellows.iter().filter(|(other, obstacle)| !self.may_find_room(other, *obstacle));
+        let surely_stranded: Vec<_> = surely_stranded.map(|(_, obstacle)| *obstacle).collect();
+        let fellows: Vec<_> = fellows.iter().map(|(_, obstacle)| *obstacle).collect();
         let answer = if budgets.len() > 1 {
-            Answer::Never(format!(
+            let reason = format!(
                 "{} all cover that pod, and Kubernetes evicts none that is under more than one",
                 words::some(budgets.iter().map(|budget| budget.object()))
-            ))
+            );
+            Answer::Never(Cause::new(reason, "Change their selectors, so that only one covers it."))
         } else {
             let sums = self.sums.entry(budget.object()).or_insert_with(|| Sums::of(budget, self.state));
             // A pod that does find a seat can go first, and so is never held up by those that do not.
             let is_stranded = stranded.iter().any(|(other, _)| other.object() == pod.object());
-            let answer = |ahead: usize| sums.answer(budget, pod, if is_stranded { ahead } else { 0 });
-            match (answer(surely_stranded), answer(fellows.len())) {
-                (Answer::Allows, Answer::Never(reason) | Answer::Doubtful(reason)) => Answer::Doubtful(reason),
+            let answer = |ahead: &[Obstacle<'_>]| sums.answer(budget, pod, if is_stranded { ahead } else { &[] });
+            match (answer(&surely_stranded), answer(&fellows)) {
+                (Answer::Allows, Answer::Never(cause) | Answer::Doubtful(cause)) => Answer::Doubtful(cause),
                 (answer, _) => answer,
             }
         };
-        let finding = |verb: &str, reason: String| {
+        let finding = |verb: &str, Cause { reason, hint }| {
             let message =
                 format!("{node} {verb} be drained: budget {} does not let pod {} go", budget.object(), pod.object());
             Finding::new(
                 Id::PdbBlocksDrain,
                 &budget.object(),
                 message,
-                "Add a replica, or relax the budget. Allow it if an operator moves the pod on cordon.",
+                format!("{hint} Allow it if an operator moves the pod on cordon."),
             )
             .with_details(vec![reason])
         };
         match answer {
             Answer::Allows => {}
-            Answer::Doubtful(reason) => self.result.raise(finding("may not", reason).uncertain()),
-            Answer::Never(reason) => self.result.raise(finding("cannot", reason)),
+            Answer::Doubtful(cause) => self.result.raise(finding("may not", cause).uncertain()),
+            Answer::Never(cause) => self.result.raise(finding("cannot", cause)),
         }
     }
 
@@ -201,47 +214,39 @@ impl<'a> Stage<'a> {
             .map_or_else(|| self.state.pods.of(workload).count(), |workload| workload.replicas)
     }
 
-    fn judge_stranded(&mut self, workload: &WorkloadId, node: &str, for_good: bool, stranded: &[(&Pod, NoSeat)]) {
-        let own: Vec<&(&Pod, NoSeat)> =
+    fn judge_stranded(&mut self, workload: &WorkloadId, node: &str, for_good: bool, stranded: &[(&Pod, Obstacle<'_>)]) {
+        let own: Vec<&(&Pod, Obstacle<'_>)> =
             stranded.iter().filter(|(pod, _)| pod.workload.as_ref() == Some(workload)).collect();
         let (replicas, ready) = (self.replicas(workload), self.state.ready_replicas(workload));
-        let Some((pod, no_seat)) = own.first() else {
+        let Some(&&(pod, obstacle)) = own.first() else {
             if replicas == 1 && ready == 1 {
                 self.result.goes_down(workload, node, "its only replica moves");
             }
             return;
         };
-        let reason = match no_seat {
-            NoSeat::Pinned(reason) => reason,
-            NoSeat::Full(reason) => reason.as_str(),
-        };
+        let reason = obstacle.reason();
         let goes_down = ready > 0 && own.iter().filter(|(pod, _)| pod.ready).count() >= ready;
         if goes_down {
-            self.result.goes_down(workload, node, reason);
+            self.result.goes_down(workload, node, &reason);
         }
         let until = if for_good { "for good".to_owned() } else { format!("until {node} returns") };
-        let may_find_room = self.may_find_room(pod, no_seat);
-        let finding = match no_seat {
+        let may_find_room = self.may_find_room(pod, obstacle);
+        let finding = match obstacle.pins() {
             // `single-replica` has said all that there is to say.
-            NoSeat::Pinned(_) if replicas == 1 && !for_good => return,
-            NoSeat::Pinned(_) if goes_down => {
+            true if replicas == 1 && !for_good => return,
+            true if goes_down => {
                 let message = format!("every replica of {workload} is tied to {node}, so it is down {until}");
-                Finding::new(
-                    Id::PinnedReplicas,
-                    workload.object(),
-                    message,
-                    "Let its pods run on another node as well.",
-                )
-                .uncertain_if(may_find_room)
+                Finding::new(Id::PinnedReplicas, workload.object(), message, obstacle.hint())
+                    .uncertain_if(may_find_room)
             }
             _ => {
                 let message = format!("{} of {workload} would fit nowhere {until}", words::count(own.len(), "pod"));
                 // A replica or two short for a while is what replicas are for.
                 let bearable = !goes_down && !for_good && own.len() <= (replicas / 4).max(1);
-                Finding::new(Id::NoRoom, workload.object(), message, "Add a node, or make room on the others.")
+                Finding::new(Id::NoRoom, workload.object(), message, obstacle.hint())
                     .uncertain_if(bearable || may_find_room)
             }
         };
-        self.result.raise(finding.with_details(vec![reason.to_owned()]));
+        self.result.raise(finding.with_details(vec![reason]));
     }
 }

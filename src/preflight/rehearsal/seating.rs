@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use super::longhorn;
+use super::obstacle::Obstacle;
 use crate::model::demand::{PodTerm, Resources, quantity};
 use crate::model::inventory::Inventory;
-use crate::model::node::{Identity, Node};
-
+use crate::model::node::{CONTROL_PLANE_LABEL, Identity, Node};
 use crate::model::pod::{Phase, Pod};
 
 const HEIR: &str = "its successor";
@@ -25,18 +26,25 @@ struct Seat<'a> {
     node: &'a Node,
     /// Set once the node has given way: its successor has another name.
     heir: Option<Identity>,
-    open: bool,
+    is_draining: bool,
+    ready: bool,
     room: Resources,
     used: Resources,
     pods: Vec<&'a Pod>,
 }
 
-/// Why a pod has nowhere to go.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum NoSeat {
-    /// No other node would take it, however empty.
-    Pinned(&'static str),
-    Full(String),
+impl Seat<'_> {
+    fn is_open(&self) -> bool {
+        self.ready && !self.is_draining && !self.node.identity.cordoned
+    }
+
+    fn shortage<'p>(&self, pod: &'p Pod) -> Option<Obstacle<'p>> {
+        let amount = |resources: &Resources, name: &str| resources.get(name).copied().unwrap_or(0);
+        let mut requests = pod.demand.requests.iter();
+        let lacking = requests.find(|(name, wanted)| amount(&self.used, name) + **wanted > amount(&self.room, name));
+        let is_at_limit = self.room.get("pods").is_some_and(|most| self.pods.len() as u128 * 1000 >= *most);
+        lacking.map(|(name, _)| Obstacle::Resource(name)).or(is_at_limit.then_some(Obstacle::PodLimit))
+    }
 }
 
 impl<'a> Seating<'a> {
@@ -53,7 +61,8 @@ impl<'a> Seating<'a> {
             seating.seats.push(Seat {
                 node,
                 heir: None,
-                open: node.ready && !node.identity.cordoned,
+                is_draining: false,
+                ready: node.ready,
                 room,
                 used: Resources::new(),
                 pods: Vec::new(),
@@ -68,28 +77,29 @@ impl<'a> Seating<'a> {
         seating
     }
 
-    /// Closes a node, and gives the pods that a drain takes off it.
+    /// Closes a node, and gives the pods that a drain sends elsewhere.
     pub fn empty(&mut self, node: &str) -> Vec<&'a Pod> {
         let Some(seat) = self.by_name.get(node).map(|&index| &mut self.seats[index]) else { return Vec::new() };
-        let leaving: Vec<&Pod> = seat.pods.extract_if(.., |pod| pod.is_drained()).collect();
+        let leaving: Vec<&Pod> =
+            seat.pods.extract_if(.., |pod| pod.is_drained() && !longhorn::is_instance_manager(pod)).collect();
         for (name, amount) in leaving.iter().flat_map(|pod| &pod.demand.requests) {
             seat.used.entry(name.clone()).and_modify(|used| *used -= amount);
         }
-        seat.open = false;
+        seat.is_draining = true;
         leaving
     }
 
     /// A new machine is taken to be as large as the old, and labelled like it.
     pub fn reopen(&mut self, node: &str, as_successor: bool) {
         let Some(seat) = self.by_name.get(node).map(|&index| &mut self.seats[index]) else { return };
-        seat.open = !seat.node.identity.cordoned;
+        (seat.is_draining, seat.ready) = (false, true);
         if as_successor {
             seat.heir.insert(seat.node.identity.clone()).labels.insert(HOSTNAME.to_owned(), HEIR.to_owned());
         }
     }
 
     /// Seats all that can be seated, in any order that works, and gives the others.
-    pub fn seat_all(&mut self, mut waiting: Vec<&'a Pod>) -> Vec<(&'a Pod, NoSeat)> {
+    pub fn seat_all(&mut self, mut waiting: Vec<&'a Pod>) -> Vec<(&'a Pod, Obstacle<'a>)> {
         loop {
             let stranded: Vec<_> = waiting.iter().filter_map(|pod| Some((*pod, self.seat(pod).err()?))).collect();
             if stranded.len() == waiting.len() || stranded.iter().all(|(pod, _)| pod.demand.near.is_empty()) {
@@ -100,17 +110,21 @@ impl<'a> Seating<'a> {
     }
 
     /// Seats the pod that takes an evicted one's place.
-    fn seat(&mut self, pod: &'a Pod) -> Result<(), NoSeat> {
-        let mut closest = NoSeat::Pinned("no other node is open to it");
-        for index in (self.cursor..self.seats.len()).chain(0..self.cursor).filter(|&index| self.seats[index].open) {
-            match self.refusal(&self.seats[index], pod) {
+    fn seat(&mut self, pod: &'a Pod) -> Result<(), Obstacle<'a>> {
+        let mut closest = Obstacle::NoOtherNode;
+        for index in (self.cursor..self.seats.len()).chain(0..self.cursor) {
+            let seat = &self.seats[index];
+            // Affinities are slow to test, and a second full node has nothing to add.
+            if seat.is_draining || (closest >= Obstacle::PodLimit && seat.shortage(pod).is_some()) {
+                continue;
+            }
+            match self.unsuited(seat, pod).or_else(|| self.clash(seat, pod)).or_else(|| seat.shortage(pod)) {
+                Some(obstacle) => closest = closest.max(obstacle),
                 None => {
                     self.cursor = index + 1;
                     self.sit(index, pod);
                     return Ok(());
                 }
-                Some(refusal) if !matches!(closest, NoSeat::Full(_)) => closest = refusal,
-                Some(_) => {}
             }
         }
         Err(closest)
@@ -121,7 +135,7 @@ impl<'a> Seating<'a> {
         let others = self
             .seats
             .iter()
-            .filter(|seat| seat.open && pod.demand.placement.admits(&seat.node.name, &seat.node.identity));
+            .filter(|seat| seat.is_open() && pod.demand.placement.admits(&seat.node.name, &seat.node.identity));
         others.flat_map(|seat| &seat.pods).any(|other| other.demand.priority < pod.demand.priority)
     }
 
@@ -141,29 +155,37 @@ impl<'a> Seating<'a> {
         }
     }
 
-    fn refusal(&self, seat: &Seat<'a>, pod: &Pod) -> Option<NoSeat> {
-        let demand = &pod.demand;
-        let (name, identity) = seat.heir.as_ref().map_or((&*seat.node.name, &seat.node.identity), |heir| (HEIR, heir));
-        if !demand.placement.admits(name, identity) {
-            return Some(NoSeat::Pinned("its node selector, affinity or tolerations suit no other node"));
-        }
+    /// What keeps the pod off the node, whichever pods are there.
+    fn unsuited(&self, seat: &Seat<'a>, pod: &Pod) -> Option<Obstacle<'a>> {
+        let (node, placement) = (seat.node, &pod.demand.placement);
+        let (name, labels) =
+            seat.heir.as_ref().map_or((&*node.name, &node.identity.labels), |heir| (HEIR, &heir.labels));
         let mut volumes =
             pod.claims.iter().filter_map(|claim| self.inventory.volumes.get(&format!("{}/{claim}", pod.namespace)));
-        if volumes.any(|volume| !volume.is_mountable_on(name, &identity.labels)) {
-            return Some(NoSeat::Pinned("its volume can be mounted on no other node"));
+        if volumes.any(|volume| !volume.is_mountable_on(name, labels)) {
+            return Some(Obstacle::Volume);
         }
-        let amount = |resources: &Resources, name: &str| resources.get(name).copied().unwrap_or(0);
-        if let Some((name, _)) =
-            demand.requests.iter().find(|(name, wanted)| amount(&seat.used, name) + **wanted > amount(&seat.room, name))
-        {
-            return Some(NoSeat::Full(format!("no other node has enough {name} left")));
+        if !placement.selects(name, labels) {
+            return Some(Obstacle::Selector);
         }
-        let full = |reason: &str| Some(NoSeat::Full(reason.to_owned()));
-        if seat.room.get("pods").is_some_and(|most| seat.pods.len() as u128 * 1000 >= *most) {
-            return full("no other node takes more pods");
-        }
+        // A node that is cordoned or not Ready has taints that only say so.
+        let taints =
+            node.identity.taints.iter().filter(|taint| seat.is_open() || !taint.key.starts_with("node.kubernetes.io/"));
+        let by_taint = taints.filter(|taint| !placement.tolerates(taint)).map(|taint| match &*taint.key {
+            CONTROL_PLANE_LABEL => Obstacle::ControlPlaneTaint,
+            key => Obstacle::Taint { node: &node.name, key },
+        });
+        by_taint
+            .min()
+            .or(node.identity.cordoned.then_some(Obstacle::Cordoned(&node.name)))
+            .or((!seat.ready).then_some(Obstacle::NotReady(&node.name)))
+    }
+
+    /// What the pods that are there, or are not, have against it.
+    fn clash(&self, seat: &Seat<'a>, pod: &Pod) -> Option<Obstacle<'a>> {
+        let demand = &pod.demand;
         if demand.host_ports.iter().any(|port| seat.pods.iter().any(|other| other.demand.host_ports.contains(port))) {
-            return full("its host port is taken on every other node");
+            return Some(Obstacle::HostPort);
         }
         let is_repelled = |key: &str| {
             self.neighbours(seat, key)
@@ -174,17 +196,13 @@ impl<'a> Seating<'a> {
             || is_repelled(HOSTNAME)
             || self.repelling_keys.iter().any(|key| is_repelled(key))
         {
-            return full("anti-affinity keeps it off every other node");
+            return Some(Obstacle::AntiAffinity);
         }
         // The first pod of a group that keeps together may go anywhere.
         let is_first = |term: &PodTerm| {
             term.matches(pod) && !self.seats.iter().flat_map(|seat| &seat.pods).any(|other| term.matches(other))
         };
-        if demand.near.iter().all(|term| has_match(term) || is_first(term)) {
-            None
-        } else {
-            full("no other node has the pods that it must be near")
-        }
+        (!demand.near.iter().all(|term| has_match(term) || is_first(term))).then_some(Obstacle::Affinity)
     }
 
     /// The pods on the nodes that share this one's value of a label.

@@ -245,6 +245,45 @@ fn a_volume_ties_a_pod_down_and_the_preview_says_why() {
 }
 
 #[test]
+fn the_cause_is_that_of_the_node_that_is_nearest_to_taking_the_pod() {
+    let cause = |volume: &str, demand: Demand, tainted: &str| {
+        let mut cluster = Cluster::web("w1 w1", demand);
+        cluster.state().nodes.get_mut(tainted).unwrap().identity.add_taint(Taint::new("gpu", "NoSchedule"));
+        let volume = Volume { name: "pv".into(), affinity: vec![volume.parse().unwrap()], local: true };
+        cluster.0.volumes.insert("shop/web".into(), volume);
+        cluster.rehearse().outages.remove(0).reason
+    };
+    let (only_w1, any) = ("kubernetes.io/hostname=w1", Demand::default);
+    for tainted in ["w2", "w3"] {
+        assert_eq!(cause(only_w1, any(), tainted), "its volume can be mounted on no other node");
+        assert!(cause("zone", on(only_w1), tainted).starts_with("its node selector"));
+        assert_eq!(cause("zone", cpu(2001), tainted), "no other node has enough cpu left");
+    }
+    assert_eq!(cause("zone=a", any(), "w2"), "it does not tolerate the taint gpu of w2");
+    assert_eq!(cause("zone", on("zone=a"), "w2"), "it does not tolerate the taint gpu of w2");
+}
+
+#[test]
+fn an_instance_manager_takes_no_room_elsewhere_and_only_its_own_budget_goes() {
+    let longhorn = |budget: &str| {
+        let mut cluster = Cluster::web("w1 w1", cpu(500)).app("Deployment", "other", "w2 w3", cpu(1400)).app(
+            "Custom",
+            "instance-manager",
+            "w1",
+            cpu(600),
+        );
+        let pod = cluster.state().pods.remove("shop/instance-manager-0").unwrap();
+        let labels = Rc::new([("longhorn.io/component".into(), "instance-manager".into())].into());
+        cluster.state().pods.insert(Pod { labels, ..pod });
+        cluster
+            .budget(budget, Budget { selector: "longhorn.io/component".parse().ok(), ..least(Amount::Count(1)) })
+            .found()
+    };
+    assert_eq!(longhorn("instance-manager-0"), "pdb-blocks-drain?");
+    assert_eq!(longhorn("by-hand"), "pdb-blocks-drain");
+}
+
+#[test]
 fn a_pod_that_is_tied_to_a_name_is_lost_with_it() {
     let pinned = Cluster(Cluster::web("w1", on("kubernetes.io/hostname=w1")).0, "hooks: {provision: make}");
     assert_eq!(pinned.found(), "pinned-replicas single-replica?");
