@@ -72,7 +72,7 @@ pub async fn run(args: &Args, display: &Display, signals: &Signals) -> Ending {
         let kubeconfig =
             args.kubeconfig.as_ref().and_then(|file| path::absolute(file).ok()).map(|file| file.display().to_string());
         Ok(Draft {
-            state: &inventory.state,
+            inventory: &inventory,
             from,
             to: args.to,
             kubeconfig,

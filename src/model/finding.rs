@@ -77,6 +77,13 @@ ids! {
     Emptydir "emptydir" Warning,
 }
 
+impl Id {
+    /// The blockers that `allow` lifts.
+    pub fn liftable() -> impl Iterator<Item = Self> {
+        Self::ALL.iter().copied().filter(|id| matches!(id.weight(), Weight::Liftable | Weight::LiftableByName))
+    }
+}
+
 impl Serialize for Id {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.serialize_str(self.name())
@@ -166,10 +173,13 @@ impl FromStr for Allowance {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let (name, object) = text.split_once(':').map_or((text, None), |(name, object)| (name, Some(object.trim())));
-        let liftable = || Id::ALL.iter().filter(|id| id.weight() == Weight::Liftable).map(|id| id.name());
+        let liftable = || Id::liftable().map(Id::name);
         match Id::ALL.iter().find(|id| id.name() == name.trim()) {
             Some(id) if id.weight() == Weight::Fixed => {
                 Err(format!("nothing lifts `{name}`; remove it, and mend what the finding names"))
+            }
+            Some(id) if id.weight() == Weight::LiftableByName && object.is_none_or(str::is_empty) => {
+                Err(format!("`{id}` loses data, so it is allowed only node by node; write `{id}:NODE` for each"))
             }
             Some(_) if object == Some("") => {
                 Err(format!("`{text}` names no object; write `{name}` or `{name}:OBJECT`"))
@@ -202,6 +212,14 @@ impl fmt::Display for Id {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_node_deletion_is_allowed_only_by_name() {
+        for text in ["node-deletion", "node-deletion:", " node-deletion : "] {
+            assert!(text.parse::<Allowance>().unwrap_err().contains("write `node-deletion:NODE`"), "{text}");
+        }
+        assert!("node-deletions".parse::<Allowance>().unwrap_err().contains("did you mean `node-deletion`"));
+    }
 
     #[test]
     fn the_manual_has_a_row_for_each_id() {

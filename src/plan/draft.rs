@@ -3,8 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::model::address::Address;
-use crate::model::cluster::ClusterState;
+use crate::model::inventory::Inventory;
 use crate::model::node::{Node, Role};
+use crate::model::node_deletion::NodeDeletion;
 use crate::model::version::Version;
 use crate::model::words;
 
@@ -12,7 +13,7 @@ use crate::model::words;
 const TELLING: &[&str] = &["pool", "group", "role", "instance-type", "zone"];
 
 pub struct Draft<'a> {
-    pub state: &'a ClusterState,
+    pub inventory: &'a Inventory,
     pub from: Version,
     pub to: Option<Version>,
     pub kubeconfig: Option<String>,
@@ -25,7 +26,9 @@ pub struct Draft<'a> {
 
 impl Draft<'_> {
     pub fn write(&self) -> String {
-        let of_role = |role: Role| self.state.nodes.values().filter(|node| node.role() == role).collect::<Vec<_>>();
+        let deletion = NodeDeletion::new(self.inventory);
+        let of_role =
+            |role: Role| self.inventory.state.nodes.values().filter(|node| node.role() == role).collect::<Vec<_>>();
         let (control_planes, workers) = (of_role(Role::ControlPlane), of_role(Role::Worker));
         let mut lines = vec![
             format!(
@@ -45,18 +48,24 @@ impl Draft<'_> {
         lines.extend(self.kubeconfig.iter().map(|path| format!("kubeconfig: {}", scalar(path))));
         lines.extend(self.context.iter().map(|context| format!("context: {}", scalar(context))));
         lines.push("\n# Each node is drained, reset and joined again; a sole control plane goes in place.\n# strategy: in-place\n# reboot: true\n".to_owned());
+        lines.push("drift: keep # hand edits to manifests, kubelets and addons go on to the new version".to_owned());
+        if self.inventory.config.bootstraps_serving_certificates() {
+            lines.push(
+                "approveServingCertificates: true # with serverTLSBootstrap, a kubelet that joins waits for that"
+                    .to_owned(),
+            );
+        }
+        lines.push(String::new());
         lines.extend(self.ssh());
         lines.push("\ncontrolPlane:".to_owned());
-        lines.extend(control_planes.iter().map(|node| match &self.through {
-            Some((host, Some(name))) if *name == node.name => {
-                format!("  - {{ name: {}, host: {} }}", scalar(name), scalar(&host.to_string()))
-            }
-            _ => format!("  - {}", scalar(&node.name)),
+        lines.extend(control_planes.iter().map(|node| {
+            let through = self.through.as_ref().filter(|(_, name)| name.as_ref() == Some(&node.name));
+            entry(node, through.map(|(host, _)| host), &deletion)
         }));
         lines.push("\nworkers: # in this order".to_owned());
         lines.extend(
-            pools(&workers)
-                .unwrap_or_else(|| workers.iter().map(|node| format!("  - {}", scalar(&node.name))).collect()),
+            pools(&workers, &deletion)
+                .unwrap_or_else(|| workers.iter().map(|node| entry(node, None, &deletion)).collect()),
         );
         lines.push("\n# hooks:\n#   gate: ./healthy.sh # before each node, until it passes\n".to_owned());
         lines.join("\n")
@@ -84,12 +93,29 @@ impl Draft<'_> {
     }
 }
 
+fn entry<'a>(node: &'a Node, host: Option<&Address>, deletion: &NodeDeletion<'a>) -> String {
+    let (name, host) = (scalar(&node.name), host.map(|host| format!(", host: {}", scalar(&host.to_string()))));
+    match (host, why_in_place(&[node], deletion)) {
+        (None, None) => format!("  - {name}"),
+        (Some(host), None) => format!("  - {{ name: {name}{host} }}"),
+        (host, Some(why)) => format!("  - {{ name: {name}{}, strategy: in-place }} # {why}", host.unwrap_or_default()),
+    }
+}
+
+fn why_in_place<'a>(nodes: &[&'a Node], deletion: &NodeDeletion<'a>) -> Option<String> {
+    nodes.iter().find_map(|node| {
+        let loss = deletion.losses(node).into_iter().max_by_key(|loss| loss.machine)?;
+        let what = if loss.machine { "machine" } else { "volumes" };
+        Some(format!("deleting the Node {} would make {} destroy its {what}", node.name, loss.controller))
+    })
+}
+
 /// A pool for each value of the label that best tells the workers apart, if one does.
-fn pools(workers: &[&Node]) -> Option<Vec<String>> {
+fn pools<'a>(workers: &[&'a Node], deletion: &NodeDeletion<'a>) -> Option<Vec<String>> {
     let keys: BTreeSet<&String> = workers.iter().flat_map(|node| node.identity.labels.keys()).collect();
     let groups = |key: &str| {
-        let mut groups: BTreeMap<Option<&String>, Vec<&String>> = BTreeMap::new();
-        workers.iter().for_each(|node| groups.entry(node.identity.labels.get(key)).or_default().push(&node.name));
+        let mut groups: BTreeMap<Option<&String>, Vec<&Node>> = BTreeMap::new();
+        workers.iter().for_each(|node| groups.entry(node.identity.labels.get(key)).or_default().push(node));
         groups
     };
     let rank = |key: &str| TELLING.iter().position(|word| key.contains(word));
@@ -99,7 +125,7 @@ fn pools(workers: &[&Node]) -> Option<Vec<String>> {
     let mut groups: Vec<_> = groups(key).into_iter().collect();
     groups.sort_by_key(|(value, _)| value.is_none());
     let mut taken = BTreeSet::new();
-    let pool = |(value, nodes): (Option<&String>, Vec<&String>)| {
+    let pool = |(value, nodes): (Option<&String>, Vec<&'a Node>)| {
         let (mut name, selector) = match value {
             Some(value) => (if value.is_empty() { short } else { value }.to_owned(), format!("{key}={value}")),
             None => ("rest".to_owned(), format!("!{key}")),
@@ -107,7 +133,10 @@ fn pools(workers: &[&Node]) -> Option<Vec<String>> {
         while !taken.insert(name.clone()) {
             name.push('+');
         }
-        format!("  - pool: {} # {}\n    selector: {}", scalar(&name), words::some(nodes), scalar(&selector))
+        let names = words::some(nodes.iter().map(|node| &node.name));
+        let mut text = format!("  - pool: {} # {names}\n    selector: {}", scalar(&name), scalar(&selector));
+        text.extend(why_in_place(&nodes, deletion).map(|why| format!("\n    strategy: in-place # {why}")));
+        text
     };
     Some(groups.into_iter().map(pool).collect())
 }
@@ -124,19 +153,28 @@ fn scalar(text: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::model::cluster::ClusterState;
     use crate::model::node::CONTROL_PLANE_LABEL;
-    use crate::plan::{Member, Plan};
+    use crate::plan::{Drift, Member, Plan, Strategy};
 
-    fn draft(labels: &[(&str, &[(&str, &str)])]) -> String {
+    fn cluster(labels: &[(&str, &[(&str, &str)])]) -> Inventory {
         let mut state = ClusterState::default();
         for (name, labels) in labels {
             let mut node = Node { name: name.to_string(), ..Node::default() };
             node.identity.labels = labels.iter().map(|(key, value)| (key.to_string(), value.to_string())).collect();
             state.nodes.insert(node.name.clone(), node);
         }
+        Inventory { state: state.into(), ..Inventory::default() }
+    }
+
+    fn draft(labels: &[(&str, &[(&str, &str)])]) -> String {
+        draft_of(&cluster(labels))
+    }
+
+    fn draft_of(inventory: &Inventory) -> String {
         let through = Some(("me@[fd00::1]:22".parse().unwrap(), Some("cp1".to_owned())));
         Draft {
-            state: &state,
+            inventory,
             from: Version::new(1, 32, 3),
             to: Some(Version::new(1, 33, 4)),
             kubeconfig: None,
@@ -160,6 +198,40 @@ mod tests {
             3
         );
         insta::assert_snapshot!(text);
+    }
+
+    #[test]
+    fn hand_edits_are_kept_and_serving_certificates_approved_where_kubelets_ask_for_them() {
+        let mut inventory = cluster(&[("cp1", &[(CONTROL_PLANE_LABEL, "")])]);
+        let plan = Plan::of(&draft_of(&inventory));
+        assert_eq!((plan.drift("cp1"), plan.approve_serving_certificates), (Drift::Keep, false));
+        inventory.config.kubelet = serde_json::json!({ "serverTLSBootstrap": true });
+        assert!(Plan::of(&draft_of(&inventory)).approve_serving_certificates);
+    }
+
+    #[test]
+    fn what_a_deletion_would_destroy_goes_in_place() {
+        let with_pools = |pools: [&str; 3]| {
+            let mut inventory = cluster(&[
+                ("cp1", &[(CONTROL_PLANE_LABEL, "")]),
+                ("w1", &[("pool", pools[0])]),
+                ("w2", &[("pool", pools[1])]),
+                ("w3", &[("pool", pools[2])]),
+            ]);
+            for name in ["cp1", "w2"] {
+                let node = std::rc::Rc::make_mut(&mut inventory.state).nodes.get_mut(name).unwrap();
+                node.finalizers = vec!["topolvm.io/node".into()];
+            }
+            let text = draft_of(&inventory);
+            assert!(text.contains("# deleting the Node w2 would make TopoLVM destroy its volumes\n"), "{text}");
+            Plan::of(&text)
+        };
+        let in_place = Some(Strategy::InPlace);
+        let listed = with_pools(["a", "a", "a"]);
+        assert_eq!(listed.named().map(|node| node.strategy).collect::<Vec<_>>(), [in_place, None, in_place, None]);
+        assert!(listed.named().next().unwrap().host.is_some());
+        let pooled = with_pools(["db", "db", "web"]);
+        assert_eq!([pooled.pools["db"].strategy, pooled.pools["web"].strategy], [in_place, None]);
     }
 
     #[test]

@@ -82,11 +82,16 @@ inline! {
     LabelKey = |_| { "type": "string" };
     LabelQuery = |_| { "type": "string" };
     Address = |_| { "type": "string" };
-    Allowance = |_| { "type": "string", "examples": liftable() };
+    Allowance = |_| { "type": "string", "examples": allowances(), "not": { "enum": lifted_by_name() } };
     Placed<T> where T = |generator| { "allOf": [generator.subschema_for::<T>()] };
     WordOrKeys<T> where T = |generator| { "anyOf": [{ "type": ["string", "number", "boolean"] }, generator.subschema_for::<T>()] };
 }
 
-fn liftable() -> Vec<&'static str> {
-    Id::ALL.iter().filter(|id| id.weight() == Weight::Liftable).map(|id| id.name()).collect()
+fn allowances() -> Vec<String> {
+    let example = |id: Id| if id.weight() == Weight::LiftableByName { format!("{id}:NODE") } else { id.to_string() };
+    Id::liftable().map(example).collect()
+}
+
+fn lifted_by_name() -> Vec<&'static str> {
+    Id::liftable().filter(|id| id.weight() == Weight::LiftableByName).map(Id::name).collect()
 }

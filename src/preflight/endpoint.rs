@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use super::Case;
+use super::{Case, nodes};
 use crate::model::config::host_and_port;
 use crate::model::finding::{Finding, Id};
 use crate::model::host::Facts;
@@ -25,14 +25,12 @@ pub fn check(case: &Case<'_>) -> Vec<Finding> {
         let name = &node.name;
         if sole && target.way() == Way::Replace {
             let message = format!("{name} is the only control plane, and a reset would erase the cluster");
-            return Some(Finding::new(
-                Id::LastControlPlane,
-                name,
-                message,
-                "Give it `strategy: in-place`, or a `replacement`.",
-            ));
+            let may_be_replaced = dependence(case, node).is_none() && case.plan.stops.len() == 1;
+            let otherwise = if may_be_replaced { " Or give it a `replacement`." } else { "" };
+            return Some(Finding::new(Id::LastControlPlane, name, message, nodes::in_place_hint(target) + otherwise));
         }
-        let hint = "Put a balancer or a virtual IP in front of the API servers, and point `controlPlaneEndpoint` and every kubeconfig at it. Or use `strategy: in-place`.";
+        let hint = nodes::in_place_hint(target)
+            + " Or put a load balancer or a virtual IP in front of the API servers, and point `controlPlaneEndpoint`, cluster-info, kube-proxy and every kubeconfig at it.";
         Some(Finding::new(
             Id::NoStableEndpoint,
             name,

@@ -1,6 +1,6 @@
 //! etcd's health, its data and its own version rules.
 
-use super::{Case, versions};
+use super::{Case, nodes, versions};
 use crate::model::finding::{CLUSTER, Finding, Id};
 use crate::model::host::Facts;
 use crate::model::inventory::Inventory;
@@ -24,7 +24,7 @@ pub fn check(case: &Case<'_>) -> Vec<Finding> {
             Id::EtcdQuorum,
             CLUSTER,
             format!("etcd does not list its members: {reason}"),
-            "Mend etcd first.",
+            "Fix etcd first.",
         )),
         Some(Ok(members)) => {
             findings.extend(members.0.iter().filter_map(|member| membership(case, member)));
@@ -42,17 +42,18 @@ fn colocated<'a>(case: &'a Case<'_>) -> impl Iterator<Item = Finding> + 'a {
     };
     case.upcoming_machines()
         .filter(move |(target, machine)| target.way() != Way::InPlace && is_foreign(target, &machine.facts))
-        .map(|(target, _)| {
+        .map(|(target, machine)| {
             let message = format!(
                 "kubeadm reset would erase the data of an etcd on {} that kubeadm does not manage",
                 target.name
             );
-            Finding::new(
-                Id::ColocatedEtcd,
-                &target.name,
-                message,
-                "Upgrade that node with `strategy: in-place`, or remove the data if it is a leftover.",
-            )
+            let files = if machine.facts.has_etcd_manifest {
+                "its static pod's manifest and /var/lib/etcd"
+            } else {
+                "/var/lib/etcd"
+            };
+            let hint = format!("{} Or, if that etcd is a leftover, remove {files}.", nodes::in_place_hint(target));
+            Finding::new(Id::ColocatedEtcd, &target.name, message, hint)
         })
 }
 
@@ -84,12 +85,18 @@ fn membership(case: &Case<'_>, member: &Member) -> Option<Finding> {
             format!("etcd member {label} belongs to no control plane"),
             format!("If its machine is gone for good, run {removal}."),
         )),
-        (Some(node), Some(weakness)) => Some(Finding::new(
-            Id::EtcdQuorum,
-            &node.name,
-            weakness,
-            "Mend it first, or pass --dead if its machine is off for good: with another member out, etcd could lose its quorum.",
-        )),
+        (Some(node), Some(weakness)) => {
+            let fix = if member.learner {
+                format!("Run `etcdctl member promote {:x}`", member.id)
+            } else {
+                "Fix it".to_owned()
+            };
+            let hint = format!(
+                "{fix} first, or pass `--dead {}` if its machine is off for good: with another member out, etcd could lose its quorum.",
+                node.name
+            );
+            Some(Finding::new(Id::EtcdQuorum, &node.name, weakness, hint))
+        }
         (Some(_), None) => None,
     }
 }

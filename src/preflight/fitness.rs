@@ -2,9 +2,10 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::Case;
+use super::{Case, nodes};
 use crate::model::finding::{CLUSTER, Finding, Id};
 use crate::model::inventory::Machine;
+use crate::model::node_deletion::is_known_finalizer;
 use crate::model::step::Way;
 use crate::model::version::Version;
 use crate::route::Target;
@@ -52,17 +53,30 @@ fn lapse(case: &Case<'_>, expiry: Timestamp, margin: SignedDuration) -> Option<S
 fn certificates(case: &Case<'_>, target: &Target, machine: &Machine) -> Option<Finding> {
     // A kubelet renews a rotating certificate by itself, however short its life.
     let margin = |file: &str| if file.contains("kubelet-client-current") { SignedDuration::ZERO } else { MARGIN };
-    let lapsing: Vec<String> = machine
+    let (mut hints, lapsing): (Vec<String>, Vec<String>) = machine
         .facts
         .expiries
         .iter()
-        .filter_map(|(file, expiry)| Some(format!("{file} {}", lapse(case, *expiry, margin(file))?)))
-        .collect();
-    let hint =
-        "Renew it: `kubeadm certs renew` on a control plane. For the kubelet's, see kubeadm's troubleshooting guide.";
+        .filter_map(|(file, expiry)| {
+            Some((renewal_hint(&target.name, file), format!("{file} {}", lapse(case, *expiry, margin(file))?)))
+        })
+        .unzip();
+    hints.sort();
+    hints.dedup();
     let message = format!("{} has a certificate that will not last the run", target.name);
     (!lapsing.is_empty())
-        .then(|| Finding::new(Id::CertificateExpired, &target.name, message, hint).with_details(lapsing))
+        .then(|| Finding::new(Id::CertificateExpired, &target.name, message, hints.join(" ")).with_details(lapsing))
+}
+
+/// `kubeadm certs renew` renews neither a CA nor the kubelet's certificate.
+fn renewal_hint(node: &str, file: &str) -> String {
+    if file.ends_with("ca.crt") {
+        "Rotate the CA: see \"Manual Rotation of CA Certificates\" in Kubernetes' documentation.".to_owned()
+    } else if file.contains("kubelet") && !file.ends_with("apiserver-kubelet-client.crt") {
+        "Give the kubelet a new one: see \"Kubelet client certificate rotation fails\" in kubeadm's troubleshooting guide.".to_owned()
+    } else {
+        format!("Run `kubeadm certs renew all` on {node}, and restart its static pods.")
+    }
 }
 
 fn disk(target: &Target, machine: &Machine) -> Option<Finding> {
@@ -71,36 +85,37 @@ fn disk(target: &Target, machine: &Machine) -> Option<Finding> {
     } else {
         WORKER_MEGABYTES
     };
-    let (path, free) =
-        machine.facts.free_megabytes.iter().min_by_key(|(_, free)| **free).filter(|(_, free)| **free < needed)?;
+    let short = || machine.facts.free_megabytes.iter().filter(|(_, free)| **free < needed);
+    let (path, free) = short().min_by_key(|(_, free)| **free)?;
     let message = format!("{} has {free} MB free in {path}, and the upgrade may take {needed} MB", target.name);
-    Some(Finding::new(
-        Id::LowDisk,
-        &target.name,
-        message,
-        "Free some space. The backups of earlier upgrades in /etc/kubernetes/tmp, and snapshots in /var/lib/kupgrade, are never pruned.",
-    ))
+    let hint = format!(
+        "Free some space, until there are {needed} MB in {}. The backups of earlier upgrades in /etc/kubernetes/tmp, and snapshots in /var/lib/kupgrade, are never pruned.",
+        short().map(|(path, _)| path.as_str()).collect::<Vec<_>>().join(" and in ")
+    );
+    Some(Finding::new(Id::LowDisk, &target.name, message, hint))
 }
 
 fn prerequisites(case: &Case<'_>, target: &Target, machine: &Machine) -> Vec<Finding> {
     let (name, to) = (&target.name, case.plan.version);
     let Some(node) = case.inventory.state.nodes.get(name) else { return Vec::new() };
     let (stays, tolerates_v1) = (target.way() != Way::Successor, machine.facts.kubelet_config["failCgroupV1"] == false);
+    let finalizers: Vec<&str> =
+        node.finalizers.iter().map(String::as_str).filter(|own| !is_known_finalizer(own)).collect();
     let needs = [
         (
             stays && to >= NO_CGROUP_V1 && machine.facts.cgroup_v1 && !tolerates_v1,
             format!("{name} uses cgroup v1, on which a kubelet of {to} does not start"),
-            "Boot it with cgroup v2; allow this if the `maintain` hook sees to that.",
+            "Boot it with cgroup v2; allow this if the `maintain` hook sees to that.".to_owned(),
         ),
         (
             stays && to >= NO_CONTAINERD_1 && node.runtime.starts_with("containerd://1."),
             format!("{name} runs {}, which is too old for {to}", node.runtime),
-            "Move it to containerd 2; allow this if the `maintain` hook sees to that.",
+            "Move it to containerd 2; allow this if the `maintain` hook sees to that.".to_owned(),
         ),
         (
-            target.way() != Way::InPlace && !node.finalizers.is_empty(),
-            format!("the finalizer {} would hold the Node {name} when it is deleted", node.finalizers.join(", ")),
-            "Remove it, unless its controller is sure to.",
+            target.way() != Way::InPlace && !finalizers.is_empty(),
+            format!("the finalizer {} would hold the Node {name} when it is deleted", finalizers.join(", ")),
+            format!("{} Or remove the finalizer, unless its controller is sure to.", nodes::in_place_hint(target)),
         ),
     ];
     needs

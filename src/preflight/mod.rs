@@ -9,6 +9,7 @@ pub mod forecast;
 pub mod hosts;
 mod kept;
 mod merges;
+mod node_deletion;
 pub mod nodes;
 mod pods;
 pub mod preview;
@@ -31,6 +32,7 @@ type Check = fn(&Case<'_>) -> Vec<Finding>;
 const CHECKS: &[Check] = &[
     versions::check,
     nodes::check,
+    node_deletion::check,
     hosts::check,
     endpoint::check,
     etcd::check,

@@ -9,7 +9,7 @@ use crate::model::problem::Problem;
 use crate::model::progress::Progress;
 use crate::model::words;
 use crate::plan::Plan;
-use crate::route::{Route, Standing};
+use crate::route::{Route, Standing, Target};
 
 pub(super) fn check(case: &Case<'_>) -> Vec<Finding> {
     let nodes = &case.inventory.state.nodes;
@@ -23,9 +23,12 @@ pub(super) fn check(case: &Case<'_>) -> Vec<Finding> {
         let name = &target.name;
         match nodes.get(name) {
             None => {
-                let hint = match words::closest(name, nodes.keys().map(String::as_str)) {
+                let listed: BTreeSet<&String> = case.plan.named().map(|node| &node.name).collect();
+                let unlisted =
+                    nodes.values().filter(|node| node.role() == target.role() && !listed.contains(&node.name));
+                let hint = match words::closest(name, unlisted.map(|node| node.name.as_str())) {
                     Some(near) => format!("Did you mean {near}? `kubectl get nodes` lists the names."),
-                    None => "Check the kubeconfig's context, and whether a successor has taken its place; `kubectl get nodes` lists the names.".to_owned(),
+                    None => "Check the kubeconfig's context. If the node is gone or has been replaced, take it out of the plan; `kubectl get nodes` lists the names.".to_owned(),
                 };
                 findings.push(Finding::new(
                     Id::UnknownNode,
@@ -69,11 +72,22 @@ pub(super) fn check(case: &Case<'_>) -> Vec<Finding> {
             Id::NodeNotReady,
             &node.name,
             message,
-            "Mend it first, or pass --dead if it is off for good: pods on it may never finish terminating.",
+            format!("Get it Ready first, or pass `--dead {}` if it is off for good: pods on it may never finish terminating.", node.name),
         ));
     }
     findings.extend(permission(&case.inventory.denied));
     findings
+}
+
+/// The edit of the plan after which this node goes in place. A `replacement` outranks any `strategy`.
+pub(super) fn in_place_hint(target: &Target) -> String {
+    match target.pool().filter(|_| target.selected) {
+        Some(pool) => format!("Give the pool {pool} `strategy: in-place`."),
+        None if target.course.spare.is_some() => {
+            format!("Give {} `strategy: in-place` instead of its `replacement`.", target.name)
+        }
+        None => format!("Give {} `strategy: in-place`.", target.name),
+    }
 }
 
 pub fn permission(denied: &[String]) -> Option<Finding> {

@@ -1,10 +1,11 @@
 //! What the pods, volumes and webhooks on each node stand to lose, apart from what a rehearsal shows.
 
-use super::Case;
+use super::{Case, nodes};
 use crate::model::finding::{Finding, Id};
+use crate::model::local_volumes;
 use crate::model::node::Node;
-
 use crate::model::step::Way;
+use crate::route::Target;
 
 pub fn check(case: &Case<'_>) -> Vec<Finding> {
     let mut findings = Vec::new();
@@ -20,36 +21,25 @@ pub fn check(case: &Case<'_>) -> Vec<Finding> {
             ));
         }
         if target.way() == Way::Successor {
-            findings.extend(local_volumes(case, node));
+            findings.extend(volumes_left_behind(case, target, node));
         }
     }
     findings.extend(webhooks(case));
     findings
 }
 
-fn local_volumes<'a>(case: &'a Case<'_>, node: &'a Node) -> impl Iterator<Item = Finding> + 'a {
-    let state = &case.inventory.state;
-    case.inventory.volumes.iter().filter_map(move |(claim, volume)| {
-        let selects = |node: &Node| volume.is_mountable_on(&node.name, &node.identity.labels);
-        let is_a_place = |key: &str| ["zone", "region", "rack"].iter().any(|place| key.contains(place));
-        let names_a_node =
-            || volume.affinity.iter().flat_map(|term| &term.0).any(|requirement| !is_a_place(&requirement.key));
-        let is_local =
-            || volume.local || (names_a_node() && state.nodes.values().filter(|node| selects(node)).nth(1).is_none());
-        let is_mounted = || {
-            state
-                .pods
-                .on(&node.name)
-                .any(|pod| pod.claims.iter().any(|own| *claim == format!("{}/{own}", pod.namespace)))
-        };
-        let is_here =
-            if volume.affinity.is_empty() { volume.local && is_mounted() } else { selects(node) && is_local() };
+fn volumes_left_behind<'a>(
+    case: &'a Case<'_>,
+    target: &'a Target,
+    node: &'a Node,
+) -> impl Iterator<Item = Finding> + 'a {
+    local_volumes::on(case.inventory, node).map(|(claim, volume)| {
         let message = format!(
             "the volume {} of claim {claim} lives on {}, whose machine is to be given up",
             volume.name, node.name
         );
-        is_here
-            .then(|| Finding::new(Id::LocalVolume, claim, message, "Move its data first, or keep that node's machine."))
+        let hint = format!("{} Or move the data elsewhere, and delete the claim.", nodes::in_place_hint(target));
+        Finding::new(Id::LocalVolume, claim, message, hint)
     })
 }
 

@@ -6,6 +6,7 @@ use crate::model::finding::{CLUSTER, Finding, Id};
 use crate::model::step::Way;
 use crate::model::version::Version;
 use crate::model::words;
+use crate::plan::{OLDEST, Selection};
 use crate::route::{self, Standing, Target};
 
 /// How many minors a kubelet may lag behind the newest API server.
@@ -18,21 +19,27 @@ pub fn jump(from: Version, to: Version) -> Option<Finding> {
     }
     (to.minors_above(from) > 1).then(|| {
         let message = format!("{from} to {to} skips a minor version");
-        Finding::new(
-            Id::VersionSkip,
-            CLUSTER,
-            message,
-            format!(
-                "Upgrade to {}.{} first, and on from there one minor at a time.",
-                from.major,
-                from.minor.saturating_add(1)
-            ),
-        )
+        Finding::new(Id::VersionSkip, CLUSTER, message, skip_hint(from, to))
     })
 }
 
+fn skip_hint(from: Version, to: Version) -> String {
+    let next = Version::new(from.major, from.minor.saturating_add(1), 0);
+    let (first, last) = (next.series(), Version::new(to.major, to.minor.saturating_sub(1), 0).series());
+    if next < OLDEST {
+        let start = Version::new(OLDEST.major, OLDEST.minor - 1, 0).series();
+        return format!("Take the cluster to {start} with kubeadm first, one minor at a time: kupgrade starts there.");
+    }
+    let stepwise = format!("Set `version` to a release of {first}, and go on from there one minor at a time.");
+    match to.minors_above(from) {
+        _ if to.major != from.major => stepwise,
+        2 => format!("{stepwise} Or list a release of {first} under `via`."),
+        _ => format!("{stepwise} Or list a release of each minor from {first} to {last} under `via`."),
+    }
+}
+
 fn downgrade(object: &str, what: &str, from: Version, to: Version) -> Finding {
-    let hint = format!("Name {from} or later. Only restoring an etcd snapshot takes a cluster back.");
+    let hint = format!("Set `version` to {from} or later. Only restoring an etcd snapshot takes a cluster back.");
     Finding::new(Id::VersionDowngrade, object, format!("{what} runs {from}, so {to} is a downgrade"), hint)
 }
 
@@ -54,14 +61,15 @@ pub(super) fn check(case: &Case<'_>) -> Vec<Finding> {
 fn lagging_kubelets<'a>(case: &'a Case<'_>) -> impl Iterator<Item = Finding> + 'a {
     let to = case.plan.version;
     let moves = case.moves_a_control_plane();
-    case.inventory.state.nodes.values().filter(move |_| moves).filter_map(move |node| {
+    let stays = move |name: &String| moves && !case.plan.selection.dead.contains(name);
+    case.inventory.state.nodes.values().filter(move |node| stays(&node.name)).filter_map(move |node| {
         let kubelet = node.kubelet.filter(|&kubelet| to.minors_above(kubelet) > KUBELET_LAG)?;
         let message = format!("{}'s kubelet runs {kubelet}, more than {KUBELET_LAG} minors behind {to}", node.name);
         Some(Finding::new(
             Id::VersionSkew,
             &node.name,
             message,
-            "Bring that node up to the cluster's present version first, or remove it.",
+            format!("First apply a plan that has only that node, with `version: {}`. Or delete its Node, and leave it out of the plan.", case.inventory.starting_version()),
         ))
     })
 }
@@ -78,10 +86,18 @@ fn servers_left_behind<'a>(case: &'a Case<'_>) -> impl Iterator<Item = Finding> 
             (&behind.name, case.route.due().filter(passes).map(|target| &target.name).collect());
         let message = format!("{} would run {to} while {name}'s API server stays at {version}", words::some(&passing));
         let hint = if behind.standing == Standing::HeldBack {
-            format!("Let --limit and --skip take {name} too.")
+            selection_hint(&case.plan.selection, behind)
         } else {
             format!("Add {name} to `controlPlane`.")
         };
         (!passing.is_empty()).then(|| Finding::new(Id::VersionSkew, name, message, hint))
     })
+}
+
+/// The change of flags after which a node is no longer held back.
+fn selection_hint(selection: &Selection, node: &Target) -> String {
+    let is_its = |name: &&String| **name == node.name || Some(name.as_str()) == node.pool();
+    let skips = selection.skip.iter().filter(is_its).map(|name| format!("Take {name} out of --skip."));
+    let is_beyond_limit = !selection.limit.is_empty() && !selection.limit.iter().any(|name| is_its(&name));
+    skips.chain(is_beyond_limit.then(|| format!("Add {} to --limit.", node.name))).collect::<Vec<_>>().join(" ")
 }
