@@ -1,6 +1,9 @@
 //! The engine and the findings, on the simulator.
 
 mod findings;
+mod hints;
+mod longhorn;
+mod node_deletion;
 mod person;
 mod recovery;
 mod runs;

@@ -1,0 +1,72 @@
+//! Each blocker's hint, followed to the letter, leaves a dry run with no blocker.
+
+mod control_plane;
+mod machines;
+mod plan;
+pub(super) mod setup;
+mod workloads;
+
+use self::setup::Setup;
+use crate::model::finding::{Id, Weight};
+
+/// No hint gets a cluster past `etcd-version` yet. The others are followed in the tests of hand edits.
+const EXEMPT: &[Id] =
+    &[Id::EtcdVersion, Id::ManifestDrift, Id::RemovedFlag, Id::PinnedImage, Id::UpgradeRefused, Id::SettingLost];
+
+struct Fault {
+    id: Id,
+    plant: fn(&mut Setup),
+    /// What the hint says, less what only explains.
+    hint: &'static str,
+    /// One for each way out that it offers.
+    fixes: &'static [fn(&mut Setup)],
+}
+
+fn faults() -> impl Iterator<Item = &'static Fault> {
+    [plan::FAULTS, control_plane::FAULTS, machines::FAULTS, workloads::FAULTS].into_iter().flatten()
+}
+
+impl Fault {
+    fn planted(&self) -> Setup {
+        let mut setup = Setup::new();
+        (self.plant)(&mut setup);
+        setup
+    }
+}
+
+#[test]
+fn every_blocker_has_a_fault_or_is_exempt() {
+    for id in Id::ALL.iter().filter(|id| id.weight() != Weight::Warning) {
+        assert_ne!(faults().any(|fault| fault.id == *id), EXEMPT.contains(id), "{id}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn each_way_out_that_a_hint_offers_leaves_no_blocker() {
+    let mut wrong = Vec::new();
+    for fault in faults() {
+        let blockers = fault.planted().blockers().await;
+        if !blockers.iter().any(|blocker| blocker.id == fault.id && blocker.hint.contains(fault.hint)) {
+            wrong.push(format!("no {} says {:?}: {blockers:#?}", fault.id, fault.hint));
+        }
+        assert!(!fault.fixes.is_empty(), "{}", fault.hint);
+        for (n, fix) in (1..).zip(fault.fixes) {
+            let mut setup = fault.planted();
+            fix(&mut setup);
+            let left = setup.blockers().await;
+            wrong.extend((!left.is_empty()).then(|| format!("fix {n} of {:?} leaves {left:#?}", fault.hint)));
+        }
+    }
+    assert!(wrong.is_empty(), "{}", wrong.join("\n"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_allow_that_a_hint_quotes_leaves_no_blocker() {
+    for fault in faults().filter(|fault| fault.id.weight() != Weight::Fixed) {
+        let mut setup = fault.planted();
+        let blockers = setup.blockers().await;
+        let quoted = blockers.iter().filter_map(|blocker| blocker.hint.split("`allow: [").nth(1)?.split("]`").next());
+        setup.add(&format!("allow: [{}]", quoted.collect::<Vec<_>>().join(", ")));
+        assert_eq!(setup.blockers().await, [], "{}", fault.hint);
+    }
+}
