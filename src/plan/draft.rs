@@ -204,7 +204,7 @@ mod tests {
     fn hand_edits_are_kept_and_serving_certificates_approved_where_kubelets_ask_for_them() {
         let mut inventory = cluster(&[("cp1", &[(CONTROL_PLANE_LABEL, "")])]);
         let plan = Plan::of(&draft_of(&inventory));
-        assert_eq!((plan.drift("cp1"), plan.approve_serving_certificates), (Drift::Keep, false));
+        assert_eq!((plan.drift, plan.approve_serving_certificates), (Some(Drift::Keep), false));
         inventory.config.kubelet = serde_json::json!({ "serverTLSBootstrap": true });
         assert!(Plan::of(&draft_of(&inventory)).approve_serving_certificates);
     }

@@ -57,7 +57,7 @@ fn kubeadm_in_time(case: &Case<'_>) -> Vec<Finding> {
             Id::PackageUnavailable,
             name,
             message,
-            "Install that kubeadm there first, or give a control plane a successor to borrow it from.",
+            "Install that kubeadm there first, or give a control plane a `replacement` to borrow it from.",
         )
     };
     late.map(|(target, _)| finding(&target.name)).collect()
@@ -68,7 +68,7 @@ fn external_ca(case: &Case<'_>) -> Option<Finding> {
         case.inventory.hosts.iter().find(|(_, host)| host.as_ref().is_ok_and(|machine| machine.facts.external_ca))?;
     let message =
         format!("{keyless} has no key for the cluster's CA, so nothing may sign a joining kubelet's certificate");
-    let hint = "Use `strategy: in-place`, unless a signer outside the cluster answers certificate requests.";
+    let hint = "Use `strategy: in-place`, with no `replacement`, unless a signer outside the cluster answers certificate requests.";
     case.upcoming()
         .any(|(target, _)| target.way() != Way::InPlace)
         .then(|| Finding::new(Id::NodePrerequisite, CLUSTER, message, hint))
@@ -85,7 +85,11 @@ fn access(case: &Case<'_>, target: &Target) -> Option<Finding> {
     let (name, address) = (&target.name, &target.login.address);
     Some(match case.inventory.hosts.get(name)? {
         Err(NoAccess::Unreachable(reason)) => {
-            let hint = "Check that `ssh` reaches it, or give the node a `host` in the plan. If it is off for good, pass --dead.";
+            let otherwise = match target.is_successor() {
+                true => format!("Or give {} another `replacement`.", target.turn),
+                false => format!("If it is off for good, pass `--dead {name}`."),
+            };
+            let hint = format!("Check that `ssh` reaches it, or give the node a `host` in the plan. {otherwise}");
             Finding::new(Id::HostUnreachable, name, format!("cannot log in to {name} at {address}: {reason}"), hint)
         }
         Err(NoAccess::Stranger(reason) | NoAccess::Denied(reason)) => {

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use super::merges::{self, NodeMerge, file_of};
+use super::merges::{self, KUBELET, NodeMerge, file_of};
 use super::{Case, drift};
 use crate::model::drift::addons::Addon;
-use crate::model::drift::edit::{Kept, shown};
+use crate::model::drift::edit::{Edit, Kept, shown};
 use crate::model::memory::KUBEADM_FLAGS;
 use crate::model::pod::WorkloadId;
 use crate::model::secrets::redact;
@@ -31,7 +31,12 @@ fn of_node(case: &Case<'_>, node: &NodeMerge<'_>) -> Vec<Entry> {
     let mut entries = Vec::new();
     for (component, merged) in &node.merged {
         let kept = merged.kept().filter(|edit| !drift::is_reported(case.plan, node.overwrite, edit));
-        entries.extend(kept.map(|edit| (file_of(component), edit.describe(), edit.note(node.overwrite))));
+        let note = |edit: &Edit| {
+            let waits = component == KUBELET && edit.change.live.is_null();
+            edit.note(node.overwrite)
+                .or_else(|| waits.then(|| "the kubelet-config ConfigMap has it, and the node stays without".to_owned()))
+        };
+        entries.extend(kept.map(|edit| (file_of(component), edit.describe(), note(edit))));
     }
     let mut add = |place: &str, edit: String| entries.push((place.to_owned(), edit, None));
     for flag in node.machine.facts.kubelet_flags.iter().filter(|flag| !KUBEADM_FLAGS.contains(&&*flag.name)) {

@@ -117,6 +117,10 @@ impl Edit {
         let Change { path, base, live, .. } = &self.change;
         let show = |value: &Value| self.change.show(value);
         let place = if self.change.flag().is_some() { String::new() } else { format!("{}: ", short(path)) };
+        if let (Some(base), Some(live)) = (base.as_str().filter(|text| text.contains('\n')), live.as_str()) {
+            let lines = live.lines().filter(|line| !base.lines().any(|own| own == *line));
+            return format!("changed {place}{}", words::some(lines.map(|line| shown("", line.trim()))));
+        }
         match [base, live].map(|value| same(path, value, &Value::Null)) {
             [true, _] => format!("added {place}{}", show(live)),
             [_, true] => format!("removed {place}{}", show(base)),
@@ -138,7 +142,7 @@ impl Edit {
 }
 
 pub fn short(path: &str) -> &str {
-    path.trim_start_matches("spec.").trim_start_matches("template.").trim_start_matches("spec.")
+    path.trim_start_matches("spec.").trim_start_matches("template.spec.")
 }
 
 /// The value at a path, unless it may be a secret. The path of a file is none.

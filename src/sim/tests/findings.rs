@@ -6,7 +6,6 @@ use serde_json::json;
 
 use super::*;
 use crate::model::host::DeprecatedApi;
-use crate::model::host::Manifest;
 use crate::model::inventory::{Inventory, Machine};
 use crate::model::inventory::{Volume, Webhook};
 use crate::model::pod::{Phase, Pod};
@@ -211,32 +210,6 @@ async fn a_node_that_is_not_ready() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn hand_edits() {
-    let command = |flags: &[&str]| json!({"spec": {"containers": [{"name": "c", "command": flags}]}});
-    let manifest = |live: &[&str]| Manifest {
-        component: "kube-apiserver".into(),
-        live: command(live),
-        generated: command(&["--a=1", "--b=2"]),
-    };
-    assert_eq!(
-        with(|seen| machine(seen, "cp2").generated.manifests = vec![manifest(&["--a=1", "--b=2", "--c=3"])]).await,
-        "manifest-drift:cp2"
-    );
-    assert_eq!(with(|seen| machine(seen, "cp2").generated.manifests = vec![manifest(&["--b=2", "--a=1"])]).await, "");
-
-    let max_pods = async |patched: &[&str]| {
-        with(|seen| {
-            seen.config.kubelet = json!({"syncFrequency": "0s"});
-            machine(seen, "w1").facts.kubelet_config = json!({"maxPods": 200});
-            machine(seen, "w1").generated.patched_kubelet_keys = patched.iter().map(|key| key.to_string()).collect();
-        })
-        .await
-    };
-    assert_eq!(max_pods(&[]).await, "manifest-drift:w1");
-    assert_eq!(max_pods(&["maxPods"]).await, "");
-}
-
-#[tokio::test(start_paused = true)]
 async fn with_an_external_ca_nodes_cannot_count_on_joining() {
     let keyless = |seen: &mut Inventory| machine(seen, "cp1").facts.external_ca = true;
     assert_eq!(with(keyless).await, "node-prerequisite:cluster");
@@ -277,12 +250,13 @@ async fn a_flag_that_the_target_drops() {
     let has_flag = async |component: &str| {
         let pod = json!({"spec": {"containers": [{"command": ["--cloud-provider=external"]}]}});
         with(|seen| {
-            machine(seen, "cp1").generated.manifests =
-                vec![Manifest { component: component.into(), live: pod.clone(), generated: pod }]
+            let machine = machine(seen, "cp2");
+            machine.generated.manifests = [(component.into(), pod)].into();
+            machine.facts.manifests = machine.generated.manifests.clone();
         })
         .await
     };
-    assert_eq!(has_flag("kube-apiserver").await, "removed-flag:cp1");
+    assert_eq!(has_flag("kube-apiserver").await, "removed-flag:cp2");
     assert_eq!(has_flag("kube-controller-manager").await, "");
     assert_eq!(
         with(|seen| machine(seen, "w1").supply.refused = vec!["kubelet: unknown flag: --old".into()]).await,

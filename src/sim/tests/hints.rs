@@ -1,6 +1,7 @@
 //! Each blocker's hint, followed to the letter, leaves a dry run with no blocker.
 
 mod control_plane;
+mod edits;
 mod machines;
 mod plan;
 pub(super) mod setup;
@@ -9,9 +10,8 @@ mod workloads;
 use self::setup::Setup;
 use crate::model::finding::{Id, Weight};
 
-/// No hint gets a cluster past `etcd-version` yet. The others are followed in the tests of hand edits.
-const EXEMPT: &[Id] =
-    &[Id::EtcdVersion, Id::ManifestDrift, Id::RemovedFlag, Id::PinnedImage, Id::UpgradeRefused, Id::SettingLost];
+/// No hint gets a cluster past `etcd-version` yet. `setting-lost` is raised by `verify`, and tested with it.
+const EXEMPT: &[Id] = &[Id::EtcdVersion, Id::SettingLost];
 
 struct Fault {
     id: Id,
@@ -23,7 +23,7 @@ struct Fault {
 }
 
 fn faults() -> impl Iterator<Item = &'static Fault> {
-    [plan::FAULTS, control_plane::FAULTS, machines::FAULTS, workloads::FAULTS].into_iter().flatten()
+    [plan::FAULTS, control_plane::FAULTS, edits::FAULTS, machines::FAULTS, workloads::FAULTS].into_iter().flatten()
 }
 
 impl Fault {
@@ -62,10 +62,10 @@ async fn each_way_out_that_a_hint_offers_leaves_no_blocker() {
 
 #[tokio::test(start_paused = true)]
 async fn the_allow_that_a_hint_quotes_leaves_no_blocker() {
-    for fault in faults().filter(|fault| fault.id.weight() != Weight::Fixed) {
+    for fault in faults().filter(|fault| fault.id.weight() != Weight::Fixed && fault.id != Id::ManifestDrift) {
         let mut setup = fault.planted();
         let blockers = setup.blockers().await;
-        let quoted = blockers.iter().filter_map(|blocker| blocker.hint.split("`allow: [").nth(1)?.split("]`").next());
+        let quoted = blockers.iter().filter_map(|blocker| blocker.hint.rsplit_once("`allow: [")?.1.split("]`").next());
         setup.add(&format!("allow: [{}]", quoted.collect::<Vec<_>>().join(", ")));
         assert_eq!(setup.blockers().await, [], "{}", fault.hint);
     }

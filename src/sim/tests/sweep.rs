@@ -118,6 +118,7 @@ pub fn in_virtual_time(test: impl Future<Output = ()>) {
 }
 
 const SUCCESSORS: &str = "version: 1.33.4\ncontrolPlane: [{name: cp1, replacement: cp2}]\nworkers: [w1]
+drift: keep
 hooks: {provision: make, destroy: destroy, beforeDrain: ok, afterNode: ok}";
 
 const DEAD: &str = "version: 1.33.4\ncontrolPlane: [cp1, cp2, {name: cp3, replacement: cp4}]";
@@ -135,9 +136,9 @@ pub fn wide() -> Bench {
 }
 
 sweeps! {
-    replacing: bench(3, 2, "");
-    a_sole_control_plane: bench(1, 2, "hooks: {beforeDrain: ok, afterNode: ok}");
-    successors: Bench::new(1, 1).spare("cp1", "cp2").with_plan(SUCCESSORS);
+    replacing: bench(3, 2, "drift: keep").lived_in();
+    a_sole_control_plane: bench(1, 2, "drift: keep\nhooks: {beforeDrain: ok, afterNode: ok}").lived_in();
+    successors: Bench::new(1, 1).lived_in().spare("cp1", "cp2").with_plan(SUCCESSORS);
     in_place_with_reboots: bench(3, 1, "strategy: in-place\nreboot: true\nrestartDaemonSets: true");
     reimaging: bench(2, 2, "hooks: {maintain: reimage}");
     two_at_a_time: wide();

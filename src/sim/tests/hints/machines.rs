@@ -64,7 +64,7 @@ pub const FAULTS: &[Fault] = &[
         plant: |it| it.add("packages: {source: preinstalled}"),
         hint: "Install that kubeadm there first, or give a control plane a",
         fixes: &[
-            |it| it.machine("cp1", |machine| machine.facts.kubeadm = Some(Version::new(1, 33, 4))),
+            |it| it.bench.sim.now().edit("cp1", |machine| machine.installed = Version::new(1, 33, 4)),
             |it| {
                 it.spare("cp9");
                 it.edit("cp2", "{name: cp2, replacement: cp9}");
