@@ -57,7 +57,7 @@ copy_notes() {
 }
 need_directory() { directory=$(bin_directory) || fail "$name cannot be installed: /usr/local/bin and /opt/bin are both read-only"; }
 
-# Beside the downloads, so that it takes no time.
+# Beside the downloads, so that the dry run does not wait for it.
 (edit_notes; copy_notes) >"$scratch/notes" &
 noting=$!
 "${source}_refresh"

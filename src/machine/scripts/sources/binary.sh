@@ -56,7 +56,7 @@ UNIT
 
 # The rest serves every source: a machine may have more copies of a program than the source installs.
 
-is_binary() { [ -f "$1" ] && [ -x "$1" ] && [ "$(head -c 4 "$1" | tail -c 3)" = ELF ]; }
+is_binary() { [ -f "$1" ] && [ -x "$1" ] && case $(head -c 4 "$1") in ?ELF) ;; *) false ;; esac }
 
 # is_target NAME FILE
 is_target() {
@@ -86,7 +86,7 @@ unit_kubelet() {
 # copies_of NAME: the files to replace, so that PATH and the unit give the target's. A script is not one of
 # them, though what it names is. Nor is a link to another of them, or to another program, such as snap.
 copies_of() {
-  found=$({ echo "$PATH" | tr : '\n' | sed -n "\#^/# s#\$#/$1#p" && { [ "$1" != kubelet ] || unit_kubelet; }; } |
+  found=$({ printf %s "$PATH" | awk -v RS=: -v name="$1" '/^\// && !seen[$0]++ { print $0 "/" name }' && { [ "$1" != kubelet ] || unit_kubelet; }; } |
     while read -r path; do
       [ -f "$path" ] || continue
       if is_binary "$path"; then echo "$path"; else grep -v '^ *#' "$path" | tr -s " \t\"'=" '\n' | grep -x "/.*/$1" || true; fi
