@@ -23,8 +23,21 @@ edit_notes() {
   done
 }
 
+has_only_packages() (
+  [ "$started" = /usr/bin/kubelet ] || return 1
+  IFS=:
+  for directory in $PATH; do
+    case $directory in /usr/bin | /bin) continue ;; esac
+    for name in kubeadm kubelet kubectl; do [ ! -e "$directory/$name" ] || return 1; done
+  done
+)
+
 copy_notes() {
-  case $source in apt | dnf) takes_packages || fail "/usr is read-only, so $source cannot install there; set packages.source to binary" ;; esac
+  started=$(unit_kubelet)
+  if [ "$source" = apt ] || [ "$source" = dnf ]; then
+    takes_packages || fail "/usr is read-only, so $source cannot install there; set packages.source to binary"
+    ! has_only_packages || return 0
+  fi
   for name in $(supplied); do
     copies=$(copies_of "$name")
     first=$(command -v "$name" || true)
@@ -45,7 +58,6 @@ copy_notes() {
       fi
     done
   done
-  started=$(unit_kubelet)
   case $source:$started in *: | apt:/usr/bin/kubelet | dnf:/usr/bin/kubelet) return 0 ;; esac
   if [ -e "$started" ]; then
     return 0

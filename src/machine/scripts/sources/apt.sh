@@ -5,10 +5,8 @@
 apt_has() { dpkg -s "$1" 2>/dev/null | grep -qE '^Status: [a-z]+ [a-z]+ (installed|unpacked|half-)'; }
 apt_sources() { sources_among /etc/apt/sources.list /etc/apt/sources.list.d/*.list /etc/apt/sources.list.d/*.sources; }
 apt_digests() {
-  for name in kubeadm kubelet; do
-    dpkg-query --control-show "$name" md5sums | sed 's#  *# /#'
-    dpkg-query -W -f '${Conffiles}\n' "$name" | awk 'NF == 2 { print $2, $1 }'
-  done
+  sed 's#  *# /#' /var/lib/dpkg/info/kubeadm.md5sums /var/lib/dpkg/info/kubelet.md5sums || true
+  dpkg-query -W -f '${Conffiles}\n' kubeadm kubelet | awk 'NF == 2 { print $2, $1 }'
 }
 apt_lacks_repository() { [ -n "$switch" ] && [ -z "$(apt_sources)" ]; }
 

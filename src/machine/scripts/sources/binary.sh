@@ -76,7 +76,7 @@ bin_directory() {
 unit_kubelet() {
   unit=$(systemctl show -p ExecStart,MainPID kubelet 2>/dev/null) || return 0
   path=$(echo "$unit" | sed -n 's/^ExecStart={ path=\([^ ]*\) .*/\1/p')
-  case $path in /*/kubelet) [ -e "$path" ] || { echo "$path" && return; } ;; esac
+  case $path in /*/kubelet) if [ ! -e "$path" ] || is_binary "$path"; then echo "$path" && return; fi ;; esac
   for path in $(echo "$unit" | grep -oE "( |path=|argv..=)/[^ ;\"']*" | sed 's#^[^/]*##') \
     $(readlink "/proc/$(echo "$unit" | sed -n 's/^MainPID=//p')/exe" | sed 's/ (deleted)$//'); do
     case ${path##*/} in kubelet*) ! is_binary "$path" || { echo "$path" && return; } ;; esac
