@@ -26,9 +26,9 @@ edit_notes() {
 has_only_packages() (
   [ "$started" = /usr/bin/kubelet ] || return 1
   IFS=:
-  for directory in $PATH; do
-    case $directory in /usr/bin | /bin) continue ;; esac
-    for name in kubeadm kubelet kubectl; do [ ! -e "$directory/$name" ] || return 1; done
+  for entry in $PATH; do
+    case $entry in /usr/bin | /bin) continue ;; esac
+    for name in kubeadm kubelet kubectl; do [ ! -e "$entry/$name" ] || return 1; done
   done
 )
 
