@@ -10,8 +10,7 @@ ssh:
   user: ops
   jumpHost: ops@bastion.example.com
   address: internal-ip
-keep:
-  - /etc/kubernetes/audit-policy.yaml # also saved in backupDir, and handed to any successor
+drift: keep # hand edits, such as an audit log with its policy file
 controlPlane: [metal-1, metal-2, metal-3]
 workers:
   - pool: workers
