@@ -64,8 +64,7 @@ pub async fn addons(machines: &dyn MachineView, login: &Login, base: Objects, ne
     Ok(addons)
 }
 
-/// Has the target's kubeadm and the API server try the cluster-wide changes. Whatever keeps the machine
-/// from answering is another finding's to tell.
+/// Has the target's kubeadm and the API server try the cluster-wide changes.
 pub async fn trial(
     machines: &dyn MachineView,
     (node, facts): (&Target, &Facts),
@@ -81,29 +80,37 @@ pub async fn trial(
     let question = Generate { addons: &managed, ..Generate::new(&node.name, facts, config) };
     let old = async {
         if let Some(saved) = progress.settings.as_ref().filter(|saved| !saved.addons.is_empty()) {
-            return saved.addons.clone();
+            return Ok(saved.addons.clone());
         }
         let from = inventory.starting_version();
         let is_installed = facts.kubeadm.is_some_and(|installed| installed.minors_above(from) == 0);
-        let question = if is_installed { Generate { version: from, ..question } } else { question.by_kubeadm(from) };
-        addons::objects(machines.generated(login, question).await.unwrap_or_default().addons)
+        let installed =
+            Generate { version: if is_installed { from } else { facts.kubeadm.unwrap_or(from) }, ..question };
+        let fetched = if is_installed { None } else { machines.generated(login, question.by_kubeadm(from)).await.ok() };
+        let written = match fetched {
+            Some(written) => written,
+            None => machines.generated(login, installed).await?,
+        };
+        Ok(addons::objects(written.addons))
     };
     let target = Generate { manifests: true, trial: &arguments, ..question.by_kubeadm(plan.version) };
     let look = async {
         let (base, target) = tokio::join!(old, machines.generated(login, target));
-        let target = target.unwrap_or_default();
+        let mut failure = None;
+        let (base, target): (Objects, Generated) = (noting(base, &mut failure), noting(target, &mut failure));
         let new = Some(addons::objects(target.addons)).filter(|new| !new.is_empty()).unwrap_or_else(|| base.clone());
-        let addons = addons(machines, login, base, new).await.unwrap_or_default();
+        let addons = noting(addons(machines, login, base, new).await, &mut failure);
         let mut requests: Vec<Request> =
             managed.iter().flat_map(|addon| addons.upgrade(*addon, plan.overwrites(&addon.object())).trial).collect();
         requests.extend(advances.then(|| requests_of_advance(plan, config)).into_iter().flatten());
-        let replies = machines.try_requests(login, &requests).await.unwrap_or_default();
+        let replies = noting(machines.try_requests(login, &requests).await, &mut failure);
         let refused =
             requests.iter().zip(replies).filter(|(_, reply)| (400..500).contains(&reply.code) && reply.code != 429);
         let api_refusals =
             refused.map(|(request, reply)| format!("{} {}: {}", request.method, request.path, reply.message()));
         Trial {
             node: node.name.clone(),
+            failure,
             manifests: target.manifests,
             kubeadm_refusal: target.refusal,
             api_refusals: api_refusals.collect(),
@@ -111,6 +118,10 @@ pub async fn trial(
         }
     };
     Scope::on(&node.name).over(look).await
+}
+
+fn noting<T: Default>(answer: Answer<T>, failure: &mut Option<String>) -> T {
+    answer.inspect_err(|fault| drop(failure.get_or_insert_with(|| fault.to_string()))).unwrap_or_default()
 }
 
 /// kubeadm's own dry run sends the API server none of its writes.

@@ -60,7 +60,7 @@ pub async fn secure(run: &Run<'_>, node: &Target) -> Result<(), Problem> {
     })?;
     run.notice(
         Some(node),
-        format!("its kept files are only on the machine that began the run, so it gets {}'s", peer.name),
+        format!("its kept files and hand edits are only on the machine that began the run, so it gets {}'s", peer.name),
     );
     run.confirm_host(&peer).await?;
     run.wait(node).until(async || save(run, node, &peer).await).await

@@ -6,7 +6,7 @@ use super::run::Run;
 use super::wait::{Halt, not_yet};
 use crate::model::host::PodNetwork;
 use crate::model::memory::Memory;
-use crate::model::pod::Pod;
+use crate::model::pod::{Pod, WorkloadId};
 use crate::model::problem::Problem;
 use crate::route::Target;
 
@@ -48,7 +48,9 @@ pub async fn after(run: &Run<'_>, node: &Target, memory: &Memory) -> Result<(), 
         }
         // The only nodes that CoreDNS may run on can be out of service, this one among them.
         let is_dns = |pod: &Pod| {
-            pod.serves() && (pod.name.contains("dns") || pod.labels.get("k8s-app").is_some_and(|app| app == "kube-dns"))
+            pod.serves()
+                && (pod.workload == Some(WorkloadId::core_dns())
+                    || pod.labels.get("k8s-app").is_some_and(|app| app == "kube-dns"))
         };
         let wanted =
             PodNetwork { dns: worked.dns && run.state().await?.pods.in_namespace("kube-system").any(is_dns), ..worked };

@@ -1,6 +1,5 @@
 //! Carries a node's hand edits through each kubeadm command that would undo them.
 
-use std::net::IpAddr;
 use std::time::Duration;
 
 use serde_json::Value;
@@ -9,7 +8,6 @@ use super::generate;
 use super::run::Run;
 use super::wait::{Halt, not_yet};
 use crate::model::cluster::ETCD;
-use crate::model::config::host_and_port;
 use crate::model::drift::document::same;
 use crate::model::drift::node::{NodeSettings, Overrides};
 use crate::model::host::{Facts, Generated, Manifests};
@@ -134,7 +132,7 @@ pub async fn for_join(run: &Run<'_>, node: &Target, memory: &Memory) -> Result<(
             .join_etcd(others.flat_map(|member| member.peer_urls.iter().map(|url| format!("{}={url}", member.name))));
     }
     let server = &run.config.join_server;
-    if !is_loopback(server, &facts) {
+    if !facts.is_loopback(server) {
         return Ok((overrides, server.clone()));
     }
     // A proxy on the machine itself may be a static pod, which does not run yet.
@@ -145,10 +143,4 @@ pub async fn for_join(run: &Run<'_>, node: &Target, memory: &Memory) -> Result<(
         None => None,
     };
     Ok((overrides, listens.map_or_else(|| server.clone(), |listens| listens.url())))
-}
-
-fn is_loopback(url: &str, facts: &Facts) -> bool {
-    let host = host_and_port(url).0;
-    let addresses = facts.resolves.get(host).into_iter().flatten().map(String::as_str).chain([host]);
-    addresses.filter_map(|address| address.parse::<IpAddr>().ok()).any(|address| address.is_loopback())
 }

@@ -37,6 +37,9 @@ const MACHINES_OWN: [&str; 20] = [
     "/etc/localtime", "/etc/machine-id", "/etc/passwd", "/etc/resolv.conf", "/etc/ssh", "/etc/network", "/etc/netplan",
     "/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/var/lib/kubelet/pki",
 ];
+#[rustfmt::skip]
+const TOP_LEVEL: [&str; 14] =
+    ["/", "/bin", "/boot", "/etc", "/home", "/lib64", "/mnt", "/opt", "/root", "/sbin", "/srv", "/tmp", "/usr", "/var"];
 /// Of these, another machine gets only the files that are named.
 const TOO_WIDE: [&str; 5] = ["/etc/kubernetes", "/etc/systemd", "/var/lib", "/var/lib/containerd", "/var/lib/kubelet"];
 /// These name what a component writes.
@@ -70,14 +73,16 @@ pub fn paths(report: &Report) -> Paths {
 
 /// Those that another machine needs in order to run the same configuration.
 pub fn portable(Paths { mut files, mut directories, mut places }: Paths) -> Paths {
-    let is_portable = |path: &PathBuf| path.iter().count() > 2 && !MACHINES_OWN.iter().any(|own| path.starts_with(own));
+    let is_portable = |path: &PathBuf| {
+        !TOP_LEVEL.iter().any(|top| path == Path::new(top)) && !MACHINES_OWN.iter().any(|own| path.starts_with(own))
+    };
     let is_packaged = |path: &PathBuf| {
         path.starts_with("/usr") && !path.starts_with("/usr/local")
             || path.ends_with("kubelet") && path.parent().is_some_and(|parent| parent.ends_with("bin"))
     };
     files.retain(|file| is_portable(file) && !is_packaged(file));
     directories.retain(|directory| is_portable(directory) && !TOO_WIDE.iter().any(|wide| directory == Path::new(wide)));
-    places.retain(|place| is_portable(place) && !is_packaged(place));
+    places.retain(|place| is_portable(place) && !place.starts_with("/usr"));
     Paths { files, directories, places }
 }
 

@@ -144,15 +144,11 @@ fn flags<'a>(words: impl Iterator<Item = &'a str>) -> Vec<Flag> {
 }
 
 pub fn generated(report: &Report) -> Generated {
-    let documents = |prefix: &str| {
-        let of_file =
-            |text| serde_yaml::Deserializer::from_str(text).map_while(|document| Value::deserialize(document).ok());
-        report.under(prefix).flat_map(|(_, text)| of_file(text)).filter(|document| !document.is_null()).collect()
-    };
+    let under = |prefix: &str| report.under(prefix).flat_map(|(_, text)| documents(text)).collect();
     Generated {
         manifests: report.under("manifest:").map(|(component, text)| (component.to_owned(), yaml(text))).collect(),
-        addons: documents("addon:"),
-        kubelet_patches: documents("kubelet-patch:"),
+        addons: under("addon:"),
+        kubelet_patches: under("kubelet-patch:"),
         refusal: report.get("refusal").map(|said| failure::account(said, None)),
         failure: None,
     }
@@ -187,8 +183,14 @@ pub fn deprecated_apis(metrics: &str) -> Vec<DeprecatedApi> {
     metrics.lines().filter_map(api).collect()
 }
 
+fn documents(text: &str) -> impl Iterator<Item = Value> {
+    let all = serde_yaml::Deserializer::from_str(text).map_while(|document| Value::deserialize(document).ok());
+    all.filter(|document| !document.is_null())
+}
+
+/// The first document, as the kubelet reads a file.
 fn yaml(text: &str) -> Value {
-    serde_yaml::from_str(text).unwrap_or_default()
+    documents(text).next().unwrap_or_default()
 }
 
 #[cfg(test)]
@@ -214,6 +216,11 @@ apiserver_requested_deprecated_apis{group="a.k8s.io",removed_release="1.34",reso
         let facts = facts(&report, &ClusterConfig::default());
         assert_eq!(facts.locate("kubelet", "--old").unwrap(), "/etc/default/kubelet:3");
         assert_eq!(facts.locate("etcd", "--old").unwrap(), "/etc/kubernetes/manifests/etcd.yaml:2");
+    }
+
+    #[test]
+    fn a_manifest_may_have_document_markers() {
+        assert_eq!(yaml("---\n# none\n---\nkind: Pod\n---\n")["kind"], "Pod");
     }
 
     #[test]

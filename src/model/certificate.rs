@@ -32,7 +32,7 @@ pub fn read(text: &str) -> Vec<Certificate> {
                 .flatten()
                 .iter()
                 .flat_map(|names| &names.value.general_names)
-                .map(name)
+                .map(|own| name(own).to_lowercase())
                 .collect(),
             fingerprint: hex::encode(Sha256::digest(parsed.public_key().raw)),
         })

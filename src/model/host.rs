@@ -1,6 +1,7 @@
 //! What a machine says about itself over SSH.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -93,6 +94,12 @@ impl Facts {
             .map(|listens| &*listens.advertise_address)
             .or_else(node_ip)
             .unwrap_or(&self.default_ip)
+    }
+
+    pub fn is_loopback(&self, url: &str) -> bool {
+        let host = host_and_port(url).0;
+        let addresses = self.resolves.get(host).into_iter().flatten().map(String::as_str).chain([host]);
+        addresses.filter_map(|address| address.parse::<IpAddr>().ok()).any(|address| address.is_loopback())
     }
 
     pub fn has_own_kubelet_config(&self) -> bool {

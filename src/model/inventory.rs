@@ -38,6 +38,8 @@ pub struct Trial {
     pub node: String,
     pub manifests: Manifests,
     pub addons: Addons,
+    /// Why it could not all be tried.
+    pub failure: Option<String>,
     pub kubeadm_refusal: Option<String>,
     pub api_refusals: Vec<String>,
 }

@@ -1,5 +1,7 @@
 //! Hand edits that the plan refuses or overwrites, and those that cannot go on to the target.
 
+use std::net::IpAddr;
+
 use super::Case;
 use super::merges::{self, KUBELET, NodeMerge, file_of};
 use crate::model::cluster::ETCD;
@@ -30,7 +32,9 @@ pub fn check(case: &Case<'_>) -> Vec<Finding> {
                 Finding::new(Id::PinnedImage, name, message, format!("Set that line's tag back to {}.", tag(base)))
             }));
         }
-        findings.extend(own_peer_url(&node).into_iter().chain(unreserved_cpu(&node)));
+        findings.extend(
+            [unread_manifest, odd_name, own_peer_url, unreserved_cpu].into_iter().filter_map(|check| check(&node)),
+        );
     }
     for (addon, upgrade) in merges::addons(case) {
         let (object, overwrite) = (addon.object(), case.plan.overwrites(&addon.object()));
@@ -66,6 +70,25 @@ fn pinned_addon(addon: Addon, label: &str, [base, live, new]: [&str; 3]) -> Find
     let stays = if addon == Addon::CoreDns { " If it is allowed, CoreDNS stays as it is." } else { "" };
     let hint = format!("Run `kubectl -n kube-system set image {workload} {name}={base}`.{stays}");
     Finding::new(Id::PinnedImage, &addon.object(), message, hint)
+}
+
+fn unread_manifest(node: &NodeMerge<'_>) -> Option<Finding> {
+    let (name, settings) = (&node.target.name, &node.settings);
+    let file = file_of(settings.base.keys().find(|component| !settings.manifests.contains_key(*component))?);
+    let message = format!("{name}'s {file} is missing or is not YAML, and kubeadm would write its own");
+    Some(Finding::new(Id::NodePrerequisite, name, message, "Put that component's manifest there."))
+}
+
+/// In place, a certificate is renewed with the names that it has.
+fn odd_name(node: &NodeMerge<'_>) -> Option<Finding> {
+    let is_label = |label: &str| !label.is_empty() && label.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
+    let is_odd =
+        |name: &&String| name.parse::<IpAddr>().is_err() && !name.trim_start_matches("*.").split('.').all(is_label);
+    let mut names = node.settings.extra_names.iter().filter(|_| node.target.way() != Way::InPlace);
+    let (certificate, odd) = names.find_map(|(certificate, names)| Some((certificate, names.iter().find(is_odd)?)))?;
+    let message =
+        format!("{}'s {certificate}.crt has the name {odd}, which kubeadm cannot put in a new one", node.target.name);
+    Some(Finding::new(Id::NodePrerequisite, &node.target.name, message, "Give that node `strategy: in-place`."))
 }
 
 /// kubeadm adds a member at the API server's address, whatever the manifest says.

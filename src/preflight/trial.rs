@@ -4,11 +4,27 @@ use super::{Case, merges};
 use crate::model::drift::addons::Addon;
 use crate::model::drift::edit::Kind;
 use crate::model::finding::{CLUSTER, Finding, Id};
+use crate::model::hook::Moment;
+use crate::model::host::Facts;
 use crate::model::step::{Step, Way};
 use crate::model::words;
 
 pub fn check(case: &Case<'_>) -> Vec<Finding> {
-    let mut findings: Vec<Finding> = kubeadm(case).into_iter().chain(credentials(case)).chain(approver(case)).collect();
+    let mut findings: Vec<Finding> =
+        kubeadm(case).into_iter().chain(credentials(case)).chain(approver(case)).chain(local_proxies(case)).collect();
+    let trial = &case.inventory.trial;
+    // A machine that cannot get the target has a finding of its own.
+    if let Some(failure) = trial
+        .failure
+        .as_ref()
+        .filter(|_| case.inventory.machine(&trial.node).is_some_and(|machine| machine.supply.missing.is_empty()))
+    {
+        let message =
+            format!("the upgrade could not be tried on {}, so what kubeadm would refuse is not known", trial.node);
+        let finding =
+            Finding::new(Id::UpgradeRefused, CLUSTER, message, "Fix the cause, if the dry run is to be complete.");
+        findings.push(finding.with_details(failure.lines().map(str::to_owned).collect()).uncertain());
+    }
     let refusals = &case.inventory.trial.api_refusals;
     if !refusals.is_empty() {
         let message = format!("the API server would refuse {} of the upgrade", words::count(refusals.len(), "change"));
@@ -56,6 +72,29 @@ fn credentials<'a>(case: &'a Case<'_>) -> impl Iterator<Item = Finding> + 'a {
         );
         (advances || target.way() == Way::InPlace).then(|| Finding::new(Id::NodePrerequisite, name, message, hint))
     })
+}
+
+/// Such a proxy lists the control planes' addresses, and a replacement has another.
+fn local_proxies(case: &Case<'_>) -> Option<Finding> {
+    let (replaced, _) =
+        case.upcoming().find(|(target, _)| target.is_control_plane() && target.way() == Way::Successor)?;
+    let has_proxy = |facts: &Facts| {
+        facts.control_plane.is_none() && facts.kubelet_server.as_ref().is_some_and(|url| facts.is_loopback(url))
+    };
+    let names: Vec<&String> = case
+        .inventory
+        .hosts
+        .keys()
+        .filter(|name| case.inventory.machine(name).is_some_and(|machine| has_proxy(&machine.facts)))
+        .collect();
+    let message = format!(
+        "a proxy on {} leads to the API, and would not learn of {}'s replacement",
+        words::some(&names),
+        replaced.name
+    );
+    let hint = "Add an `attach` hook that gives each proxy the new address.";
+    let finding = Finding::new(Id::NodePrerequisite, CLUSTER, message, hint);
+    (!names.is_empty()).then(|| finding.uncertain_if(case.plan.has_hook(Moment::Attach, replaced.pool())))
 }
 
 fn approver(case: &Case<'_>) -> Option<Finding> {

@@ -52,6 +52,10 @@ pub async fn run(run: &Run<'_>, node: &Target) -> Result<(), Problem> {
     if node.is_control_plane() && !memory.has_kept_files {
         // It died with its files, and every control plane has the same.
         let peer = run.first_control_plane()?;
+        run.notice(
+            Some(node),
+            format!("{name} gets {}'s files and hand edits, since {}'s are gone", peer.name, node.name),
+        );
         run.wait(node).until(async || kept::save(run, node, &peer).await).await?;
     }
     successor.memory = Some(memory.handed_to(&facts, successor.node_ip.as_deref()));

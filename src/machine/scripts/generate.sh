@@ -40,7 +40,11 @@ if [ $# -gt 0 ]; then
   # Even a dry run of kubeadm's leaves files.
   hide /etc/kubernetes .
   hide /var/lib/kubelet pki config.yaml instance-config.yaml kubeadm-flags.env
-  "$kubeadm" "$@" >/dev/null 2>"$scratch/said" || emit refusal <"$scratch/said"
+  if ! "$kubeadm" "$@" >/dev/null 2>"$scratch/said"; then
+    emit refusal <"$scratch/said"
+    # Whatever fails after this, that is the cause to report.
+    trap 'exit 0' EXIT
+  fi
 fi
 for part in $wanted_parts; do
   if [ "$part" = manifests ]; then

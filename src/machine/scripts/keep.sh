@@ -30,8 +30,19 @@ staged=$private/keeping
 rm -rf "$staged"
 mkdir -p "$staged$private"
 printf '%s\n' "$settings" >"$staged$private/settings.json"
+source=auto version='' mirror='' switch='' store=$staged
+. ./packages.sh
 {
-  printf '%s\n' "$files" | while IFS= read -r file; do [ ! -f "$file" ] || printf '%s\n' "$file"; done
+  printf '%s\n' "$files" | while IFS= read -r file; do
+    [ -f "$file" ] || continue
+    printf '%s\n' "$file"
+    # An admission configuration, say, names more files.
+    grep -ohIE '/etc/kubernetes/[A-Za-z0-9._/-]+' "$file" | while read -r named; do [ ! -f "$named" ] || echo "$named"; done
+  done
+  for file in "$manifests"/*; do case $file in *"$probe"-*) ;; *) [ ! -f "$file" ] || echo "$file" ;; esac done
+  { edited_files && kubelet_unit_files | grep '/kubelet.service.d/' | grep -v '/10-kubeadm.conf$'; } | while read -r file; do
+    [ ! -f "$file" ] || echo "$file"
+  done
   printf '%s\n' "$directories" | while IFS= read -r directory; do
     [ ! -e "$directory" ] || [ "$(small_files "$directory" | head -n 501 | wc -l)" -gt 500 ] || small_files "$directory"
   done
@@ -54,7 +65,7 @@ done >"$staged/found"
 { cat "$staged$private/referred" && printf '%s\n' "$places"; } | while IFS= read -r path; do
   [ ! -f "$path" ] || [ "$(stat -L -c %s "$path")" -gt 268435456 ] || printf '%s\n' "$path"
   while [ -n "${path%/*}" ]; do
-    [ ! -d "$path" ] || [ -L "$path" ] || printf '%s\n' "$path"
+    [ ! -d "$path" ] || [ -L "$path" ] || [ ! -w "$path" ] || printf '%s\n' "$path"
     path=${path%/*}
   done
 done | cat - "$staged/found" | grep -vxFf "$private/remade" | sort -u | cut -c2- >"$private/kept.list"

@@ -5,7 +5,6 @@ work_in "$1"
 use_kubeadm "$2"
 . ./overrides.sh
 write_patches "$3" "$4"
-server=$5
+kubelet_server=$5
 shift 5
 kubeadm_upgrade "$@"
-keep_kubelet_server "$server"

@@ -115,6 +115,8 @@ kubeadm_upgrade() {
   status=0
   run "$kubeadm" "$@" || status=$?
   note_kubeadm_backups
+  # Also after a failure: the next try would take kubeadm's address for the operator's.
+  [ -z "${kubelet_server:-}" ] || keep_kubelet_server "$kubelet_server"
   return "$status"
 }
 

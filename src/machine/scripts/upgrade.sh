@@ -10,7 +10,7 @@ work_in "$1"
 use_kubeadm "$2"
 . ./static-pods.sh
 . ./overrides.sh
-config=$3 seconds=$4 node=$5 server=$8
+config=$3 seconds=$4 node=$5 kubelet_server=$8
 write_patches "$6" "$7"
 shift 8
 scratch=$private/upgrading new=$private/upgrading/manifests old=$private/manifests-before
@@ -119,4 +119,3 @@ if [ -n "$config" ]; then
   comes has_mirror_pods || true
 fi
 kubeadm_upgrade "$@"
-keep_kubelet_server "$server"

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use super::document::{flatten, merge_patch, remove, same};
-use super::edit::{Kind, Merged, short, shown, tag, with_tag};
+use super::edit::{KUBECONFIG, Kind, Merged, short, shown, tag, with_tag};
 use super::merge::Change;
 use super::pod;
 use crate::model::request::Request;
@@ -175,7 +175,7 @@ impl Addons {
 fn kind(change: &Change) -> Kind {
     match &change.path {
         path if path.contains(".kubectl.kubernetes.io/") => Kind::Trace,
-        path if path == "data.kubeconfig.conf" => {
+        path if path == KUBECONFIG => {
             let [base, live] = [&change.base, &change.live].map(|file| file.as_str().map(str::trim));
             if base == live { Kind::Outdated } else { Kind::Vital("kube-proxy reaches the API by it") }
         }

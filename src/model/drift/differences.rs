@@ -65,7 +65,7 @@ pub fn of_node(before: &NodeSettings, after: &NodeSettings, circumstances: &Circ
             _ if has_counterpart => "the new machine's own name or address".to_owned(),
             (FLAGS, _) if KUBEADM_FLAGS.contains(&flag) => format!("written by kubeadm {to}"),
             (FLAGS, _) if is_replaced && OWN_FLAGS.contains(&flag) => "it describes one machine".to_owned(),
-            (FLAGS, _) if was.is_some() && !is_replaced => lost(),
+            (FLAGS, _) if is.is_none() || (was.is_some() && !is_replaced) => lost(),
             (FLAGS, _) if is_replaced => "the new machine's own systemd unit or packages".to_owned(),
             (SERVER, _) if before.has_own_server => lost(),
             (SERVER, _) if !after.has_own_server => format!("written by kubeadm {to}"),

@@ -95,6 +95,8 @@ pub fn item<'a>(items: &'a Items, name: &str) -> &'a Value {
 fn is_unset(path: &str, value: &Value) -> bool {
     match value {
         Value::Null => true,
+        // Empty, these turn the kubelet's defaults off.
+        _ if matches!(path, "enforceNodeAllocatable" | "evictionHard") => false,
         Value::Array(items) => items.is_empty(),
         Value::Object(fields) => {
             !path.ends_with(']') && fields.iter().all(|(key, value)| is_unset(&field(path, key), value))

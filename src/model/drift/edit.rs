@@ -9,7 +9,10 @@ use crate::model::secrets::{HIDDEN, redact};
 use crate::model::words;
 
 /// A value is hidden if it, or its path, holds one of these.
-const SECRET_WORDS: &[&str] = &["secret", "password", "token", "credential", "key=", "key]", "header", ".env["];
+const SECRET_WORDS: &[&str] =
+    &["secret", "password", "token", "credential", "key=", "key]", "header", "last-applied", ".env["];
+/// In kube-proxy's ConfigMap. Whatever else people put in an addon's may hold a key.
+pub const KUBECONFIG: &str = "data.kubeconfig.conf";
 const LONGEST_VALUE: usize = 200;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -117,7 +120,7 @@ impl Edit {
         let Change { path, base, live, .. } = &self.change;
         let show = |value: &Value| self.change.show(value);
         let place = if self.change.flag().is_some() { String::new() } else { format!("{}: ", short(path)) };
-        if let (Some(base), Some(live)) = (base.as_str().filter(|text| text.contains('\n')), live.as_str()) {
+        if let (Some(base), Some(live)) = (base.as_str().filter(|_| path == KUBECONFIG), live.as_str()) {
             let lines = live.lines().filter(|line| !base.lines().any(|own| own == *line));
             return format!("changed {place}{}", words::some(lines.map(|line| shown("", line.trim()))));
         }
@@ -147,6 +150,10 @@ pub fn short(path: &str) -> &str {
 
 /// The value at a path, unless it may be a secret. The path of a file is none.
 pub fn shown(path: &str, value: &str) -> String {
+    if path.starts_with("data.") {
+        let server = value.lines().map(str::trim).find(|line| path == KUBECONFIG && line.starts_with("server:"));
+        return server.map_or(HIDDEN.to_owned(), redact);
+    }
     let (flag, rest) = match value.split_once(['=', ' ']).filter(|_| value.starts_with('-')) {
         Some((flag, rest)) => (&value[..=flag.len()], rest),
         None => ("", value),

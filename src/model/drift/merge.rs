@@ -32,7 +32,9 @@ fn at(path: &str, base: &Value, live: &Value, new: &Value, resolve: Resolve<'_>)
     }
     // Of an item that two sides have added, or that one has removed, no half would be valid.
     let is_added_to = base.is_null() && !path.ends_with(']') && (new.is_object() || new.is_null());
-    if live.is_object() && (is_added_to || (base.is_object() && new.is_object())) {
+    if live.as_object().is_some_and(|fields| !fields.is_empty() || !base.is_null())
+        && (is_added_to || (base.is_object() && new.is_object()))
+    {
         let merged = |key: &String| (key.clone(), at(&field(path, key), &base[key], &live[key], &new[key], resolve));
         let fields: Map<_, _> =
             keys([base, live, new]).into_iter().map(merged).filter(|(_, value)| !value.is_null()).collect();

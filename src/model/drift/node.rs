@@ -72,7 +72,8 @@ impl NodeSettings {
             let usual = usual_names(name, facts, config, place);
             let names: BTreeSet<String> =
                 facts.certificate_names.get(certificate)?.difference(&usual).cloned().collect();
-            (!names.is_empty()).then(|| (certificate.to_owned(), names))
+            (!names.is_empty() && (place[0] != ETCD || config.has_local_etcd()))
+                .then(|| (certificate.to_owned(), names))
         };
         Self {
             name: name.to_owned(),

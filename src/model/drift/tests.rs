@@ -306,3 +306,30 @@ fn core_dns_is_patched_and_its_service_restored_unless_it_is_another_installers(
     let foreign = upgrade(None);
     assert!(!foreign.runs_kubeadm && foreign.requests.is_empty() && foreign.removed == ["Service kube-dns"]);
 }
+
+#[test]
+fn a_component_that_lags_behind_the_api_server_still_moves() {
+    let [written, live] = ["v1.33.4", "v1.32.3"].map(|tag| pod(&format!("image: 'x:{tag}'"), ""));
+    assert_eq!(keep(&written, &live, &written).document["spec"]["containers"][0]["image"], "x:v1.33.4");
+}
+
+#[test]
+fn a_kubelets_empty_setting_may_be_an_edit() {
+    let live = json!({"kind": "K", "evictionHard": {}, "enforceNodeAllocatable": []});
+    let config =
+        KubeletConfig { live: live.clone(), shared: json!({"kind": "K", "memorySwap": {}}), patches: Vec::new() };
+    let merged = config.merge(&config.shared, false);
+    assert_eq!((merged.document, merged.edits.len()), (live, 2));
+}
+
+#[test]
+fn an_addons_saved_settings_have_no_secret() {
+    let metadata =
+        json!({"name": "coredns", "annotations": {"kubectl.kubernetes.io/last-applied-configuration": "hunter2"}});
+    let data = json!({"zone.db": "hunter2", "kubeconfig.conf": "  server: https://a\n  token: hunter2"});
+    let settings = addons::settings(&addons::objects([
+        json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data}),
+    ]));
+    let all = format!("{settings:?}");
+    assert!(!all.contains("hunter2") && all.contains("server: https://a"), "{all}");
+}

@@ -105,6 +105,32 @@ pub const FAULTS: &[Fault] = &[
         hint: "Give that node `strategy: in-place`.",
         fixes: &[|it| it.in_place("cp2")],
     },
+    Fault {
+        id: Id::NodePrerequisite,
+        plant: |it| it.machine("cp2", |machine| machine.facts.manifests.clear()),
+        hint: "Put that component's manifest there.",
+        fixes: &[|it| it.machine("cp2", |machine| machine.facts.manifests = machine.generated.manifests.clone())],
+    },
+    Fault {
+        id: Id::NodePrerequisite,
+        plant: |it| {
+            it.machine("cp2", |machine| {
+                machine.facts.certificate_names = [("apiserver".into(), ["k8s_api".into()].into())].into()
+            })
+        },
+        hint: "Give that node `strategy: in-place`.",
+        fixes: &[|it| it.in_place("cp2")],
+    },
+    Fault {
+        id: Id::NodePrerequisite,
+        plant: |it| {
+            it.spare("cp9");
+            it.edit("cp1", "{name: cp1, replacement: cp9}");
+            it.machine("w1", |machine| machine.facts.kubelet_server = Some("https://127.0.0.1:6443".into()));
+        },
+        hint: "Add an `attach` hook",
+        fixes: &[|it| it.add("hooks: {attach: ok}")],
+    },
 ];
 
 fn write_manifest(machine: &mut Machine) {
