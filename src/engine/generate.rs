@@ -121,7 +121,7 @@ pub async fn trial(
 }
 
 fn noting<T: Default>(answer: Answer<T>, failure: &mut Option<String>) -> T {
-    answer.inspect_err(|fault| drop(failure.get_or_insert_with(|| fault.to_string()))).unwrap_or_default()
+    answer.inspect_err(|fault| _ = failure.get_or_insert_with(|| fault.to_string())).unwrap_or_default()
 }
 
 /// kubeadm's own dry run sends the API server none of its writes.

@@ -271,10 +271,7 @@ impl List<'_> {
         for addon in Addon::ALL.into_iter().filter(|addon| !config.disables(addon.key())) {
             let upgrade = addons.upgrade(addon, self.plan.overwrites(&addon.object()));
             if upgrade.runs_kubeadm {
-                self.runs(
-                    host,
-                    format!("kubeadm upgrade node phase addon {} --patches={}", addon.name(), self.patches),
-                );
+                self.runs(host, format!("kubeadm upgrade node phase addon {}…", addon.name()));
             }
             for request in upgrade.requests {
                 self.runs(host, format!("curl -X {} {}", request.method, request.path));

@@ -13,7 +13,11 @@ make_scratch
 pending=$private/addon-requests
 printf '%s\n' "$6" >>"$pending"
 sync "$pending"
-for phase in $5; do kubeadm_upgrade upgrade node phase addon "$phase" "--patches=$patches"; done
+for phase in $5; do
+  # kube-proxy's phase takes patches only from 1.37.
+  if "$kubeadm" upgrade node phase addon "$phase" --help | grep -qe --patches; then flag=--patches=$patches; else flag=; fi
+  kubeadm_upgrade upgrade node phase addon "$phase" ${flag:+"$flag"}
+done
 printf '%s\n' "$7" | cat "$pending" - | while read -r method path body; do
   [ -n "$method" ] || continue
   trace curl -X "$method" "$path"
