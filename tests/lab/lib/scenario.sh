@@ -202,7 +202,7 @@ watch_api_servers() {
   local pid
   while sleep 0.2; do
     for pid in $(pgrep -x kube-apiserver); do
-      ! grep -qs "/kupgrade-lab-$LAB_NAME-[a-z0-9]*/" "/proc/$pid/cgroup" || echo "$pid $(ps -ww -o args= "$pid")"
+      ! grep -qs "/kupgrade-lab-$LAB_NAME-[a-z0-9]*/" "/proc/$pid/cgroup" || echo "$pid $(ps -ww -o args= "$pid" || true)"
     done
   done >api-servers &
   watcher=$!
