@@ -48,8 +48,10 @@ fn kind(component: &str, live: &Value, change: &Change) -> Kind {
     let (path, flag) = (&change.path, change.flag().unwrap_or_default());
     let is_volume = path.contains(".volumes[") || path.contains(".volumeMounts[");
     let is_newer = |[_, live, new]: [&str; 3]| Version::of_image(live) > Version::of_image(new);
-    let is_older =
-        |[_, live, new]: [&str; 3]| Version::of_image(live).is_some_and(|live| Some(live) < Version::of_image(new));
+    let is_held_back = |images: [&str; 3]| {
+        let [base, live, new] = images.map(Version::of_image);
+        live.is_some() && live != base && live < new
+    };
     match component {
         ETCD if matches!(flag, "--initial-cluster" | "--initial-cluster-state") => Kind::Outdated,
         // It follows from the timeout of the command that wrote the manifest.
@@ -67,7 +69,7 @@ fn kind(component: &str, live: &Value, change: &Change) -> Kind {
         }
         ETCD if change.images().is_some_and(is_newer) => Kind::Vital("etcd cannot go back to an older version"),
         API_SERVER if serves_encryption(live, change) => Kind::Vital("Secrets could not be read without it"),
-        _ if change.is_pinned() || change.images().is_some_and(is_older) => Kind::Pinned,
+        _ if change.is_pinned() || change.images().is_some_and(is_held_back) => Kind::Pinned,
         // kubeadm copies these from the environment, and derives a probe's host from a flag.
         _ if path.to_lowercase().ends_with("_proxy]") || path.ends_with("httpGet.host") => Kind::Harmless,
         _ => Kind::Ordinary,

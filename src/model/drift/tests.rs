@@ -185,6 +185,10 @@ fn an_images_registry_is_kept_and_its_tag_is_a_pin() {
     assert_eq!(merge("c", "mirror:5000/x:3.5.16"), (json!("mirror:5000/x:3.5.21"), false));
     assert_eq!(merge("c", "k8s.io/x@sha256:abc"), (json!("k8s.io/x:3.5.21"), true));
     assert_eq!(merge(ETCD, "k8s.io/x:3.5.26"), (json!("k8s.io/x:3.5.26"), false));
+
+    // kubeadm's tag stays as it is, and the operator has gone back to an older one.
+    let [base, live] = ["x:3.5.21", "x:3.5.16"].map(|image| pod(&format!("image: '{image}'"), ""));
+    assert!(pod::merge(ETCD, [&base, &live, &base], false).edits[0].kind == Kind::Pinned);
 }
 
 #[test]
