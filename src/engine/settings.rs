@@ -21,6 +21,16 @@ const GLANCE: Duration = Duration::from_secs(15);
 
 /// As they are now.
 pub async fn read(run: &Run<'_>, node: &Target, facts: &Facts) -> Result<NodeSettings, Halt> {
+    let settings = with_base(run, node, facts).await?;
+    if settings.count_edits() == 0 {
+        return Ok(settings);
+    }
+    // If someone has installed another kubeadm since `facts`, its own choices would show as edits.
+    let now = run.world.machines.facts(&node.login, &run.config).await?;
+    if now.kubeadm == facts.kubeadm { Ok(settings) } else { with_base(run, node, &now).await }
+}
+
+async fn with_base(run: &Run<'_>, node: &Target, facts: &Facts) -> Result<NodeSettings, Halt> {
     match generate::base(run.world.machines, node, facts, &run.config).await {
         Err(Fault::Refused(_)) if run.plan.overwrites(&node.turn) => Ok(of(run, node, facts, &Generated::default())),
         base => Ok(of(run, node, facts, &base?)),
