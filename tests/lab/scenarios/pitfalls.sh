@@ -111,8 +111,21 @@ edit_manifest cp1 kube-apiserver '/--client-ca-file=/a\    - --encryption-provid
 kubectl -n shop annotate secret marker encrypted=yes
 on cp1 'grep -qa k8s:enc:aescbc /var/lib/etcd/member/wal/*.wal'
 
+story() {
+  step "cp1's kubelet stops just before its control plane would"
+  local pid
+  pid=$(on cp1 'touch /root/stop-kubelet; pidof kube-apiserver')
+  exits 1 apply
+  says 'the kubelet does not stay up'
+  same "the API server's process" "$pid" "$(on cp1 'pidof kube-apiserver')"
+  on cp1 'systemctl start kubelet'
+  within 60 kubectl wait node cp1 --for condition=Ready
+  apply
+}
+
 write_plan overwrite pinned-image:kube-system/coredns
-judged 1.33.4 --changes=cp1/kube-apiserver/flags/event-ttl --changes={cp1,w1}/kubelet/config/{cpuManagerPolicy,kubeReserved/cpu} -- apply
+echo "hooks: {gate: {run: '! rm /root/stop-kubelet || systemctl stop kubelet', remote: true}}" >>plan.yaml
+judged 1.33.4 --changes=cp1/kube-apiserver/flags/event-ttl --changes={cp1,w1}/kubelet/config/{cpuManagerPolicy,kubeReserved/cpu} -- story
 same "CoreDNS" "$pinned" "$(coredns_image)"
 same "the ordinary flag" "" "$(on cp1 'pgrep -af "^kube-apiserver.*--event-ttl" || true')"
 for node in cp1 w1; do
