@@ -198,7 +198,7 @@ send w2 start-control-plane "$run"
 within 20 on w2 '[[ $(wc -l </run/events) == 5 ]]'
 same "events" "vip ends vip starts vip ends api ends vip starts" "$(on w2 'cat /run/events' | xargs)"
 step "it stays when the kubelet is about to change"
-text restart "$run" 1.33.4 1 | sed 's/^is_control_plane=$/stop_all_but_etcd; exit/' | ssh w2 sudo sh
+text restart "$run" 1.33.4 1 '' | sed 's/^is_control_plane=$/stop_all_but_etcd; exit/' | ssh w2 sudo sh
 same "events" 5 "$(on w2 'wc -l </run/events')"
 lab destroy w2
 

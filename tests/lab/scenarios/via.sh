@@ -48,7 +48,8 @@ story() {
   { within 300 lacks_mirror_pod && sleep 75 && hold_back pods none; } >&2 &
   exits 0 far_away --allow etcd-version
   wait $!
-  same "the password has leaked" "" "$(grep ecret output plan.yaml.checkpoint || true)"
+  # However its $ is quoted. kube-proxy's kubeconfig names /var/run/secrets.
+  same "the password has leaked" "" "$(grep -E '(^|[^s])ecret' output plan.yaml.checkpoint || true)"
 }
 # The judge logs in to cp1 too, and cannot read past a greeting.
 judged 1.34.3 -- eval "story; on cp1 'sed -i 1d ~ops/.bashrc'"
