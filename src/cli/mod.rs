@@ -123,13 +123,8 @@ fn converse(display: Display, command: impl AsyncFnOnce(&Display, &Signals) -> E
             never = ticks => never,
         };
         let code = match summary.outcome {
-            Outcome::Upgraded | Outcome::NothingToDo | Outcome::Aborted | Outcome::Clear => 0,
-            Outcome::Failed => 1,
-            Outcome::Invalid => 2,
-            Outcome::Blocked => 3,
-            Outcome::Stopped => 4,
-            Outcome::Locked => 5,
             Outcome::Interrupted => signals.exit_code(),
+            outcome => outcome.exit_code(),
         };
         display.emit(Event::Summary(summary));
         Ok(code)

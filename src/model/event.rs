@@ -176,6 +176,19 @@ impl Outcome {
         matches!(self, Self::Upgraded | Self::NothingToDo | Self::Aborted | Self::Clear)
     }
 
+    /// SIGTERM has its own code for `Interrupted`.
+    pub fn exit_code(self) -> u8 {
+        match self {
+            Self::Upgraded | Self::NothingToDo | Self::Aborted | Self::Clear => 0,
+            Self::Failed => 1,
+            Self::Invalid => 2,
+            Self::Blocked => 3,
+            Self::Stopped => 4,
+            Self::Locked => 5,
+            Self::Interrupted => 130,
+        }
+    }
+
     pub fn because(self, account: Problem) -> Summary {
         Summary { outcome: self, account }
     }

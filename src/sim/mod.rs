@@ -17,7 +17,7 @@ mod scheduler;
 mod site;
 mod store;
 #[cfg(test)]
-mod tests;
+pub mod tests;
 mod universe;
 
 use std::cell::{Cell, RefCell, RefMut};

@@ -9,6 +9,8 @@ mod pages;
 pub mod report;
 mod status;
 mod tally;
+#[cfg(test)]
+mod tests;
 mod text;
 
 use std::cell::{Cell, RefCell};
@@ -145,21 +147,4 @@ pub fn is_taken(text: &str) -> Result<bool, Problem> {
 /// A reader that has gone away is no reason to stop in the middle of a node.
 fn print(text: &str) {
     deliver(text).ok();
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[tokio::test(start_paused = true)]
-    async fn a_log_gets_a_line_at_least_once_a_minute() {
-        for mode in [Mode::Json, Mode::Lines(Lines::default())] {
-            let display = Display { mode: RefCell::new(mode), ..Display::aside() };
-            for _ in 0..20 {
-                tokio::time::sleep(Duration::from_secs(5)).await;
-                display.tick();
-                assert!(display.last_line.get().elapsed() < Duration::from_mins(1));
-            }
-        }
-    }
 }

@@ -11,6 +11,7 @@ mod runs;
 mod seeds;
 mod showing;
 mod stepping_in;
+pub mod stories;
 mod sweep;
 mod ways;
 mod window;

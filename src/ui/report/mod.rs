@@ -213,10 +213,15 @@ mod tests {
     fn every_released_journal_has_a_report() {
         for entry in std::fs::read_dir("tests/fixtures").unwrap() {
             let journal = std::fs::read_to_string(entry.unwrap().path()).unwrap();
-            assert!(
-                report(&journal, Format::Markdown).contains("### Nodes")
-                    && report(&journal, Format::Html).contains("timeline")
-            );
+            let (text, page) = (report(&journal, Format::Markdown), report(&journal, Format::Html));
+            let records = journal.lines().map(|line| serde_json::from_str::<serde_json::Value>(line).unwrap());
+            let intents: Vec<_> = records.filter(|record| record["record"] == "intent").collect();
+            assert!(!intents.is_empty());
+            for intent in intents {
+                let (node, step) = (intent["node"].as_str(), intent["step"].as_str().unwrap());
+                assert!(page.contains(&format!("title=\"{}: {step}, ", node.unwrap_or("cluster"))), "{intent}");
+                assert!(step == "stage" || node.is_none_or(|node| text.contains(&format!("\n| {node} |"))), "{intent}");
+            }
         }
     }
 }
