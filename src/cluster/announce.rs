@@ -7,12 +7,16 @@ use kube::Api;
 use kube::api::{ObjectMeta, PostParams};
 
 use super::client::Connection;
-use super::store::LEASE;
 use crate::model::announcement::{Announcement, Reason};
 use crate::model::progress::Hop;
 use crate::world::Answer;
 
-pub async fn post(api: &Connection, hop: &Hop, Announcement { node, reason, message }: &Announcement) -> Answer {
+pub async fn post(
+    api: &Connection,
+    lease: &str,
+    hop: &Hop,
+    Announcement { node, reason, message }: &Announcement,
+) -> Answer {
     let text = |text: &str| Some(text.to_owned());
     let (namespace, involved_object) = match node {
         // The name stands for the UID, as in the kubelet's Events, and so outlasts a replacement.
@@ -31,7 +35,7 @@ pub async fn post(api: &Connection, hop: &Hop, Announcement { node, reason, mess
             ObjectReference {
                 api_version: text("coordination.k8s.io/v1"),
                 kind: text("Lease"),
-                name: text(LEASE),
+                name: text(lease),
                 namespace: text("kube-system"),
                 ..ObjectReference::default()
             },

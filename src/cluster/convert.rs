@@ -6,13 +6,13 @@ use k8s_openapi::api::apps::v1 as apps;
 use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::api::policy::v1 as policy;
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta, OwnerReference};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 
 use super::demand::{demand, placement};
+use super::selector::selector;
 use crate::model::node::{Identity, Node, Taint};
 use crate::model::pod::{Amount, Budget, Phase, Pod, Workload, WorkloadId};
-use crate::model::selector::{Requirement, Selector, Test};
 use crate::model::version::Version;
 
 pub fn node(node: core::Node) -> Node {
@@ -222,29 +222,4 @@ pub fn budget(object: policy::PodDisruptionBudget) -> Budget {
         always_evicts_unready: spec.unhealthy_pod_eviction_policy.as_deref() == Some("AlwaysAllow"),
         allowed_now: object.status.and_then(|status| usize::try_from(status.disruptions_allowed).ok()).unwrap_or(0),
     }
-}
-
-pub fn selector(selector: LabelSelector) -> Selector {
-    let mut converted = Selector::equal_to(&selector.match_labels.unwrap_or_default());
-    converted.0.extend(
-        selector
-            .match_expressions
-            .into_iter()
-            .flatten()
-            .map(|expression| requirement(expression.key, &expression.operator, expression.values)),
-    );
-    converted
-}
-
-pub fn requirement(key: String, operator: &str, values: Option<Vec<String>>) -> Requirement {
-    let values = values.unwrap_or_default();
-    let test = match (operator, values.first().and_then(|value| value.parse().ok())) {
-        ("NotIn", _) => Test::NotIn(values),
-        ("Exists", _) => Test::Exists,
-        ("DoesNotExist", _) => Test::DoesNotExist,
-        ("Gt", Some(bound)) => Test::Above(bound),
-        ("Lt", Some(bound)) => Test::Below(bound),
-        _ => Test::In(values),
-    };
-    Requirement { key, test }
 }

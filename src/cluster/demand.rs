@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 
-use super::convert::{requirement, selector};
+use super::selector::{node_terms, selector};
 use crate::model::demand::{Demand, PodTerm, Resources, quantity};
-use crate::model::placement::{NAME_FIELD, Placement, Toleration};
+use crate::model::placement::{Placement, Toleration};
 use crate::model::selector::Selector;
 
 pub fn demand(spec: &core::PodSpec, namespace: &str) -> Demand {
@@ -100,20 +100,6 @@ fn requests(spec: &core::PodSpec) -> Resources {
     );
     all.retain(|_, amount| *amount > 0);
     all
-}
-
-pub fn node_terms(selector: &core::NodeSelector) -> Vec<Selector> {
-    let term = |term: &core::NodeSelectorTerm| {
-        let labels = term.match_expressions.iter().flatten().map(|expression| (expression.key.clone(), expression));
-        let fields = term.match_fields.iter().flatten().map(|expression| (NAME_FIELD.to_owned(), expression));
-        Selector(
-            labels
-                .chain(fields)
-                .map(|(key, expression)| requirement(key, &expression.operator, expression.values.clone()))
-                .collect(),
-        )
-    };
-    selector.node_selector_terms.iter().map(term).collect()
 }
 
 pub fn placement(spec: &core::PodSpec) -> Placement {

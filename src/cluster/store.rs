@@ -17,11 +17,10 @@ use kube::{Api, Resource, ResourceExt};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::Kubernetes;
+use super::kubernetes::{Kubernetes, LEASE};
 use crate::model::claim::{Claim, Holder, LAPSE};
 use crate::world::{Answer, Fault, Page, Store, StoreView};
 
-pub const LEASE: &str = "kupgrade";
 const CHECKPOINT: &str = "kupgrade/checkpoint";
 const NODES: &str = "kupgrade/nodes";
 const PAGE_LABEL: &str = "kupgrade/page";

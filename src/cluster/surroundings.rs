@@ -10,7 +10,7 @@ use kube::api::ListParams;
 use serde::de::DeserializeOwned;
 
 use super::client::Connection;
-use super::demand::node_terms;
+use super::selector::node_terms;
 use crate::model::inventory::{Volume, Webhook};
 use crate::model::selector::Selector;
 use crate::world::Answer;

@@ -1,14 +1,18 @@
 //! The client against an API server that misbehaves, on loopback.
 
 use std::cell::RefCell;
+use std::rc::Rc;
 use std::time::Duration;
 
+use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::TcpListener;
 use tokio::task::{LocalSet, spawn_local};
 use tokio::time::{sleep, timeout};
 
 use super::*;
+use crate::log::Log;
+use crate::world::{ClusterView, Fault};
 
 /// Answers each request by its head. `None` keeps the connection open and silent.
 async fn serve(answer: impl Fn(&str) -> Option<(u16, Value)> + 'static) -> (Kubernetes, tempfile::NamedTempFile) {

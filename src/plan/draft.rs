@@ -155,7 +155,8 @@ mod tests {
     use super::*;
     use crate::model::cluster::ClusterState;
     use crate::model::node::CONTROL_PLANE_LABEL;
-    use crate::plan::{Drift, Member, Plan, Strategy};
+    use crate::plan::file::{Drift, Strategy};
+    use crate::plan::resolved::{Member, Plan};
 
     fn cluster(labels: &[(&str, &[(&str, &str)])]) -> Inventory {
         let mut state = ClusterState::default();

@@ -1,4 +1,10 @@
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
 use super::*;
+use crate::model::hook::Moment;
+use crate::model::problem::Problem;
+use crate::model::version::Version;
 
 fn environment(name: &str) -> Option<String> {
     [("HOME", "/home/ops"), ("TARGET", "1.34.3")]

@@ -1,0 +1,172 @@
+//! The plan with every default filled in.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use super::file::{Drift, Kubeadm, Packages, Source, Ssh, Strategy};
+use super::values::Share;
+use crate::model::address::Address;
+use crate::model::finding::{Allowance, Id};
+use crate::model::hook::{Hook, Moment};
+use crate::model::node::Role;
+use crate::model::selector::{Labels, Selector};
+use crate::model::turn::Spare;
+use crate::model::version::Version;
+
+#[derive(Clone, Debug)]
+pub struct Plan {
+    /// The version of the hop at hand: the last of `stops`, unless `at` has picked another.
+    pub version: Version,
+    pub stops: Vec<Version>,
+    pub revision: Option<String>,
+    pub directory: PathBuf,
+    pub kubeconfig: Option<PathBuf>,
+    pub context: Option<String>,
+    pub restart_daemon_sets: bool,
+    pub drift: Option<Drift>,
+    pub approve_serving_certificates: bool,
+    /// The label whose value the workers that are out together share.
+    pub failure_domain: String,
+    pub keep: Vec<String>,
+    pub backup_dir: PathBuf,
+    /// Where the default `backupDir` is without XDG_STATE_HOME, which a run may have begun without.
+    pub former_backup_dir: Option<PathBuf>,
+    pub allow: Vec<Allowance>,
+    pub timeouts: Timeouts,
+    pub packages: Packages,
+    pub kubeadm: Kubeadm,
+    pub hooks: Vec<Hook>,
+    /// For the nodes that are in no pool.
+    pub settings: Settings,
+    pub pools: BTreeMap<String, Settings>,
+    /// Control planes first, and otherwise in the file's order.
+    pub members: Vec<Member>,
+    pub selection: Selection,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Timeouts {
+    pub drain: Duration,
+    pub kubeadm: Duration,
+    pub ready: Duration,
+}
+
+#[derive(Clone, Debug)]
+pub struct Settings {
+    pub strategy: Option<Strategy>,
+    pub reboot: bool,
+    pub max_unavailable: Share,
+    pub max_surge: Share,
+    pub ssh: Ssh,
+}
+
+#[derive(Clone, Debug)]
+pub enum Member {
+    Node(PlannedNode),
+    /// The Nodes of this role that match, less those that the plan names or an earlier pool has.
+    Selected {
+        role: Role,
+        pool: String,
+        selector: Selector,
+    },
+}
+
+#[derive(Clone, Debug)]
+pub struct PlannedNode {
+    pub name: String,
+    pub role: Role,
+    pub pool: Option<String>,
+    pub host: Option<Address>,
+    pub strategy: Option<Strategy>,
+    pub replacement: Option<Spare>,
+}
+
+impl PlannedNode {
+    pub fn new(name: &str, role: Role, pool: Option<&str>) -> Self {
+        Self {
+            name: name.to_owned(),
+            role,
+            pool: pool.map(str::to_owned),
+            host: None,
+            strategy: None,
+            replacement: None,
+        }
+    }
+}
+
+/// What the command line says about nodes and pools, by name.
+#[derive(Clone, Debug, Default)]
+pub struct Selection {
+    pub limit: Vec<String>,
+    pub skip: Vec<String>,
+    pub dead: Vec<String>,
+}
+
+impl Selection {
+    pub fn holds_back(&self, node: &str, pool: Option<&str>) -> bool {
+        let lists = |names: &[String]| names.iter().any(|name| name == node || Some(name.as_str()) == pool);
+        lists(&self.skip) || !(self.limit.is_empty() || lists(&self.limit))
+    }
+}
+
+impl Plan {
+    /// The plan for one of its stops.
+    pub fn at(&self, version: Version) -> Self {
+        Self { version, ..self.clone() }
+    }
+
+    pub fn named(&self) -> impl Iterator<Item = &PlannedNode> {
+        self.members.iter().filter_map(|member| if let Member::Node(node) = member { Some(node) } else { None })
+    }
+
+    pub fn has_selectors(&self) -> bool {
+        self.members.iter().any(|member| matches!(member, Member::Selected { .. }))
+    }
+
+    pub fn selects(&self, role: Role, labels: &Labels) -> bool {
+        let selects = |member: &Member| matches!(member, Member::Selected { role: own, selector, .. } if *own == role && selector.matches(labels));
+        self.members.iter().any(selects)
+    }
+
+    pub fn settings_of(&self, pool: Option<&str>) -> &Settings {
+        pool.and_then(|pool| self.pools.get(pool)).unwrap_or(&self.settings)
+    }
+
+    /// The plan's hooks for a moment, and the pool's, in the order in which they run. `before`,
+    /// `after` and `onFinish` are about no node, so every pool's run. Only one hook can make a machine: the nearest.
+    pub fn hooks_at(&self, moment: Moment, pool: Option<&str>) -> Vec<&Hook> {
+        let applies = |hook: &&Hook| {
+            hook.pool.is_none()
+                || hook.pool.as_deref() == pool
+                || matches!(moment, Moment::Before | Moment::After | Moment::OnFinish)
+        };
+        let mut hooks: Vec<&Hook> = self.hooks.iter().filter(|hook| hook.moment == moment).filter(applies).collect();
+        if moment == Moment::Provision {
+            hooks = hooks.pop().into_iter().collect();
+        } else if moment.closes() {
+            hooks.reverse();
+        }
+        hooks
+    }
+
+    pub fn has_hook(&self, moment: Moment, pool: Option<&str>) -> bool {
+        !self.hooks_at(moment, pool).is_empty()
+    }
+
+    pub fn is_preinstalled(&self) -> bool {
+        self.packages.source == Some(Source::Preinstalled)
+    }
+
+    pub fn allows(&self, id: Id, object: &str) -> bool {
+        match self.drift {
+            Some(drift) if id == Id::ManifestDrift => drift == Drift::Overwrite,
+            _ => self.allow.iter().any(|allowance| allowance.lifts(id, object)),
+        }
+    }
+
+    /// Whether hand edits are undone on a node, or in the addon of that `namespace/name`.
+    pub fn overwrites(&self, object: &str) -> bool {
+        self.allows(Id::ManifestDrift, object)
+    }
+}
