@@ -85,15 +85,10 @@ impl ClusterConfig {
 
 /// The host and port in `https://host:port/path`, `host:port`, `[::1]:port` or `host`.
 pub fn host_and_port(address: &str) -> (&str, Option<u16>) {
-    let rest = address.split_once("://").map_or(address, |(_, rest)| rest);
-    let authority = rest.split('/').next().unwrap_or(rest);
-    if let Some((host, port)) = authority.strip_prefix('[').and_then(|rest| rest.split_once(']')) {
-        return (host, port.trim_start_matches(':').parse().ok());
-    }
-    match authority.split_once(':') {
-        Some((host, port)) if !port.contains(':') => (host, port.parse().ok()),
-        _ => (authority, None),
-    }
+    // A bare IPv6 address is no URI.
+    let Ok(uri) = address.parse::<http::Uri>() else { return (address, None) };
+    let host = uri.host().and_then(|host| address.matches(host.trim_matches(['[', ']'])).next());
+    (host.unwrap_or(address), uri.port_u16())
 }
 
 #[cfg(test)]
@@ -104,6 +99,10 @@ mod tests {
     fn addresses_split_in_every_spelling() {
         assert_eq!(host_and_port("https://10.0.0.2:2380"), ("10.0.0.2", Some(2380)));
         assert_eq!(host_and_port("https://[fd00::2]:6443/x"), ("fd00::2", Some(6443)));
+        assert_eq!(host_and_port("API.example:6443"), ("API.example", Some(6443)));
+        assert_eq!(host_and_port("https://api.example/k8s:1"), ("api.example", None));
+        assert_eq!(host_and_port("[::1]:6443"), ("::1", Some(6443)));
+        assert_eq!(host_and_port("::1"), ("::1", None));
         assert_eq!(host_and_port("fd00::2"), ("fd00::2", None));
         assert_eq!(host_and_port("api.example"), ("api.example", None));
     }
