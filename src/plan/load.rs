@@ -48,17 +48,14 @@ fn decode(bytes: &[u8]) -> Result<String, PlanError> {
             "check that it is the plan",
         ));
     }
-    let utf16 = |unit: fn([u8; 2]) -> u16| match bytes.as_chunks::<2>() {
-        (units, []) => String::from_utf16(&units.iter().copied().map(unit).collect::<Vec<_>>()).ok(),
-        _ => None,
-    };
-    let text = match bytes {
-        [0xff, 0xfe, ..] | [1..=0xff, 0, ..] => utf16(u16::from_le_bytes),
-        [0xfe, 0xff, ..] | [0, 1..=0xff, ..] => utf16(u16::from_be_bytes),
-        _ => String::from_utf8(bytes.to_vec()).ok(),
+    let encoding = match bytes {
+        [0xff, 0xfe, ..] | [1..=0xff, 0, ..] => encoding_rs::UTF_16LE,
+        [0xfe, 0xff, ..] | [0, 1..=0xff, ..] => encoding_rs::UTF_16BE,
+        _ => encoding_rs::UTF_8,
     };
     // The YAML scanner takes a NUL for the end of the file, and would drop what follows.
-    let text = text
+    let text = encoding
+        .decode_without_bom_handling_and_without_replacement(bytes)
         .filter(|text| !text.contains('\0'))
         .ok_or_else(|| PlanError::new("the file is not UTF-8 or UTF-16 text", "save it as UTF-8"))?;
     Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
