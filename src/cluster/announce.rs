@@ -1,10 +1,12 @@
 //! Kubernetes Events: a node's are on its Node, and the run's on its Lease.
 
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::{Event, EventSource, ObjectReference};
+use k8s_openapi::api::coordination::v1::Lease;
+use k8s_openapi::api::core::v1::{Event, EventSource, Node, ObjectReference};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::Api;
 use kube::api::{ObjectMeta, PostParams};
+use kube::runtime::reflector::ObjectRef;
 
 use super::client::Connection;
 use crate::model::announcement::{Announcement, Reason};
@@ -18,29 +20,12 @@ pub async fn post(
     Announcement { node, reason, message }: &Announcement,
 ) -> Answer {
     let text = |text: &str| Some(text.to_owned());
-    let (namespace, involved_object) = match node {
+    let object = match node {
         // The name stands for the UID, as in the kubelet's Events, and so outlasts a replacement.
-        Some(node) => (
-            "default",
-            ObjectReference {
-                api_version: text("v1"),
-                kind: text("Node"),
-                name: text(node),
-                uid: text(node),
-                ..ObjectReference::default()
-            },
-        ),
-        None => (
-            "kube-system",
-            ObjectReference {
-                api_version: text("coordination.k8s.io/v1"),
-                kind: text("Lease"),
-                name: text(lease),
-                namespace: text("kube-system"),
-                ..ObjectReference::default()
-            },
-        ),
+        Some(node) => ObjectReference { uid: text(node), ..ObjectRef::<Node>::new(node).into() },
+        None => ObjectRef::<Lease>::new(lease).within("kube-system").into(),
     };
+    let events = Api::namespaced(api.client(), object.namespace.as_deref().unwrap_or("default"));
     let now = Some(Time(Timestamp::now()));
     let event = Event {
         metadata: ObjectMeta {
@@ -48,7 +33,7 @@ pub async fn post(
             labels: Some([("kupgrade/run".to_owned(), hop.run.clone())].into()),
             ..ObjectMeta::default()
         },
-        involved_object,
+        involved_object: object,
         reason: Some(format!("Upgrade{reason:?}")),
         message: Some(message.chars().take(250).collect()),
         type_: text(if *reason == Reason::Failed { "Warning" } else { "Normal" }),
@@ -58,5 +43,5 @@ pub async fn post(
         last_timestamp: now,
         ..Event::default()
     };
-    api.call(Api::namespaced(api.client(), namespace).create(&PostParams::default(), &event)).await.map(drop)
+    api.call(events.create(&PostParams::default(), &event)).await.map(drop)
 }

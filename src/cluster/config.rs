@@ -6,12 +6,12 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use k8s_openapi::api::core::v1::{ConfigMap, Namespace};
 use kube::Api;
-use kube::config::AuthInfo;
 use serde_json::Value;
 use tokio::net::lookup_host;
 use tokio::time::timeout;
 
 use super::client::Connection;
+use super::tls;
 use crate::model::certificate;
 use crate::model::config::{ClusterConfig, host_and_port};
 use crate::model::version::Version;
@@ -48,16 +48,9 @@ pub async fn read(api: &Connection) -> Answer<ClusterConfig> {
         proxy_server: field(&proxy, "server"),
         own_server_ips: resolve(host_and_port(&own_server).0).await,
         own_server,
-        own_expiry: own_certificate(&api.config().auth_info).and_then(|pem| certificate::expiry(&pem)),
+        own_expiry: tls::own_certificate(&api.config().auth_info).and_then(|pem| certificate::expiry(&pem)),
         server_version: Version::reported(&server.git_version).ok_or_else(|| missing("version"))?,
     })
-}
-
-fn own_certificate(user: &AuthInfo) -> Option<String> {
-    match &user.client_certificate_data {
-        Some(data) => String::from_utf8(BASE64_STANDARD.decode(data).ok()?).ok(),
-        None => std::fs::read_to_string(user.client_certificate.as_ref()?).ok(),
-    }
 }
 
 /// Null if it is not there.

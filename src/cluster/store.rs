@@ -1,12 +1,11 @@
 //! What a run keeps in kube-system: a Lease, and its journal as compressed ConfigMaps.
 
 use std::collections::BTreeMap;
-use std::io::{Read, Write};
+use std::io::Read;
 
 use async_trait::async_trait;
 use flate2::Compression;
-use flate2::read::GzDecoder;
-use flate2::write::GzEncoder;
+use flate2::read::{GzDecoder, GzEncoder};
 use jiff::Timestamp;
 use k8s_openapi::ByteString;
 use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
@@ -92,11 +91,8 @@ impl Store for Kubernetes {
     }
 
     async fn write_page(&self, number: usize, bytes: &[u8], stamp: Option<&str>) -> Answer<String> {
-        let mut packer = GzEncoder::new(Vec::new(), Compression::new(3));
-        let packed = packer
-            .write_all(bytes)
-            .and_then(|()| packer.finish())
-            .map_err(|error| Fault::Refused(error.to_string()))?;
+        let (mut packer, mut packed) = (GzEncoder::new(bytes, Compression::new(3)), Vec::new());
+        packer.read_to_end(&mut packed).map_err(|error| Fault::Refused(error.to_string()))?;
         let map = ConfigMap {
             metadata: ObjectMeta {
                 labels: Some([(PAGE_LABEL.to_owned(), number.to_string())].into()),

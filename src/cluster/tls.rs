@@ -30,17 +30,24 @@ fn provider() -> CryptoProvider {
     ring::default_provider()
 }
 
+/// A kubeconfig holds a certificate or a key in base64, or names its file.
+fn read(data: Option<&str>, file: Option<&str>) -> Option<Vec<u8>> {
+    match data {
+        Some(data) => BASE64_STANDARD.decode(data.split_whitespace().collect::<String>()).ok(),
+        None => std::fs::read(file?).ok(),
+    }
+}
+
+pub fn own_certificate(user: &AuthInfo) -> Option<String> {
+    String::from_utf8(read(user.client_certificate_data.as_deref(), user.client_certificate.as_deref())?).ok()
+}
+
 /// What cannot be read is left for kube to report.
 pub fn check_key_pair(user: &AuthInfo) -> Result<(), Problem> {
-    let read = |data: Option<&str>, file: &Option<String>| match data {
-        Some(data) => BASE64_STANDARD.decode(data.split_whitespace().collect::<String>()).ok(),
-        None => std::fs::read(file.as_ref()?).ok(),
-    };
     let matches = || {
-        let certificate = read(user.client_certificate_data.as_deref(), &user.client_certificate)?;
-        let certificate = CertificateDer::from_pem_slice(&certificate).ok()?;
+        let certificate = CertificateDer::from_pem_slice(own_certificate(user)?.as_bytes()).ok()?;
         let (_, certificate) = x509_parser::parse_x509_certificate(&certificate).ok()?;
-        let key = read(user.client_key_data.as_ref().map(ExposeSecret::expose_secret), &user.client_key)?;
+        let key = read(user.client_key_data.as_ref().map(ExposeSecret::expose_secret), user.client_key.as_deref())?;
         let key = ring::sign::any_supported_type(&PrivateKeyDer::from_pem_slice(&key).ok()?).ok()?;
         Some(*key.public_key()? == *certificate.public_key().raw)
     };
