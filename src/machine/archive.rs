@@ -62,7 +62,7 @@ pub fn paths(report: &Report) -> Paths {
     };
     for (_, manifest) in report.under("manifest:") {
         // One that cannot be read does not run either, and is in the archive as it is.
-        let pod: Value = serde_yaml::from_str(manifest).unwrap_or_default();
+        let pod: Value = serde_yaml::from_str(manifest.trim_start_matches('\u{feff}')).unwrap_or_default();
         let spec = &pod["spec"];
         items(&spec["containers"])
             .chain(items(&spec["initContainers"]))

@@ -184,7 +184,9 @@ pub fn deprecated_apis(metrics: &str) -> Vec<DeprecatedApi> {
 }
 
 fn documents(text: &str) -> impl Iterator<Item = Value> {
-    let all = serde_yaml::Deserializer::from_str(text).map_while(|document| Value::deserialize(document).ok());
+    // serde_yaml counts a byte order mark as indentation, and ends the document after its first key.
+    let all = serde_yaml::Deserializer::from_str(text.trim_start_matches('\u{feff}'))
+        .map_while(|document| Value::deserialize(document).ok());
     all.filter(|document| !document.is_null())
 }
 
@@ -221,6 +223,7 @@ apiserver_requested_deprecated_apis{group="a.k8s.io",removed_release="1.34",reso
     #[test]
     fn a_manifest_may_have_document_markers() {
         assert_eq!(yaml("---\n# none\n---\nkind: Pod\n---\n")["kind"], "Pod");
+        assert_eq!(yaml("\u{feff}apiVersion: v1\r\nkind: Pod\r\n")["kind"], "Pod");
     }
 
     #[test]
