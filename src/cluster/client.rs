@@ -58,7 +58,7 @@ impl Session {
         if credentials.tunnelled_to.is_some() {
             config.proxy_url = None;
         }
-        // kube would retry an eviction that a budget refuses for minutes, unseen.
+        // kube would retry an eviction that a PodDisruptionBudget blocks for minutes, unseen.
         config.default_retry = false;
         config.connect_timeout = Some(Duration::from_secs(5));
         config.read_timeout = Some(READ_LIMIT);
@@ -107,7 +107,7 @@ impl Connection {
         self.session.borrow().credentials.kubeconfig()
     }
 
-    /// After a 401, reads the user's credentials again and says so: they may have lapsed, and been renewed.
+    /// After a 401, reads the user's credentials again and says so: they may have expired, and been renewed.
     pub async fn refresh_after(&self, error: &kube::Error) -> bool {
         if !matches!(error, kube::Error::Api(status) if status.code == 401) {
             return false;

@@ -92,6 +92,6 @@ fn unreadable(error: KubeconfigError) -> Problem {
 }
 
 pub(super) fn unusable(error: &dyn Error) -> Problem {
-    let hint = "Set `kubeconfig` and `context` in the plan, or pass --kubeconfig and --context. With no route to the API, set `ssh.tunnel`.";
+    let hint = "Set `kubeconfig` and `context` in the plan, or pass --kubeconfig and --context. If the API cannot be reached from here, set `ssh.tunnel`.";
     Problem::new(format!("cannot use the kubeconfig: {}", chain(error))).hint(hint)
 }

@@ -157,7 +157,7 @@ impl Cluster for Kubernetes {
             }
             Err(kube::Error::Api(status)) if status.message.contains("more than one PodDisruptionBudget") => {
                 Err(Fault::Refused(format!(
-                    "pod {} is under more than one budget, and Kubernetes never evicts such a pod",
+                    "pod {} is covered by more than one PodDisruptionBudget, and Kubernetes never evicts such a pod",
                     pod.object()
                 )))
             }

@@ -1,4 +1,4 @@
-//! What only a survey needs of the API: bound volumes, and webhooks that fail closed.
+//! What only the preflight checks need of the API: bound volumes, and webhooks that fail closed.
 
 use std::collections::BTreeMap;
 use std::fmt::Debug;

@@ -84,7 +84,7 @@ fn excerpt(source: &str, at: Position) -> Option<Vec<String>> {
 }
 
 impl de::Error for PlanError {
-    /// The types in a plan word their errors as `cause; cure`.
+    /// The types in a plan word their errors as `cause; fix`.
     fn custom<T: fmt::Display>(message: T) -> Self {
         let message = message.to_string();
         match message.rsplit_once("; ") {

@@ -38,7 +38,7 @@ pub struct File {
     pub approve_serving_certificates: Option<bool>,
     /// How many of a pool's workers may be out of service at once: 1 by default, or a percentage.
     pub max_unavailable: Option<Share>,
-    /// How many successors may exist beside the workers that they replace: 1 by default, or a percentage.
+    /// How many replacement nodes may exist beside the workers that they replace: 1 by default, or a percentage.
     pub max_surge: Option<Share>,
     /// Workers that are out together share this label's value. By default topology.kubernetes.io/zone.
     pub failure_domain: Option<LabelKey>,
@@ -215,7 +215,7 @@ pub struct Entry {
     pub name: Option<NodeName>,
     /// [user@]host[:port], or an ssh_config alias.
     pub host: Option<Address>,
-    /// A spare machine that takes its place.
+    /// The machine that replaces this node.
     pub replacement: Option<WordOrKeys<Replacement>>,
     pub strategy: Option<Strategy>,
     /// A pool's name.

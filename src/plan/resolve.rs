@@ -144,7 +144,7 @@ impl Builder<'_> {
             }
             if self.plan.stops.len() > 1 {
                 return Err(PlanError::new(
-                    "`via` does not go with a `replacement`: a spare machine serves for one minor",
+                    "`via` does not go with a `replacement`: a machine can replace a node for only one minor",
                     "upgrade one minor at a time, or use the `provision` hook",
                 ));
             }
