@@ -3,7 +3,7 @@
 use async_trait::async_trait;
 use serde_json::{Value, json};
 
-use super::Fleet;
+use super::fleet::Fleet;
 use super::script::{Report, script};
 use crate::model::config::ClusterConfig;
 use crate::model::quorum::{Member, Members};

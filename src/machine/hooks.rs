@@ -12,9 +12,10 @@ use tempfile::NamedTempFile;
 use tokio::process::{Child, Command};
 use tokio::time::{Instant, timeout};
 
+use super::fleet::Fleet;
 use super::script::script;
 use super::tail::Tail;
-use super::{Fleet, failure, jobs};
+use super::{failure, jobs};
 use crate::log::{Kind, Transcript};
 use crate::model::progress::Hop;
 use crate::model::words;

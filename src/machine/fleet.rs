@@ -1,0 +1,364 @@
+//! Each operation on a machine: a script, and the reading of its report.
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use serde_json::json;
+
+use super::jobs::Cursor;
+use super::script::{Report, Script, script};
+use super::ssh::Connections;
+use super::tunnel::{Opening, Tunnel};
+use super::{archive, facts, failure, jobs, kubeadm, link, parcels, settings};
+use crate::log::Log;
+use crate::model::config::{ClusterConfig, host_and_port};
+use crate::model::drift::node::NodeSettings;
+use crate::model::host::{DeprecatedApi, Facts, Generated, Installation, NoAccess, PodNetwork, Supply};
+use crate::model::memory::MachineId;
+use crate::model::node::Role;
+use crate::model::pod::Pod;
+use crate::model::problem::Problem;
+use crate::model::progress::Hop;
+use crate::model::request::{Reply, Request};
+use crate::model::secrets::redact;
+use crate::model::version::Version;
+use crate::plan::Plan;
+use crate::route::Login;
+use crate::world::{Answer, Fault, Generate, Job, JobName, JobState, MachineView, Machines, Parcel};
+
+/// For a script that downloads, or waits for processes to end.
+const SLOW: Duration = Duration::from_secs(240);
+const OPEN_FILES: u64 = 4096;
+
+pub struct Fleet<'a> {
+    pub(super) ssh: Rc<Connections>,
+    tunnel: Option<Rc<Tunnel>>,
+    pub(super) plan: &'a Plan,
+    /// By machine and job.
+    cursors: RefCell<BTreeMap<(String, String), Cursor>>,
+}
+
+impl<'a> Fleet<'a> {
+    pub fn new(plan: &'a Plan, sudo_password: Option<String>, log: Log) -> Self {
+        // Each call holds four files open, and a shell's usual limit is 256 or 1,024.
+        let files = getrlimit(Resource::Nofile);
+        let wanted = files.current.map(|current| current.max(OPEN_FILES).min(files.maximum.unwrap_or(u64::MAX)));
+        setrlimit(Resource::Nofile, Rlimit { current: wanted, ..files }).ok();
+        Self { ssh: Rc::new(Connections::new(sudo_password, log)), tunnel: None, plan, cursors: RefCell::default() }
+    }
+
+    /// Opens a way to the API through whichever of these control planes answers.
+    pub async fn open_tunnel(&mut self, control_planes: Vec<Login>) -> Result<Opening, Problem> {
+        let (tunnel, opening) = Tunnel::open(self.ssh.clone(), control_planes).await?;
+        self.tunnel = Some(tunnel);
+        Ok(opening)
+    }
+
+    pub(super) async fn act(&self, login: &Login, script: Script) -> Answer {
+        self.ssh.run(login, script).await.map(drop)
+    }
+
+    /// Runs a script about a job. Its report has only those lines of the job's log as `new` that no earlier one had.
+    pub(super) async fn poll(
+        &self,
+        login: &Login,
+        name: &str,
+        script: impl FnOnce(&Cursor) -> Script,
+    ) -> Answer<Report> {
+        let key = (login.address.to_string(), name.to_owned());
+        let cursor = self.cursors.borrow().get(&key).cloned().unwrap_or_default();
+        let report = self.ssh.run(login, script(&cursor)).await?;
+        self.cursors.borrow_mut().insert(key, Cursor::after(&report));
+        Ok(report)
+    }
+
+    /// How long one call waits for a job. Where connections are short, none is held for waiting.
+    pub(super) fn watch(&self) -> Duration {
+        if self.ssh.is_crowded() { Duration::ZERO } else { jobs::WATCH }
+    }
+
+    pub(super) async fn let_others_in(&self) {
+        if self.ssh.is_crowded() {
+            tokio::time::sleep(Duration::from_secs(2)).await;
+        }
+    }
+
+    fn patches(&self) -> Option<&str> {
+        self.plan.kubeadm.patches.as_ref().map(|directory| directory.0.as_str())
+    }
+
+    async fn requests(&self, login: &Login, requests: &[Request]) -> Answer<Vec<Reply>> {
+        if requests.is_empty() {
+            return Ok(Vec::new());
+        }
+        let script = script!("requests", jobs::request_lines(requests)).unseen().within(SLOW);
+        // curl fails only where the API server has not answered.
+        let report = self.ssh.run(login, script).await.map_err(|fault| Fault::Unknown(fault.to_string()))?;
+        let reply = |number: usize| Reply {
+            code: report.text(&format!("code:{number}")).parse().unwrap_or(0),
+            body: serde_json::from_str(report.text(&format!("body:{number}"))).unwrap_or_default(),
+        };
+        Ok((0..requests.len()).map(reply).collect())
+    }
+}
+
+fn list(paths: BTreeSet<PathBuf>) -> String {
+    paths.iter().map(|path| format!("{}\n", path.display())).collect()
+}
+
+#[async_trait(?Send)]
+impl MachineView for Fleet<'_> {
+    async fn facts(&self, login: &Login, config: &ClusterConfig) -> Result<Facts, NoAccess> {
+        self.ssh.link(login).await?;
+        let addresses = [config.endpoint(), Some(&config.join_server), config.proxy_server.as_deref()];
+        let hosts: BTreeSet<&str> = addresses.into_iter().flatten().map(|address| host_and_port(address).0).collect();
+        let report = self.ssh.run(login, script!("facts", config.certificates_dir()).args(hosts)).await;
+        Ok(facts::facts(&report.map_err(|fault| NoAccess::Unreachable(fault.to_string()))?, config))
+    }
+
+    async fn identify(&self, login: &Login) -> Answer<MachineId> {
+        Ok(facts::machine(&self.ssh.run(login, script!("identify")).await?))
+    }
+
+    async fn installation(&self, login: &Login, hop: &Hop) -> Answer<Installation> {
+        let script = script!("installation", &hop.run).args(JobName::CHANGING.map(jobs::label));
+        Ok(facts::installation(&self.ssh.run(login, script).await?))
+    }
+
+    async fn generated(&self, login: &Login, question: Generate<'_>) -> Answer<Generated> {
+        let Generate { node, facts, config, version, .. } = question;
+        let init = kubeadm::init(node, facts.control_plane.as_ref(), facts.cri_socket.as_deref(), self.patches());
+        let documents = init.map(|init| kubeadm::documents(&init, &kubeadm::cluster_at(config, version)));
+        let wanted = question.addons.iter().map(|addon| addon.name()).chain(question.manifests.then_some("manifests"));
+        let wanted: Vec<&str> = wanted.filter(|_| documents.is_some()).collect();
+        if wanted.is_empty() && self.patches().is_none() {
+            return Ok(Generated::default());
+        }
+        let [_, source, mirror, switch] = jobs::packages(self.plan, version);
+        let kubeadm = question.kubeadm.map(|version| version.to_string()).unwrap_or_default();
+        let script =
+            script!("generate", self.patches().unwrap_or_default(), documents.unwrap_or_default(), wanted.join(" "))
+                .args([kubeadm, source, mirror, switch])
+                .args(question.trial);
+        Ok(facts::generated(&self.ssh.run(login, script.unseen().within(SLOW)).await?))
+    }
+
+    async fn saved_settings(&self, login: &Login, hop: &Hop) -> Answer<Option<NodeSettings>> {
+        let report = self.ssh.run(login, script!("saved-settings", &hop.run)).await?;
+        // The parser's message would quote them.
+        let damaged = |_| Fault::Refused(format!("{}/settings.json is damaged", jobs::private_dir(hop)));
+        report.get("settings").map(serde_json::from_str).transpose().map_err(damaged)
+    }
+
+    async fn try_requests(&self, login: &Login, requests: &[Request]) -> Answer<Vec<Reply>> {
+        let dry = |request: &Request| match request.method {
+            "GET" => request.clone(),
+            _ => Request { path: format!("{}?dryRun=All", request.path), ..request.clone() },
+        };
+        self.requests(login, &requests.iter().map(dry).collect::<Vec<_>>()).await
+    }
+
+    async fn supply(
+        &self,
+        login: &Login,
+        all_images: bool,
+        to: Version,
+        facts: &Facts,
+        config: &ClusterConfig,
+    ) -> Answer<Supply> {
+        let proxy = if config.disables("proxy") {
+            String::new()
+        } else {
+            format!("{}/kube-proxy:v{to}", config.image_repository())
+        };
+        let cluster = if all_images { kubeadm::cluster_at(config, to).to_string() } else { String::new() };
+        let script = script!("supply").args(jobs::packages(self.plan, to)).args([
+            facts.cri_socket.as_deref().unwrap_or_default(),
+            &proxy,
+            &cluster,
+            &settings::to_judge(facts, config),
+        ]);
+        Ok(facts::supply(&self.ssh.run(login, script.unseen().within(SLOW)).await?))
+    }
+
+    async fn deprecated_apis(&self, login: &Login) -> Answer<Vec<DeprecatedApi>> {
+        Ok(facts::deprecated_apis(self.ssh.run(login, script!("deprecated").unseen()).await?.text("requested")))
+    }
+
+    async fn api_server(&self, login: &Login) -> Answer<Version> {
+        let report = self.ssh.run(login, script!("api", "/readyz", "/version")).await?;
+        // Whichever control plane has just been seen to serve can carry the tunnel.
+        self.tunnel.iter().for_each(|tunnel| tunnel.offer(login));
+        let body: serde_json::Value = serde_json::from_str(report.text("body")).unwrap_or_default();
+        body["gitVersion"]
+            .as_str()
+            .and_then(Version::reported)
+            .ok_or_else(|| Fault::Unknown("it reports no version".to_owned()))
+    }
+
+    async fn probe(&self, login: &Login, server: &str) -> Answer {
+        self.act(login, script!("api", format!("{}/readyz", server.trim_end_matches('/')))).await
+    }
+
+    async fn host_key(&self, login: &Login) -> Answer<String> {
+        link::host_key(login).await
+    }
+
+    async fn hang_up(&self, login: &Login) {
+        self.ssh.hang_up(login);
+    }
+
+    async fn read_log(&self, login: &Login, pod: &Pod) -> Answer {
+        let path = format!(
+            "/api/v1/namespaces/{}/pods/{}/log?limitBytes=1&container={}",
+            pod.namespace, pod.name, pod.container
+        );
+        self.act(login, script!("api", path)).await
+    }
+
+    async fn job(&self, login: &Login, hop: &Hop, name: JobName) -> Answer<JobState> {
+        let name = jobs::label(name);
+        let report = self.poll(login, &name, |cursor| jobs::look(hop, &name, Duration::ZERO, cursor)).await?;
+        // It has gone on while no command was watching it.
+        if let Some(new) = report.get("new") {
+            let mut transcript = self.ssh.transcript(login, &format!("the {name} job, started earlier"));
+            transcript.lines(new);
+            transcript.end(jobs::status(&report));
+        }
+        Ok(jobs::state(&report))
+    }
+
+    async fn holds(&self, login: &Login, hop: &Hop, parcel: Parcel<'_>) -> Answer<bool> {
+        parcels::is_on(&self.ssh, login, hop, parcel).await
+    }
+
+    fn has_backup(&self, hop: &Hop, parcel: Parcel<'_>, directory: &Path) -> bool {
+        parcels::is_in(directory, hop, parcel)
+    }
+
+    fn has_directory(&self, directory: &Path) -> bool {
+        directory.is_dir()
+    }
+}
+
+#[async_trait(?Send)]
+impl Machines for Fleet<'_> {
+    async fn run(&self, login: &Login, hop: &Hop, job: Job<'_>, last_line: &dyn for<'l> Fn(&'l str)) -> Answer {
+        let (name, body) = (jobs::label(job.name()), jobs::body(job, hop, self.plan));
+        let once = if job.name().runs_once() { "once" } else { "" };
+        let mut transcript = self.ssh.transcript(login, &body.headline());
+        transcript.begin();
+        let mut polled =
+            self.poll(login, &name, |cursor| jobs::start(hop, &name, once, &body, self.watch(), cursor)).await;
+        while let Ok(report) = &polled
+            && let JobState::Running(line) = jobs::state(report)
+        {
+            transcript.lines(report.text("new"));
+            last_line(&line);
+            self.let_others_in().await;
+            polled = self.poll(login, &name, |cursor| jobs::look(hop, &name, self.watch(), cursor)).await;
+        }
+        polled.iter().for_each(|report| transcript.lines(report.text("new")));
+        transcript.end(polled.as_ref().map_or_else(ToString::to_string, jobs::status));
+        match jobs::state(&polled?) {
+            JobState::Succeeded => Ok(()),
+            JobState::Failed(log) => Err(Fault::Refused(log)),
+            JobState::NotStarted | JobState::Running(_) => Err(Fault::Unknown("the job has not started".to_owned())),
+        }
+    }
+
+    async fn archive_files(&self, login: &Login, hop: &Hop) -> Answer<Vec<String>> {
+        let mut paths = archive::paths(&self.ssh.run(login, script!("configuration")).await?);
+        paths.directories.extend(self.plan.keep.iter().map(String::as_str).chain(self.patches()).map(PathBuf::from));
+        let script = script!("archive", &hop.run, list(paths.files), list(paths.directories)).within(SLOW);
+        Ok(self.ssh.run(login, script).await?.text("large").lines().map(str::to_owned).collect())
+    }
+
+    async fn keep_files(
+        &self,
+        login: &Login,
+        hop: &Hop,
+        role: Role,
+        config: &ClusterConfig,
+        settings: &NodeSettings,
+    ) -> Answer {
+        let paths = archive::portable(archive::paths(&self.ssh.run(login, script!("configuration")).await?));
+        let role = if role == Role::ControlPlane { "control-plane" } else { "worker" };
+        self.act(
+            login,
+            script!("keep", &hop.run, role, config.certificates_dir(), json!(settings))
+                .args([paths.files, paths.directories, paths.places].map(list))
+                .args(&self.plan.keep)
+                .args(self.patches())
+                .within(SLOW),
+        )
+        .await
+    }
+
+    async fn save_settings(&self, login: &Login, hop: &Hop, settings: &NodeSettings) -> Answer {
+        self.act(login, script!("save-settings", &hop.run, json!(settings))).await
+    }
+
+    async fn send(&self, login: &Login, request: Request) -> Answer<Reply> {
+        Ok(self.requests(login, &[request]).await?.pop().unwrap_or_default())
+    }
+
+    async fn try_pod_network(
+        &self,
+        login: &Login,
+        hop: &Hop,
+        config: &ClusterConfig,
+        wanted: PodNetwork,
+    ) -> Answer<Result<PodNetwork, String>> {
+        let checks = [("service", wanted.service), ("dns", wanted.dns)].into_iter().filter(|(_, is_wanted)| *is_wanted);
+        let script = script!("pod-network", &hop.run, config.image_repository()).args(checks.map(|(check, _)| check));
+        let report = self.ssh.run(login, script.unseen().within(SLOW)).await?;
+        let works = PodNetwork { service: report.get("service").is_some(), dns: report.get("dns").is_some() };
+        Ok(report.get("trouble").map_or(Ok(works), |trouble| Err(redact(trouble))))
+    }
+
+    async fn restore_files(&self, login: &Login, hop: &Hop) -> Answer {
+        self.act(login, script!("restore-files", &hop.run)).await
+    }
+
+    async fn download(&self, login: &Login, hop: &Hop, parcel: Parcel<'_>, directory: &Path) -> Answer {
+        parcels::download(&self.ssh, login, hop, parcel, directory).await
+    }
+
+    async fn upload(&self, login: &Login, hop: &Hop, parcel: Parcel<'_>, directory: &Path) -> Answer {
+        parcels::upload(&self.ssh, login, hop, parcel, directory).await
+    }
+
+    async fn restore_volumes(&self, login: &Login) -> Answer {
+        self.act(login, script!("restore-volumes")).await
+    }
+
+    async fn release_volumes(&self, login: &Login) -> Answer {
+        self.act(login, script!("release-volumes")).await
+    }
+
+    async fn stop_control_plane(&self, login: &Login, hop: &Hop) -> Answer {
+        self.act(login, script!("stop-control-plane", &hop.run).within(SLOW)).await
+    }
+
+    async fn start_control_plane(&self, login: &Login, hop: &Hop) -> Answer {
+        self.act(login, script!("start-control-plane", &hop.run).within(SLOW)).await
+    }
+
+    async fn reboot(&self, login: &Login, boot_id: &str) -> Answer {
+        self.act(login, script!("reboot", boot_id)).await
+    }
+
+    async fn complaints(&self, login: &Login, hop: &Hop) -> Answer<Vec<String>> {
+        Ok(failure::complaints(&self.ssh.run(login, script!("complaints", &hop.run)).await?))
+    }
+
+    async fn clean_up(&self, login: &Login, hop: &Hop) -> Answer {
+        self.act(login, script!("clean-up", &hop.run)).await
+    }
+}
