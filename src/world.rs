@@ -10,7 +10,6 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use jiff::Timestamp;
-use serde_json::Value;
 
 use crate::model::announcement::Announcement;
 use crate::model::claim::{Claim, Holder};
@@ -28,10 +27,12 @@ pub use crate::model::job::{JobName, JobState};
 use crate::model::memory::{CsiDrivers, MachineId, Memory};
 use crate::model::node::{Identity, Node, Role};
 use crate::model::pod::Pod;
+use crate::model::preserved::Preserved;
 use crate::model::problem::Problem;
 use crate::model::progress::Hop;
 use crate::model::quorum::Members;
 use crate::model::request::{Reply, Request};
+use crate::model::restart::Restart;
 use crate::model::version::Version;
 use crate::route::Login;
 
@@ -241,16 +242,8 @@ pub trait Machines: MachineView {
     /// Archives, on the machine and once in a run, its manifests, its kubelet's files and the files
     /// that those refer to. Gives the directories that were too large to take whole.
     async fn archive_files(&self, login: &Login, hop: &Hop) -> Answer<Vec<String>>;
-    /// Sets aside, on the machine, the files that a reset deletes and a join does not bring back, those that
-    /// its configuration refers to, and its settings.
-    async fn keep_files(
-        &self,
-        login: &Login,
-        hop: &Hop,
-        role: Role,
-        config: &ClusterConfig,
-        settings: &NodeSettings,
-    ) -> Answer;
+    /// Sets aside, on the machine, those files, the ones that its configuration refers to, and its settings.
+    async fn keep_files(&self, login: &Login, hop: &Hop, preserved: &Preserved, settings: &NodeSettings) -> Answer;
     /// For a node that has no kept files.
     async fn save_settings(&self, login: &Login, hop: &Hop, settings: &NodeSettings) -> Answer;
     /// To this control plane's API server.
@@ -338,8 +331,7 @@ pub enum Job<'a> {
     /// A further reset, after a join that has failed or that a person has made.
     Clear(Reset<'a>),
     Install,
-    /// Restarts the kubelet, with new certificates, and with another configuration if there is one.
-    Restart(Option<&'a Value>),
+    Restart(&'a Restart),
     Join(&'a Join<'a>),
 }
 

@@ -8,6 +8,7 @@ use super::settings;
 use super::wait::Halt;
 use crate::model::host::{Facts, Flag, NoAccess};
 use crate::model::memory::HOLDING_TAINT;
+use crate::model::preserved::Preserved;
 use crate::model::problem::Problem;
 use crate::model::step::Step;
 use crate::model::words;
@@ -24,7 +25,8 @@ pub async fn save(run: &Run<'_>, node: &Target, source: &Target) -> Result<(), H
 
 pub async fn save_with(run: &Run<'_>, node: &Target, source: &Target, facts: &Facts) -> Result<(), Halt> {
     let settings = settings::read_all(run, source, facts).await?;
-    run.world.machines.keep_files(&source.login, &run.hop, source.role(), &run.config, &settings).await?;
+    let preserved = Preserved::of(source.role(), facts, run.config.certificates_dir());
+    run.world.machines.keep_files(&source.login, &run.hop, &preserved, &settings).await?;
     Ok(download(run, node, source).await?)
 }
 

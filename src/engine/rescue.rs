@@ -10,6 +10,7 @@ use crate::model::event::{Event, Summary};
 use crate::model::node::Role;
 use crate::model::problem::Problem;
 use crate::model::progress::{Hop, Progress};
+use crate::model::restart::Restart;
 use crate::model::step::Step;
 use crate::model::turn::Turn;
 use crate::plan::Plan;
@@ -61,9 +62,9 @@ async fn revive(world: World<'_>, plan: &Plan, hop: &Hop, node: &Target, turn: &
         && matches!(machines.job(&node.login, hop, JobName::Restart).await, Ok(JobState::Failed(_)))
         && matches!(machines.api_server(&node.login).await, Err(Fault::Refused(_)))
     {
-        wait(plan.timeouts.kubeadm)
-            .until(async || Ok(machines.run(&node.login, hop, Job::Restart(None), &|_| ()).await?))
-            .await?;
+        let restart = Restart::of(Role::ControlPlane, &wait(COMEBACK).until(reachable).await?, None);
+        let start = async || Ok(machines.run(&node.login, hop, Job::Restart(&restart), &|_| ()).await?);
+        wait(plan.timeouts.kubeadm).until(start).await?;
     }
     Ok(())
 }

@@ -13,6 +13,7 @@ use crate::model::drift::node::{NodeSettings, Overrides};
 use crate::model::host::{Facts, Generated, Manifests};
 use crate::model::memory::Memory;
 use crate::model::request::Request;
+use crate::model::restart::Restart;
 use crate::route::Target;
 use crate::world::{Fault, Generate};
 
@@ -106,12 +107,12 @@ pub async fn for_upgrade(run: &Run<'_>, node: &Target, facts: &Facts) -> Result<
     Ok(settings.for_upgrade(&new, &shared(run, node).await, run.plan.overwrites(&node.turn)))
 }
 
-/// The configuration for the new kubelet, unless the present one will do.
-pub async fn for_restart(run: &Run<'_>, node: &Target) -> Result<Option<Value>, Halt> {
+pub async fn for_restart(run: &Run<'_>, node: &Target) -> Result<Restart, Halt> {
     let facts = run.world.machines.facts(&node.login, &run.config).await?;
     let settings = of_kubelet(run, node, &facts).await?;
     let merged = settings.merge_kubelet(&shared(run, node).await, run.plan.overwrites(&node.turn)).document;
-    Ok(Some(merged).filter(|merged| !merged.is_null() && !same("", merged, &facts.kubelet_config)))
+    let config = Some(merged).filter(|merged| !merged.is_null() && !same("", merged, &facts.kubelet_config));
+    Ok(Restart::of(node.role(), &facts, config))
 }
 
 /// With the address at which the node finds the API until it has joined.

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 use super::script::Report;
+use crate::model::drift::{document::list, pod::on_host};
 
 const ALWAYS: [&str; 7] = [
     "/etc/kubernetes",
@@ -17,19 +18,9 @@ const ALWAYS: [&str; 7] = [
     "/var/lib/kubelet/kubeadm-flags.env",
 ];
 /// The system's own. Of these, only a file that a flag names is taken.
-const SYSTEM: [&str; 11] = [
-    "/dev",
-    "/etc/ca-certificates",
-    "/etc/pki",
-    "/etc/ssl",
-    "/lib",
-    "/proc",
-    "/run",
-    "/sys",
-    "/usr",
-    "/var/log",
-    "/var/run",
-];
+#[rustfmt::skip]
+const SYSTEM: [&str; 11] =
+    ["/dev", "/etc/ca-certificates", "/etc/pki", "/etc/ssl", "/lib", "/proc", "/run", "/sys", "/usr", "/var/log", "/var/run"];
 /// What would make another machine pass for this one, or is the system's to provide.
 #[rustfmt::skip]
 const MACHINES_OWN: [&str; 20] = [
@@ -64,9 +55,8 @@ pub fn paths(report: &Report) -> Paths {
         // One that cannot be read does not run either, and is in the archive as it is.
         let pod: Value = serde_yaml::from_str(manifest.trim_start_matches('\u{feff}')).unwrap_or_default();
         let spec = &pod["spec"];
-        items(&spec["containers"])
-            .chain(items(&spec["initContainers"]))
-            .for_each(|container| paths.add(spec, container));
+        let containers = [&spec["containers"], &spec["initContainers"]].into_iter().flat_map(list);
+        containers.for_each(|container| paths.add(spec, container));
     }
     paths
 }
@@ -88,21 +78,14 @@ pub fn portable(Paths { mut files, mut directories, mut places }: Paths) -> Path
 
 impl Paths {
     fn add(&mut self, spec: &Value, container: &Value) {
-        let on_host = |mount: &Value| {
-            let volume = items(&spec["volumes"]).find(|volume| volume["name"] == mount["name"])?;
-            let path =
-                Path::new(volume["hostPath"]["path"].as_str()?).join(mount["subPath"].as_str().unwrap_or_default());
-            Some((PathBuf::from(mount["mountPath"].as_str()?), path.components().collect::<PathBuf>()))
-        };
-        let mounts: Vec<(PathBuf, PathBuf)> = items(&container["volumeMounts"]).filter_map(on_host).collect();
-        let through_mounts = |path: &str| -> Option<PathBuf> {
-            let below = mounts.iter().filter_map(|(at, source)| Some((Path::new(path).strip_prefix(at).ok()?, source)));
-            let (rest, source) = below.min_by_key(|(rest, _)| rest.components().count())?;
-            Some(source.join(rest).components().collect())
-        };
-        let env = items(&container["env"]).map(|variable| &variable["value"]);
+        let through_mounts = |path: &str| on_host(spec, container, path);
+        let mounts = list(&container["volumeMounts"]).iter().filter_map(|mount| mount["mountPath"].as_str());
+        let sources: Vec<PathBuf> = mounts.filter_map(through_mounts).collect();
+        let env = list(&container["env"]).iter().map(|variable| &variable["value"]);
         let mut data = BTreeSet::new();
-        for word in items(&container["command"]).chain(items(&container["args"])).chain(env).filter_map(Value::as_str) {
+        for word in
+            list(&container["command"]).iter().chain(list(&container["args"])).chain(env).filter_map(Value::as_str)
+        {
             let named = paths_in(word).filter_map(through_mounts);
             if OUTPUT_FLAGS.iter().any(|flag| word.starts_with(flag)) {
                 data.extend(named)
@@ -116,13 +99,9 @@ impl Paths {
                 && !data.iter().any(|written| written.starts_with(source) && container["name"] == "etcd")
                 && !SYSTEM.iter().any(|system| source.starts_with(system))
         };
-        self.places.extend(mounts.iter().map(|(_, source)| source.clone()));
-        self.directories.extend(mounts.into_iter().map(|(_, source)| source).filter(is_wanted));
+        self.places.extend(sources.clone());
+        self.directories.extend(sources.into_iter().filter(is_wanted));
     }
-}
-
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
 }
 
 fn paths_in(text: &str) -> impl Iterator<Item = &str> {

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use super::fleet::Fleet;
 use super::script::{Report, script};
 use crate::model::config::ClusterConfig;
+use crate::model::drift::document::list;
 use crate::model::quorum::{Member, Members};
 use crate::model::version::Version;
 use crate::route::Login;
@@ -24,24 +25,16 @@ impl EtcdView for Fleet<'_> {
 #[async_trait(?Send)]
 impl Etcd for Fleet<'_> {
     async fn transfer_leadership(&self, leader: &Login, to: u64, config: &ClusterConfig) -> Answer {
-        let call = script!(
-            "etcd-call",
-            config.certificates_dir(),
-            "/v3/maintenance/transfer-leadership",
-            json!({ "targetID": to.to_string() })
-        );
-        reply(&self.ssh.run(leader, call).await?).map(drop)
+        call(self, leader, config, "/v3/maintenance/transfer-leadership", json!({ "targetID": to.to_string() })).await
     }
 
     async fn remove_member(&self, through: &Login, id: u64, config: &ClusterConfig) -> Answer {
-        let call = script!(
-            "etcd-call",
-            config.certificates_dir(),
-            "/v3/cluster/member/remove",
-            json!({ "ID": id.to_string() })
-        );
-        reply(&self.ssh.run(through, call).await?).map(drop)
+        call(self, through, config, "/v3/cluster/member/remove", json!({ "ID": id.to_string() })).await
     }
+}
+
+async fn call(fleet: &Fleet<'_>, login: &Login, config: &ClusterConfig, path: &str, body: Value) -> Answer {
+    reply(&fleet.ssh.run(login, script!("etcd-call", config.certificates_dir(), path, body)).await?).map(drop)
 }
 
 fn reply(report: &Report) -> Answer<Value> {
@@ -54,10 +47,8 @@ fn reply(report: &Report) -> Answer<Value> {
 }
 
 fn member(listed: &Value, report: &Report) -> Answer<Member> {
-    let id = listed["ID"]
-        .as_str()
-        .and_then(|id| id.parse().ok())
-        .ok_or_else(|| Fault::Unknown("etcd listed a member with no ID".to_owned()))?;
+    let id = listed["ID"].as_str().and_then(|id| id.parse().ok());
+    let id = id.ok_or_else(|| Fault::Unknown("etcd listed a member with no ID".to_owned()))?;
     let said = listed["clientURLs"][0].as_str().map(|url| report.text(&format!("member:{url}")));
     let mut documents =
         serde_json::Deserializer::from_str(said.unwrap_or_default()).into_iter::<Value>().map_while(Result::ok);
@@ -76,13 +67,7 @@ fn member(listed: &Value, report: &Report) -> Answer<Member> {
     Ok(Member {
         id,
         name: listed["name"].as_str().unwrap_or_default().to_owned(),
-        peer_urls: listed["peerURLs"]
-            .as_array()
-            .into_iter()
-            .flatten()
-            .filter_map(Value::as_str)
-            .map(str::to_owned)
-            .collect(),
+        peer_urls: list(&listed["peerURLs"]).iter().filter_map(Value::as_str).map(str::to_owned).collect(),
         learner: listed["isLearner"] == true,
         leader: status["leader"] == listed["ID"],
         version: status["version"].as_str().and_then(Version::reported),

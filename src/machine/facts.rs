@@ -1,15 +1,17 @@
 //! Reads what the scripts that only look have reported.
 
+use std::collections::BTreeSet;
+
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::script::Report;
 use super::{failure, jobs};
 use crate::model::certificate;
-use crate::model::cluster::{COMPONENTS, ETCD};
+use crate::model::cluster::{API_SERVER, COMPONENTS, ETCD};
 use crate::model::config::ClusterConfig;
 use crate::model::drift::node::NAMED_CERTIFICATES;
-use crate::model::host::{ControlPlane, DeprecatedApi, Facts, Flag, Generated, Installation, Supply, manifest_file};
+use crate::model::host::{ControlPlane, DeprecatedApi, Facts, Flag, Generated, Installation, manifest_file};
 use crate::model::job::{JobName, JobState};
 use crate::model::memory::MachineId;
 use crate::model::version::Version;
@@ -23,19 +25,16 @@ pub fn machine(report: &Report) -> MachineId {
 }
 
 pub fn installation(report: &Report) -> Installation {
-    let job = |name: JobName| {
-        let state = match report.text(&format!("job:{}", jobs::label(name))) {
-            "" | "not-started" => return None,
-            "running" => JobState::Running(String::new()),
-            "0" => JobState::Succeeded,
-            _ => JobState::Failed(String::new()),
-        };
-        Some((name, state))
+    let job = |name: JobName| match report.text(&format!("job:{}", jobs::label(name))) {
+        "" | "not-started" => None,
+        "running" => Some((name, JobState::Running(String::new()))),
+        "0" => Some((name, JobState::Succeeded)),
+        _ => Some((name, JobState::Failed(String::new()))),
     };
     Installation {
         machine: machine(report),
-        is_joined: report.get("joined").is_some(),
-        kubelet_runs: report.get("kubelet-runs").is_some(),
+        is_joined: report.has("joined"),
+        kubelet_runs: report.has("kubelet-runs"),
         kubelet: Version::reported(report.text("kubelet")),
         api_server: api_server_version(report),
         jobs: JobName::CHANGING.into_iter().filter_map(job).collect(),
@@ -47,16 +46,11 @@ fn api_server_version(report: &Report) -> Option<Version> {
 }
 
 pub fn facts(report: &Report, config: &ClusterConfig) -> Facts {
-    let kubelet_flags = flags(
-        report
-            .text("kubeadm-flags")
-            .split_once('=')
-            .map_or("", |(_, value)| value)
-            .trim_matches('"')
-            .split_whitespace(),
-    );
+    let (_, kubeadm_flags) = report.text("kubeadm-flags").split_once('=').unwrap_or_default();
+    let kubelet_flags = flags(kubeadm_flags.trim_matches('"').split_whitespace());
     let file = |path: &str| report.text(&format!("file:{path}"));
-    let running_flags = flags(report.text("kubelet-arguments").lines());
+    let has_manifest = |name| !file(&manifest_file(name)).is_empty();
+    let running_flags = flags(report.lines("kubelet-arguments"));
     let flag = |name: &str| {
         running_flags.iter().rev().chain(&kubelet_flags).find(|flag| flag.name == name).map(|flag| flag.value.clone())
     };
@@ -64,11 +58,8 @@ pub fn facts(report: &Report, config: &ClusterConfig) -> Facts {
     let socket = |config: &Value| {
         config["containerRuntimeEndpoint"].as_str().filter(|socket| !socket.is_empty()).map(str::to_owned)
     };
-    let common_name = report
-        .under("kubelet-certificate:")
-        .flat_map(|(_, pem)| certificate::read(pem))
-        .next()
-        .and_then(|certificate| certificate.common_name);
+    let mut certificates = report.under("kubelet-certificate:").flat_map(|(_, pem)| certificate::read(pem));
+    let common_name = certificates.next().and_then(|certificate| certificate.common_name);
     let kubelet_user = common_name.clone().filter(|name| !name.starts_with("system:node:"));
     let node_name = match kubelet_user {
         Some(_) => Some(flag("hostname-override").unwrap_or_else(|| report.text("hostname").to_owned()).to_lowercase()),
@@ -82,11 +73,12 @@ pub fn facts(report: &Report, config: &ClusterConfig) -> Facts {
         COMPONENTS.into_iter().chain([ETCD]).map(|name| (name.to_owned(), yaml(file(&manifest_file(name)))));
     let bootstraps =
         kubelet_config["serverTLSBootstrap"] == true || flag("rotate-server-certificates").as_deref() == Some("true");
+    let ca_keys: BTreeSet<String> = report.lines("ca-keys").map(str::to_owned).collect();
     Facts {
         machine: machine(report),
         kubelet_user,
         kubelet_config_file: report.get("kubelet-config-file").map(str::to_owned),
-        has_serving_certificate: bootstraps.then(|| report.get("serving-certificate").is_some()),
+        has_serving_certificate: bootstraps.then(|| report.has("serving-certificate")),
         manifests: manifests.filter(|(_, pod)| pod.is_object()).collect(),
         files: report.under("file:").map(|(path, text)| (path.to_owned(), text.to_owned())).collect(),
         certificate_names: NAMED_CERTIFICATES.into_iter().filter_map(names).collect(),
@@ -105,12 +97,13 @@ pub fn facts(report: &Report, config: &ClusterConfig) -> Facts {
             etcd_peer_url: report.get("etcd-peer-url").and_then(|urls| urls.split(',').next()).map(str::to_owned),
         }),
         api_server_version: api_server_version(report),
-        has_etcd_manifest: report.get("etcd-manifest").is_some(),
-        has_etcd_data: report.get("etcd-data").is_some(),
-        external_ca: report.get("external-ca").is_some(),
+        has_etcd_manifest: has_manifest(ETCD),
+        has_etcd_data: report.has("etcd-data"),
+        external_ca: has_manifest(API_SERVER) && !ca_keys.contains("ca"),
+        ca_keys,
         resolves: report
             .under("resolves:")
-            .map(|(host, ips)| (host.to_owned(), ips.lines().map(str::to_owned).collect()))
+            .map(|(host, ips)| (host.into(), ips.lines().map(Into::into).collect()))
             .collect(),
         expiries: report
             .under("certificate:")
@@ -151,20 +144,6 @@ pub fn generated(report: &Report) -> Generated {
         kubelet_patches: under("kubelet-patch:"),
         refusal: report.get("refusal").map(|said| failure::account(said, None)),
         failure: None,
-    }
-}
-
-pub fn supply(report: &Report) -> Supply {
-    let image =
-        |name: &str| report.text("images").lines().find(|image| image.contains(name)).and_then(Version::of_image);
-    let lines = |name: &str| report.text(name).lines().map(str::to_owned).collect();
-    Supply {
-        source: report.get("source").map(str::to_owned),
-        missing: lines("missing"),
-        refused: lines("refused"),
-        notes: lines("notes"),
-        etcd: image("/etcd:"),
-        core_dns: image("/coredns:"),
     }
 }
 

@@ -27,7 +27,7 @@ pub fn last_line(output: &str) -> Option<String> {
 }
 
 /// A failed script's output as its likeliest cause, followed by the lines that led up to it.
-/// `full` lists the directories whose disks have no room, which programs seldom say themselves.
+/// `full` lists the directories whose disks have no room, which commands seldom say themselves.
 pub fn account(output: &str, full: Option<&str>) -> String {
     let lines: Vec<&str> = lines(output).collect();
     let last = |start: &str| lines.iter().rfind(|line| line.starts_with(start));
@@ -38,11 +38,8 @@ pub fn account(output: &str, full: Option<&str>) -> String {
         .copied()
         .unwrap_or("it failed, and printed nothing");
     let no_space = lines.iter().rfind(|line| line.to_lowercase().contains("no space left on device"));
-    let disk = match (full, no_space) {
-        (Some(full), _) => Some(format!("the disk is full: there is no room in {}", words::some(full.lines()))),
-        (None, Some(line)) => Some(format!("the disk is full: {}", shown(line))),
-        (None, None) => None,
-    };
+    let no_room = full.map(|full| format!("there is no room in {}", words::some(full.lines())));
+    let disk = no_room.or(no_space.map(|line| shown(line))).map(|how| format!("the disk is full: {how}"));
     let mut seen = BTreeSet::from_iter(no_space.copied().filter(|_| full.is_none()));
     let others = lines[lines.len().saturating_sub(LINES_SHOWN)..].iter().copied();
     let told = [cause].into_iter().chain(others).filter(|line| seen.insert(*line));

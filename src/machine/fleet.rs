@@ -10,18 +10,17 @@ use async_trait::async_trait;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde_json::json;
 
-use super::jobs::Cursor;
-use super::script::{Report, Script, script};
+use super::script::{QUICK, Report, Script, script};
 use super::ssh::Connections;
 use super::tunnel::{Opening, Tunnel};
-use super::{archive, facts, failure, jobs, kubeadm, link, parcels, settings};
+use super::{archive, facts, failure, jobs, kubeadm, link, parcels, settings, supply};
 use crate::log::Log;
 use crate::model::config::{ClusterConfig, host_and_port};
 use crate::model::drift::node::NodeSettings;
 use crate::model::host::{DeprecatedApi, Facts, Generated, Installation, NoAccess, PodNetwork, Supply};
 use crate::model::memory::MachineId;
-use crate::model::node::Role;
 use crate::model::pod::Pod;
+use crate::model::preserved::Preserved;
 use crate::model::problem::Problem;
 use crate::model::progress::Hop;
 use crate::model::request::{Reply, Request};
@@ -39,8 +38,8 @@ pub struct Fleet<'a> {
     pub(super) ssh: Rc<Connections>,
     tunnel: Option<Rc<Tunnel>>,
     pub(super) plan: &'a Plan,
-    /// By machine and job.
-    cursors: RefCell<BTreeMap<(String, String), Cursor>>,
+    /// By machine and job: when it started, and how many lines of its log have been fetched.
+    cursors: RefCell<BTreeMap<(String, String), [String; 2]>>,
 }
 
 impl<'a> Fleet<'a> {
@@ -63,23 +62,24 @@ impl<'a> Fleet<'a> {
         self.ssh.run(login, script).await.map(drop)
     }
 
-    /// Runs a script about a job. Its report has only those lines of the job's log as `new` that no earlier one had.
+    /// Asks after a job, or first starts it as `job.sh` describes. `new` has only the lines that no earlier report had.
     pub(super) async fn poll(
         &self,
         login: &Login,
+        hop: &Hop,
         name: &str,
-        script: impl FnOnce(&Cursor) -> Script,
+        waits: bool,
+        start: &[&str],
     ) -> Answer<Report> {
         let key = (login.address.to_string(), name.to_owned());
         let cursor = self.cursors.borrow().get(&key).cloned().unwrap_or_default();
-        let report = self.ssh.run(login, script(&cursor)).await?;
-        self.cursors.borrow_mut().insert(key, Cursor::after(&report));
+        // Where connections are short, none is held for waiting.
+        let wait = if waits && !self.ssh.is_crowded() { jobs::WATCH } else { Duration::ZERO };
+        let mut script = script!("job", &hop.run, name, wait.as_secs()).args(cursor).args(start).within(wait + QUICK);
+        script.is_about_a_job = true;
+        let report = self.ssh.run(login, script).await?;
+        self.cursors.borrow_mut().insert(key, ["started", "lines"].map(|name| report.text(name).to_owned()));
         Ok(report)
-    }
-
-    /// How long one call waits for a job. Where connections are short, none is held for waiting.
-    pub(super) fn watch(&self) -> Duration {
-        if self.ssh.is_crowded() { Duration::ZERO } else { jobs::WATCH }
     }
 
     pub(super) async fn let_others_in(&self) {
@@ -132,8 +132,8 @@ impl MachineView for Fleet<'_> {
 
     async fn generated(&self, login: &Login, question: Generate<'_>) -> Answer<Generated> {
         let Generate { node, facts, config, version, .. } = question;
-        let init = kubeadm::init(node, facts.control_plane.as_ref(), facts.cri_socket.as_deref(), self.patches());
-        let documents = init.map(|init| kubeadm::documents(&init, &kubeadm::cluster_at(config, version)));
+        let (listens, socket) = (facts.control_plane.as_ref(), facts.cri_socket.as_deref());
+        let documents = kubeadm::init(node, listens, socket, self.patches(), &kubeadm::cluster_at(config, version));
         let wanted = question.addons.iter().map(|addon| addon.name()).chain(question.manifests.then_some("manifests"));
         let wanted: Vec<&str> = wanted.filter(|_| documents.is_some()).collect();
         if wanted.is_empty() && self.patches().is_none() {
@@ -171,19 +171,13 @@ impl MachineView for Fleet<'_> {
         facts: &Facts,
         config: &ClusterConfig,
     ) -> Answer<Supply> {
-        let proxy = if config.disables("proxy") {
-            String::new()
-        } else {
-            format!("{}/kube-proxy:v{to}", config.image_repository())
-        };
-        let cluster = if all_images { kubeadm::cluster_at(config, to).to_string() } else { String::new() };
-        let script = script!("supply").args(jobs::packages(self.plan, to)).args([
-            facts.cri_socket.as_deref().unwrap_or_default(),
-            &proxy,
-            &cluster,
-            &settings::to_judge(facts, config),
-        ]);
-        Ok(facts::supply(&self.ssh.run(login, script.unseen().within(SLOW)).await?))
+        let proxy = (!config.disables("proxy")).then(|| format!("{}/kube-proxy:v{to}", config.image_repository()));
+        let cluster = all_images.then(|| kubeadm::cluster_at(config, to).to_string());
+        let script = script!("supply")
+            .args(jobs::packages(self.plan, to))
+            .args([facts.cri_socket.clone(), proxy, cluster].map(Option::unwrap_or_default))
+            .arg(settings::to_judge(facts, config));
+        supply::read(&self.ssh.run(login, script.unseen().within(SLOW)).await?, to).map_err(Fault::Refused)
     }
 
     async fn deprecated_apis(&self, login: &Login) -> Answer<Vec<DeprecatedApi>> {
@@ -195,10 +189,8 @@ impl MachineView for Fleet<'_> {
         // Whichever control plane has just been seen to serve can carry the tunnel.
         self.tunnel.iter().for_each(|tunnel| tunnel.offer(login));
         let body: serde_json::Value = serde_json::from_str(report.text("body")).unwrap_or_default();
-        body["gitVersion"]
-            .as_str()
-            .and_then(Version::reported)
-            .ok_or_else(|| Fault::Unknown("it reports no version".to_owned()))
+        let version = body["gitVersion"].as_str().and_then(Version::reported);
+        version.ok_or_else(|| Fault::Unknown("it reports no version".to_owned()))
     }
 
     async fn probe(&self, login: &Login, server: &str) -> Answer {
@@ -214,16 +206,13 @@ impl MachineView for Fleet<'_> {
     }
 
     async fn read_log(&self, login: &Login, pod: &Pod) -> Answer {
-        let path = format!(
-            "/api/v1/namespaces/{}/pods/{}/log?limitBytes=1&container={}",
-            pod.namespace, pod.name, pod.container
-        );
-        self.act(login, script!("api", path)).await
+        let path = format!("/api/v1/namespaces/{}/pods/{}/log", pod.namespace, pod.name);
+        self.act(login, script!("api", format!("{path}?limitBytes=1&container={}", pod.container))).await
     }
 
     async fn job(&self, login: &Login, hop: &Hop, name: JobName) -> Answer<JobState> {
         let name = jobs::label(name);
-        let report = self.poll(login, &name, |cursor| jobs::look(hop, &name, Duration::ZERO, cursor)).await?;
+        let report = self.poll(login, hop, &name, false, &[]).await?;
         // It has gone on while no command was watching it.
         if let Some(new) = report.get("new") {
             let mut transcript = self.ssh.transcript(login, &format!("the {name} job, started earlier"));
@@ -238,7 +227,7 @@ impl MachineView for Fleet<'_> {
     }
 
     fn has_backup(&self, hop: &Hop, parcel: Parcel<'_>, directory: &Path) -> bool {
-        parcels::is_in(directory, hop, parcel)
+        directory.join(parcels::places(parcel, hop).1).is_file()
     }
 
     fn has_directory(&self, directory: &Path) -> bool {
@@ -253,15 +242,14 @@ impl Machines for Fleet<'_> {
         let once = if job.name().runs_once() { "once" } else { "" };
         let mut transcript = self.ssh.transcript(login, &body.headline());
         transcript.begin();
-        let mut polled =
-            self.poll(login, &name, |cursor| jobs::start(hop, &name, once, &body, self.watch(), cursor)).await;
+        let mut polled = self.poll(login, hop, &name, true, &[once, &body.text()]).await;
         while let Ok(report) = &polled
             && let JobState::Running(line) = jobs::state(report)
         {
             transcript.lines(report.text("new"));
             last_line(&line);
             self.let_others_in().await;
-            polled = self.poll(login, &name, |cursor| jobs::look(hop, &name, self.watch(), cursor)).await;
+            polled = self.poll(login, hop, &name, true, &[]).await;
         }
         polled.iter().for_each(|report| transcript.lines(report.text("new")));
         transcript.end(polled.as_ref().map_or_else(ToString::to_string, jobs::status));
@@ -276,28 +264,15 @@ impl Machines for Fleet<'_> {
         let mut paths = archive::paths(&self.ssh.run(login, script!("configuration")).await?);
         paths.directories.extend(self.plan.keep.iter().map(String::as_str).chain(self.patches()).map(PathBuf::from));
         let script = script!("archive", &hop.run, list(paths.files), list(paths.directories)).within(SLOW);
-        Ok(self.ssh.run(login, script).await?.text("large").lines().map(str::to_owned).collect())
+        Ok(self.ssh.run(login, script).await?.lines("large").map(str::to_owned).collect())
     }
 
-    async fn keep_files(
-        &self,
-        login: &Login,
-        hop: &Hop,
-        role: Role,
-        config: &ClusterConfig,
-        settings: &NodeSettings,
-    ) -> Answer {
+    async fn keep_files(&self, login: &Login, hop: &Hop, preserved: &Preserved, settings: &NodeSettings) -> Answer {
         let paths = archive::portable(archive::paths(&self.ssh.run(login, script!("configuration")).await?));
-        let role = if role == Role::ControlPlane { "control-plane" } else { "worker" };
-        self.act(
-            login,
-            script!("keep", &hop.run, role, config.certificates_dir(), json!(settings))
-                .args([paths.files, paths.directories, paths.places].map(list))
-                .args(&self.plan.keep)
-                .args(self.patches())
-                .within(SLOW),
-        )
-        .await
+        let script =
+            script!("keep", &hop.run, preserved.remade.join("\n"), preserved.required.join("\n"), json!(settings))
+                .args([paths.files, paths.directories, paths.places].map(list));
+        self.act(login, script.args(&preserved.paths).args(&self.plan.keep).args(self.patches()).within(SLOW)).await
     }
 
     async fn save_settings(&self, login: &Login, hop: &Hop, settings: &NodeSettings) -> Answer {
@@ -315,10 +290,10 @@ impl Machines for Fleet<'_> {
         config: &ClusterConfig,
         wanted: PodNetwork,
     ) -> Answer<Result<PodNetwork, String>> {
-        let checks = [("service", wanted.service), ("dns", wanted.dns)].into_iter().filter(|(_, is_wanted)| *is_wanted);
-        let script = script!("pod-network", &hop.run, config.image_repository()).args(checks.map(|(check, _)| check));
+        let checks = wanted.service.then_some("service").into_iter().chain(wanted.dns.then_some("dns"));
+        let script = script!("pod-network", &hop.run, config.image_repository()).args(checks);
         let report = self.ssh.run(login, script.unseen().within(SLOW)).await?;
-        let works = PodNetwork { service: report.get("service").is_some(), dns: report.get("dns").is_some() };
+        let works = PodNetwork { service: report.has("service"), dns: report.has("dns") };
         Ok(report.get("trouble").map_or(Ok(works), |trouble| Err(redact(trouble))))
     }
 

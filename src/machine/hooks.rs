@@ -14,6 +14,7 @@ use tokio::time::{Instant, timeout};
 
 use super::fleet::Fleet;
 use super::script::script;
+use super::ssh::logged;
 use super::tail::Tail;
 use super::{failure, jobs};
 use crate::log::{Kind, Transcript};
@@ -53,8 +54,7 @@ impl Hooks for HookRunner<'_> {
                 .await
                 .unwrap_or_else(|error| Err(Fault::Refused(format!("it cannot be started: {error}")))),
         };
-        transcript.into_inner().end(answer.as_ref().map_or_else(ToString::to_string, |_| "exit status 0".to_owned()));
-        answer
+        logged(transcript.into_inner(), answer)
     }
 }
 
@@ -66,9 +66,8 @@ impl HookRunner<'_> {
         let name = format!("{}-{}", call.hook.moment, if call.hook.pool.is_some() { "pool" } else { "plan" });
         let (id, deadline) = (jiff::Timestamp::now().as_nanosecond(), Instant::now() + call.limit);
         let report = loop {
-            let start = |cursor: &_| jobs::start(hop, &name, &id.to_string(), &body, self.fleet.watch(), cursor);
-            let polled = self.fleet.poll(login, &name, start).await;
-            polled.iter().flat_map(|report| report.text("new").lines()).for_each(call.output);
+            let polled = self.fleet.poll(login, hop, &name, true, &[&id.to_string(), &body.text()]).await;
+            polled.iter().flat_map(|report| report.lines("new")).for_each(call.output);
             match polled {
                 Err(Fault::Unknown(_)) if Instant::now() < deadline => tokio::time::sleep(5 * GLANCE).await,
                 Ok(report) if report.text("state") == "running" => {
@@ -83,7 +82,7 @@ impl HookRunner<'_> {
         match report.text("state") {
             "0" => Ok(String::new()),
             "124" | "137" => Err(too_slow(call)),
-            _ if report.get("full").is_some() => {
+            _ if report.has("full") => {
                 Err(Fault::Refused(failure::account(&jobs::status(&report), report.get("full")).replace('\n', "; ")))
             }
             status if status.parse::<u8>().is_ok() => Err(Fault::Refused(format!("exit status {status}"))),
@@ -96,15 +95,9 @@ impl HookRunner<'_> {
         let mut command = Command::new("sh");
         command.arg("-c").arg(&call.hook.command).current_dir(&self.fleet.plan.directory).process_group(0);
         command.stdin(Stdio::null()).stdout(stdout.writer.try_clone()?).stderr(stderr.writer.try_clone()?);
-        for name in [
-            SUDO_PASSWORD,
-            "KUPGRADE_NEW_NODE",
-            "KUPGRADE_NEW_HOST",
-            "KUPGRADE_OUTCOME",
-            "KUPGRADE_STEP",
-            "KUPGRADE_ERROR",
-        ] {
-            command.env_remove(name);
+        command.env_remove(SUDO_PASSWORD);
+        for name in ["NEW_NODE", "NEW_HOST", "OUTCOME", "STEP", "ERROR"] {
+            command.env_remove(format!("KUPGRADE_{name}"));
         }
         command.envs(call.variables.iter().cloned());
         // The file is its owner's alone, and lasts as long as the hook.
@@ -144,13 +137,8 @@ impl HookRunner<'_> {
 fn watchdog(group: u32, kubeconfig: &Path) -> io::Result<Child> {
     let mut command = Command::new("sh");
     command.args(["-c", r#"read -r _; rm -f "$1"; kill -s KILL -- "-$0""#]).arg(group.to_string()).arg(kubeconfig);
-    command
-        .stdin(Stdio::piped())
-        .stdout(Stdio::null())
-        .stderr(Stdio::null())
-        .process_group(0)
-        .kill_on_drop(true)
-        .spawn()
+    command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
+    command.process_group(0).kill_on_drop(true).spawn()
 }
 
 fn too_slow(call: &HookCall<'_>) -> Fault {

@@ -12,21 +12,16 @@ use crate::model::request::Request;
 use crate::model::version::Version;
 use crate::plan::{Packages, Plan};
 use crate::route::commands;
-use crate::world::{Job, JobName, JobState};
+use crate::world::{Job, JobState};
 
 /// One call waits no longer than this for a job, and brings back what it has printed meanwhile.
 pub const WATCH: Duration = Duration::from_secs(4);
-const MARGIN: Duration = Duration::from_secs(30);
 /// As long as kubeadm gives a control plane to come up.
 const COMEBACK: Duration = Duration::from_mins(4);
 const WORKER_IMAGES: &str = "/(kube-proxy|pause|coredns):";
 
-pub fn work_dir(hop: &Hop) -> String {
-    commands::work_dir(&hop.run)
-}
-
 pub fn private_dir(hop: &Hop) -> String {
-    format!("{}/private", work_dir(hop))
+    format!("{}/private", commands::work_dir(&hop.run))
 }
 
 /// Outside the hop's own directory, so that it outlasts the clean-up.
@@ -38,15 +33,11 @@ pub fn snapshot_file(hop: &Hop) -> String {
 pub fn packages(plan: &Plan, version: Version) -> [String; 4] {
     let Packages { source, mirror, switch_repository } = plan.packages.clone();
     let switch = if switch_repository == Some(false) { "" } else { "switch" };
-    [
-        version.to_string(),
-        format!("{:?}", source.unwrap_or_default()).to_lowercase(),
-        mirror.map(|mirror| mirror.0).unwrap_or_default(),
-        switch.to_owned(),
-    ]
+    let mirror = mirror.map(|mirror| mirror.0).unwrap_or_default();
+    [version.to_string(), label(source.unwrap_or_default()), mirror, switch.to_owned()]
 }
 
-pub fn label(name: JobName) -> String {
+pub fn label(name: impl std::fmt::Debug) -> String {
     format!("{name:?}").to_lowercase()
 }
 
@@ -73,8 +64,8 @@ pub fn body(job: Job<'_>, hop: &Hop, plan: &Plan) -> Script {
             .args(arguments(overrides))
             .args(commands::advance_arguments(plan, config, to, Some(&patches))),
         Job::Upgrade { node, facts, config, overrides } => {
-            let init = kubeadm::init(node, facts.control_plane.as_ref(), facts.cri_socket.as_deref(), Some(&patches));
-            let documents = init.map(|init| kubeadm::documents(&init, &kubeadm::cluster_at(config, to)));
+            let (listens, socket) = (facts.control_plane.as_ref(), facts.cri_socket.as_deref());
+            let documents = kubeadm::init(node, listens, socket, Some(&patches), &kubeadm::cluster_at(config, to));
             script!("upgrade", run, to, documents.unwrap_or_default(), patience, node)
                 .args(arguments(overrides))
                 .args(commands::upgrade_arguments(plan, &patches))
@@ -94,9 +85,10 @@ pub fn body(job: Job<'_>, hop: &Hop, plan: &Plan) -> Script {
                 .args(reset.etcd_directories)
         }
         Job::Install => script!("install").args(packages(plan, to)).arg(run),
-        Job::Restart(config) => {
-            let config = config.and_then(|config| serde_yaml::to_string(config).ok());
-            script!("restart", run, to, patience, config.unwrap_or_default())
+        Job::Restart(restart) => {
+            let config = restart.config.as_ref().and_then(|config| serde_yaml::to_string(config).ok());
+            script!("restart", run, to, patience, config.unwrap_or_default(), restart.is_control_plane)
+                .args([restart.renews_client_certificate, restart.renews_serving_certificate])
         }
         Job::Join(join) => {
             let config =
@@ -114,32 +106,6 @@ pub fn body(job: Job<'_>, hop: &Hop, plan: &Plan) -> Script {
 pub fn request_lines<'a>(requests: impl IntoIterator<Item = &'a Request>) -> String {
     let lines = requests.into_iter().map(|Request { method, path, body }| format!("{method} {path} {body}"));
     lines.collect::<Vec<_>>().join("\n")
-}
-
-/// How much of a job's log has been fetched, and when the job started that wrote it.
-#[derive(Clone, Default)]
-pub struct Cursor {
-    started: String,
-    lines: usize,
-}
-
-impl Cursor {
-    pub fn after(report: &Report) -> Self {
-        Self { started: report.text("started").to_owned(), lines: report.text("lines").parse().unwrap_or(0) }
-    }
-}
-
-pub fn start(hop: &Hop, name: &str, once: &str, body: &Script, wait: Duration, cursor: &Cursor) -> Script {
-    about_a_job(script!("job", &hop.run, name, once, wait.as_secs(), &cursor.started, cursor.lines, body.text()), wait)
-}
-
-pub fn look(hop: &Hop, name: &str, wait: Duration, cursor: &Cursor) -> Script {
-    about_a_job(script!("job-state", &hop.run, name, wait.as_secs(), &cursor.started, cursor.lines), wait)
-}
-
-fn about_a_job(mut script: Script, wait: Duration) -> Script {
-    script.is_about_a_job = true;
-    script.within(wait + MARGIN)
 }
 
 /// How it has ended, for the log.

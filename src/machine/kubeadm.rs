@@ -22,25 +22,22 @@ pub fn cluster_at(config: &ClusterConfig, version: Version) -> Value {
     Value::Object(cluster)
 }
 
-/// With a ClusterConfiguration, it makes kubeadm write this control plane's files.
+/// The documents that make kubeadm write this control plane's files.
 pub fn init(
     node: &str,
     listens: Option<&ControlPlane>,
-    cri_socket: Option<&str>,
+    socket: Option<&str>,
     patches: Option<&str>,
-) -> Option<Value> {
-    Some(json!({
+    cluster: &Value,
+) -> Option<String> {
+    let init = json!({
+        "apiVersion": cluster["apiVersion"],
         "kind": "InitConfiguration",
         "localAPIEndpoint": endpoint(listens?),
-        "nodeRegistration": { "name": node, "criSocket": cri_socket },
+        "nodeRegistration": { "name": node, "criSocket": socket },
         "patches": patches.map(|directory| json!({ "directory": directory })),
-    }))
-}
-
-pub fn documents(init: &Value, cluster: &Value) -> String {
-    let mut init = init.clone();
-    json_patch::merge(&mut init, &json!({ "apiVersion": cluster["apiVersion"] }));
-    format!("---\n{init}\n---\n{cluster}")
+    });
+    Some(format!("---\n{init}\n---\n{cluster}"))
 }
 
 /// The certificates that are to have more names, as kubeadm's phases call them, and the configuration that has those.
@@ -53,8 +50,7 @@ pub fn certificates(join: &Join<'_>, version: Version) -> [String; 2] {
         json_patch::merge(&mut cluster, &place.iter().rfold(names, |value, key| json!({ *key: value })));
         phases.push(certificate.replace('/', "-"));
     }
-    let init = init(join.node, join.control_plane, join.cri_socket, None);
-    [phases.join(" "), init.map(|init| documents(&init, &cluster)).unwrap_or_default()]
+    [phases.join(" "), init(join.node, join.control_plane, join.cri_socket, None, &cluster).unwrap_or_default()]
 }
 
 /// Discovery is by a file that holds the CA, so the join need not wait for a controller manager

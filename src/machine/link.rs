@@ -57,10 +57,8 @@ impl Link {
             let mut link =
                 Self { session: connect(login).await?, way_to_root: WayToRoot::Already, forward: OnceCell::new() };
             let mut refusal = String::new();
-            for way in [WayToRoot::Already, WayToRoot::Sudo]
-                .into_iter()
-                .chain(sudo_password.map(|password| WayToRoot::Password(password.to_owned())))
-            {
+            let password = sudo_password.map(|password| WayToRoot::Password(password.to_owned()));
+            for way in [WayToRoot::Already, WayToRoot::Sudo].into_iter().chain(password) {
                 link.way_to_root = way;
                 match link.try_root().await.map_err(|fault| NoAccess::Unreachable(fault.to_string()))? {
                     Ok(()) => return Ok(link),
@@ -83,11 +81,8 @@ impl Link {
             output => output.map_err(lost)?,
         };
         let is_root = String::from_utf8_lossy(&output.stdout).lines().any(|line| line.ends_with("uid=0"));
-        Ok(if is_root {
-            Ok(())
-        } else {
-            Err(String::from_utf8_lossy(&output.stderr).lines().last().unwrap_or("sudo failed").to_owned())
-        })
+        let said = String::from_utf8_lossy(&output.stderr);
+        Ok(if is_root { Ok(()) } else { Err(said.lines().last().unwrap_or("sudo failed").to_owned()) })
     }
 
     /// Starts a fixed command as root, with the rest of standard input left for it. The loop
@@ -116,7 +111,7 @@ impl Link {
         Ok((child, stdin))
     }
 
-    /// A socket here that leads to `host` and `port` as the machine sees them. A link has one.
+    /// A socket here that leads to `host` and `port` as the machine sees them. A connection has one.
     pub async fn forward(&self, host: &str, port: u16) -> Answer<&Path> {
         let open = async || {
             let path = self.session.control_socket().with_file_name("api");
@@ -136,24 +131,21 @@ async fn connect(login: &Login) -> Result<Session, NoAccess> {
         if login.ssh.host_keys == Some(HostKeys::AcceptNew) { KnownHosts::Add } else { KnownHosts::Strict };
     if let Some(key) = &login.host_key {
         let file = known_hosts(&format!("* {key}\n"))?;
-        match dial(builder(login).known_hosts_check(KnownHosts::Strict).user_known_hosts_file(file.path()), login).await
-        {
+        match dial(login, KnownHosts::Strict, Some(file.path())).await {
             Err(NoAccess::Stranger(_)) => policy = KnownHosts::Strict,
             result => return result,
         }
     }
-    dial(builder(login).known_hosts_check(policy), login).await
+    dial(login, policy, None).await
 }
 
 /// Logs in with an empty known_hosts, and reads what ssh has put there.
 pub async fn host_key(login: &Login) -> Answer<String> {
     let file = known_hosts("")?;
-    dial(builder(login).known_hosts_check(KnownHosts::Add).user_known_hosts_file(file.path()), login).await.map_err(
-        |no_access| match no_access {
-            NoAccess::Denied(reason) => Fault::Unknown(reason),
-            other => other.into(),
-        },
-    )?;
+    match dial(login, KnownHosts::Add, Some(file.path())).await {
+        Err(NoAccess::Denied(reason)) => return Err(Fault::Unknown(reason)),
+        other => drop(other?),
+    }
     let written = std::fs::read_to_string(file.path()).unwrap_or_default();
     match written.split_whitespace().collect::<Vec<_>>()[..] {
         [_, kind, blob, ..] => Ok(format!("{kind} {blob}")),
@@ -166,11 +158,11 @@ fn known_hosts(text: &str) -> Result<NamedTempFile, NoAccess> {
     file.map_err(|error| NoAccess::Unreachable(format!("cannot write to /tmp: {error}")))
 }
 
-async fn dial(builder: &SessionBuilder, login: &Login) -> Result<Session, NoAccess> {
-    builder.connect_mux(&login.address.host).await.map_err(|error| refusal(&error))
-}
-
-fn builder(Login { address, ssh, .. }: &Login) -> SessionBuilder {
+async fn dial(
+    Login { address, ssh, .. }: &Login,
+    policy: KnownHosts,
+    known: Option<&Path>,
+) -> Result<Session, NoAccess> {
     // In a jump, ssh wants an IPv6 address in brackets even with no port.
     let jump = |jump: &Address| {
         if jump.host.contains(':') { Address { port: jump.port.or(Some(22)), ..jump.clone() } } else { jump.clone() }
@@ -178,6 +170,7 @@ fn builder(Login { address, ssh, .. }: &Login) -> SessionBuilder {
     };
     let mut builder = SessionBuilder::default();
     builder
+        .known_hosts_check(policy)
         .connect_timeout(CONNECT_TIMEOUT)
         .server_alive_interval(KEEPALIVE)
         .control_persist(NonZeroUsize::new(IDLE_SECONDS).map_or(ControlPersist::Forever, ControlPersist::IdleFor))
@@ -196,7 +189,10 @@ fn builder(Login { address, ssh, .. }: &Login) -> SessionBuilder {
     if let Some(file) = &ssh.config_file {
         builder.config_file(file);
     }
-    builder
+    if let Some(file) = known {
+        builder.user_known_hosts_file(file);
+    }
+    builder.connect_mux(&address.host).await.map_err(|error| refusal(&error))
 }
 
 fn refusal(error: &openssh::Error) -> NoAccess {

@@ -14,6 +14,7 @@ mod pool;
 mod script;
 mod settings;
 mod ssh;
+mod supply;
 mod tail;
 mod tunnel;
 

@@ -54,13 +54,9 @@ impl Script {
 
     /// For the log. An argument that is a whole document may hold a secret.
     pub fn headline(&self) -> String {
-        let shown = self.arguments.iter().map(|argument| {
-            if argument.len() > 100 || argument.contains(['\n', '{']) {
-                "…".into()
-            } else {
-                shell_words::quote(argument)
-            }
-        });
+        let is_document = |text: &str| text.len() > 100 || text.contains(['\n', '{']);
+        let shown =
+            self.arguments.iter().map(|text| if is_document(text) { "…".into() } else { shell_words::quote(text) });
         shown.fold(format!("{}.sh", self.name), |line, argument| format!("{line} {argument}"))
     }
 
@@ -88,10 +84,8 @@ impl Report {
     pub fn parse(output: &str) -> Self {
         let value = |line: &str| {
             let (name, encoded) = line.split_once(' ')?;
-            Some((
-                name.to_owned(),
-                String::from_utf8_lossy(&BASE64_STANDARD.decode(encoded).ok()?).trim_end().to_owned(),
-            ))
+            let bytes = BASE64_STANDARD.decode(encoded).ok()?;
+            Some((name.to_owned(), String::from_utf8_lossy(&bytes).trim_end().to_owned()))
         };
         Self(output.lines().filter_map(value).collect())
     }
@@ -107,6 +101,14 @@ impl Report {
 
     pub fn text(&self, name: &str) -> &str {
         self.get(name).unwrap_or_default()
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.get(name).is_some()
+    }
+
+    pub fn lines(&self, name: &str) -> std::str::Lines<'_> {
+        self.text(name).lines()
     }
 
     /// Those whose names begin with `prefix`, by the rest of the name.

@@ -1,12 +1,13 @@
 //! The flags and feature gates that people have set, for the target's kubelet to judge.
 
-use serde_json::Value;
+use std::collections::BTreeSet;
 
-use crate::model::cluster::ETCD;
+use crate::model::cluster::{COMPONENTS, ETCD};
 use crate::model::config::ClusterConfig;
-use crate::model::drift::pod;
-use crate::model::host::Facts;
+use crate::model::drift::{document::list, pod};
+use crate::model::host::{Facts, Flag};
 
+const PAUSE_FLAG: &str = "pod-infra-container-image";
 /// Every kubelet has these, so they are no reason to download the target's.
 const ORDINARY_FLAGS: &[&str] = &[
     "bootstrap-kubeconfig",
@@ -21,62 +22,33 @@ const ORDINARY_FLAGS: &[&str] = &[
 /// One `COMPONENT ARGUMENT` a line. A flag's value is left out: it may be a secret.
 pub fn to_judge(facts: &Facts, config: &ClusterConfig) -> String {
     // kubeadm takes this one out of its own file, and out of no other.
-    let is_kubeadms = |name: &str| {
-        name == "pod-infra-container-image"
-            && facts.running_flags.iter().filter(|flag| flag.name == name).count()
-                <= facts.kubelet_flags.iter().filter(|flag| flag.name == name).count()
+    let pauses = |flags: &[Flag]| flags.iter().filter(|flag| flag.name == PAUSE_FLAG).count();
+    let is_kubeadms = |name: &str| name == PAUSE_FLAG && pauses(&facts.running_flags) <= pauses(&facts.kubelet_flags);
+    let names = facts.running_flags.iter().map(|flag| &*flag.name);
+    let names = names.filter(|name| !ORDINARY_FLAGS.contains(name) && !is_kubeadms(name));
+    let mut lines: BTreeSet<String> = names.map(|name| format!("kubelet --{name}=1")).collect();
+    let mut add = |component: &str, gates: &str| {
+        let gates = gates.split(',').map(str::trim).filter(|gate| !gate.is_empty());
+        lines.extend(gates.map(|gate| format!("{component} --feature-gates={gate}")));
     };
-    let flags = facts
-        .running_flags
-        .iter()
-        .filter(|flag| !ORDINARY_FLAGS.contains(&flag.name.as_str()) && !is_kubeadms(&flag.name));
-    let mut lines: Vec<String> = flags.map(|flag| format!("kubelet --{}=1", flag.name)).collect();
-    let mut gates = |component: &str, list: &str| {
-        lines.extend(
-            list.split(',')
-                .map(str::trim)
-                .filter(|gate| !gate.is_empty())
-                .map(|gate| format!("{component} --feature-gates={gate}")),
-        )
-    };
-    facts
-        .running_flags
-        .iter()
-        .filter(|flag| flag.name == "feature-gates")
-        .for_each(|flag| gates("kubelet", &flag.value));
-    for (gate, value) in [&config.kubelet, &facts.kubelet_config]
-        .into_iter()
-        .filter_map(|config| config["featureGates"].as_object())
-        .flatten()
-    {
-        gates("kubelet", &format!("{gate}={value}"));
-    }
+    facts.running_flags.iter().filter(|flag| flag.name == "feature-gates").for_each(|flag| add("kubelet", &flag.value));
     for (component, manifest) in facts.manifests.iter().filter(|(component, _)| *component != ETCD) {
-        pod::words(manifest)
-            .filter_map(|word| word.strip_prefix("--feature-gates="))
-            .for_each(|list| gates(component, list));
+        let words = pod::words(manifest);
+        words.filter_map(|word| word.strip_prefix("--feature-gates=")).for_each(|gates| add(component, gates));
     }
-    for (gate, value) in
-        config.proxy["featureGates"].as_object().filter(|_| facts.control_plane.is_some()).into_iter().flatten()
-    {
-        gates("kube-proxy", &format!("{gate}={value}"));
+    let mut documents = vec![("kubelet", &config.kubelet), ("kubelet", &facts.kubelet_config)];
+    if facts.control_plane.is_some() {
+        documents.push(("kube-proxy", &config.proxy));
+        for (key, component) in ["apiServer", "controllerManager", "scheduler"].into_iter().zip(COMPONENTS) {
+            let flags = list(&config.kubeadm[key]["extraArgs"]).iter().filter(|flag| flag["name"] == "feature-gates");
+            flags.filter_map(|flag| flag["value"].as_str()).for_each(|gates| add(component, gates));
+        }
     }
-    for (key, component) in [
-        ("apiServer", "kube-apiserver"),
-        ("controllerManager", "kube-controller-manager"),
-        ("scheduler", "kube-scheduler"),
-    ] {
-        let arguments =
-            config.kubeadm[key]["extraArgs"].as_array().filter(|_| facts.control_plane.is_some()).into_iter().flatten();
-        arguments
-            .filter(|argument| argument["name"] == "feature-gates")
-            .map(|argument| &argument["value"])
-            .filter_map(Value::as_str)
-            .for_each(|list| gates(component, list));
+    for (component, document) in documents {
+        let gates = document["featureGates"].as_object().into_iter().flatten();
+        gates.for_each(|(gate, value)| add(component, &format!("{gate}={value}")));
     }
-    lines.sort();
-    lines.dedup();
-    lines.join("\n")
+    Vec::from_iter(lines).join("\n")
 }
 
 #[cfg(test)]
@@ -84,7 +56,6 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::model::host::Flag;
 
     #[test]
     fn only_what_people_have_set_is_judged() {

@@ -21,9 +21,9 @@ const BEGIN: &str = "\n--kupgrade-begin--\n";
 const END: &str = "\n--kupgrade-end-- ";
 
 const DISKS: &str = include_str!("scripts/disks.sh");
-const UPLOAD: &str = "umask 077 && exec dd of=/var/lib/kupgrade-incoming bs=65536";
-/// The parts of a report that are a program's answer, and never a secret.
-const SHOWN: [&str; 3] = ["reply", "missing", "refused"];
+pub const UPLOAD: &str = "umask 077 && exec dd of=/var/lib/kupgrade-incoming bs=65536";
+/// The parts of a report that are a command's answer, and never a secret.
+const SHOWN: [&str; 3] = ["reply", "registry", "refused"];
 
 /// Each is an ssh process here.
 const MOST_CONNECTIONS: usize = 128;
@@ -47,8 +47,8 @@ impl Output {
     }
 }
 
-fn logged(transcript: Transcript, answer: Answer) -> Answer {
-    transcript.end(answer.as_ref().map_or_else(ToString::to_string, |()| "exit status 0".to_owned()));
+pub fn logged<T>(transcript: Transcript, answer: Answer<T>) -> Answer<T> {
+    transcript.end(answer.as_ref().map_or_else(ToString::to_string, |_| "exit status 0".to_owned()));
     answer
 }
 
@@ -91,9 +91,8 @@ impl Connections {
             Ok(output) => {
                 transcript.lines(&output.printed);
                 SHOWN.iter().for_each(|name| transcript.lines(output.report.text(name)));
-                transcript.end(
-                    output.status.as_ref().map_or("not started".to_owned(), |status| format!("exit status {status}")),
-                );
+                let status = output.status.as_ref().map(|status| format!("exit status {status}"));
+                transcript.end(status.as_deref().unwrap_or("not started"));
             }
             Err(fault) => transcript.end(fault),
         }
@@ -102,24 +101,18 @@ impl Connections {
 
     async fn execute(&self, login: &Login, script: &Script) -> Answer<Output> {
         let link = self.link(login).await?;
-        let output = async {
-            let output = start(&link, script).await?.wait_with_output().await.map_err(lost)?;
-            Ok((
-                String::from_utf8_lossy(&output.stdout).into_owned(),
-                String::from_utf8_lossy(&output.stderr).into_owned(),
-            ))
-        };
+        let output = async { start(&link, script).await?.wait_with_output().await.map_err(lost) };
         let silent = |_| Fault::Unknown(format!("{} did not answer within {}s", login.address, script.limit.as_secs()));
-        let (stdout, stderr) = timeout(script.limit, output).await.map_err(silent).flatten()?;
-        let stderr = stderr.split_once(BEGIN).map_or(&*stderr, |(_, own)| own);
-        let printed = stderr.to_owned();
+        let output = timeout(script.limit, output).await.map_err(silent).flatten()?;
+        let (stdout, stderr) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
+        let printed = stderr.split_once(BEGIN).map_or(&*stderr, |(_, own)| own).to_owned();
         match stdout.split_once(BEGIN).and_then(|(_, rest)| rest.rsplit_once(END)) {
             Some((output, end)) => {
                 let (status, full) = end.split_once('\n').unwrap_or((end, ""));
                 let full = full.lines().filter(|line| line.starts_with('/')).collect::<Vec<_>>().join("\n");
                 Ok(Output { status: Some(status.to_owned()), report: Report::parse(output), printed, full })
             }
-            None if stdout.contains(BEGIN) || stderr.trim().is_empty() => {
+            None if stdout.contains(BEGIN) || printed.trim().is_empty() => {
                 Err(Fault::Unknown(format!("the connection to {} was lost", login.address)))
             }
             None => Ok(Output { printed, ..Output::default() }),
@@ -128,11 +121,6 @@ impl Connections {
 
     /// Runs a script that prints a size and then that many bytes, and streams them into `sink`.
     pub async fn receive(&self, login: &Login, script: Script, sink: &mut (impl AsyncWrite + Unpin)) -> Answer {
-        let transcript = self.transcript(login, &script.headline());
-        logged(transcript, self.stream_out(login, script, sink).await)
-    }
-
-    async fn stream_out(&self, login: &Login, script: Script, sink: &mut (impl AsyncWrite + Unpin)) -> Answer {
         let link = self.link(login).await?;
         let mut child = start(&link, &script).await?;
         let mut stdout =
@@ -157,11 +145,6 @@ impl Connections {
 
     /// Streams `source` into the one file that `receive.sh` takes uploads from.
     pub async fn send(&self, login: &Login, source: &mut (impl AsyncRead + Unpin)) -> Answer {
-        let transcript = self.transcript(login, UPLOAD);
-        logged(transcript, self.stream_in(login, source).await)
-    }
-
-    async fn stream_in(&self, login: &Login, source: &mut (impl AsyncRead + Unpin)) -> Answer {
         let link = self.link(login).await?;
         let (child, mut stdin) = link.as_root(UPLOAD).await?;
         // If dd has given up, as on a full disk, it is what can say why.

@@ -1,4 +1,4 @@
-//! A local port that leads to the cluster's address, through whichever control plane answers.
+//! A local port that leads to the control plane endpoint, through whichever control plane answers.
 
 use std::cell::RefCell;
 use std::collections::VecDeque;

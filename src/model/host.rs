@@ -65,6 +65,8 @@ pub struct Facts {
     pub has_etcd_data: bool,
     /// Whether it is a control plane without the key of the cluster's CA.
     pub external_ca: bool,
+    /// The CAs whose keys it has, named as in `certificate_names`.
+    pub ca_keys: BTreeSet<String>,
     /// What the cluster's own addresses resolve to on this machine.
     pub resolves: BTreeMap<String, Vec<String>>,
 }

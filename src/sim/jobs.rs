@@ -95,8 +95,8 @@ impl Universe {
                 }
                 Ok(())
             }
-            Job::Restart(config) => {
-                config.into_iter().for_each(|config| {
+            Job::Restart(restart) => {
+                restart.config.iter().for_each(|config| {
                     let max_pods = config["maxPods"].as_u64().filter(|_| *config != edits::kubelet_config(None));
                     self.configure(host, Edits { max_pods, ..machine.edits.clone() });
                 });

@@ -13,8 +13,8 @@ use crate::model::config::ClusterConfig;
 use crate::model::drift::node::NodeSettings;
 use crate::model::host::{DeprecatedApi, Facts, Generated, Installation, NoAccess, PodNetwork, Supply};
 use crate::model::memory::MachineId;
-use crate::model::node::Role;
 use crate::model::pod::Pod;
+use crate::model::preserved::Preserved;
 use crate::model::progress::Hop;
 use crate::model::quorum::Members;
 use crate::model::request::{Reply, Request};
@@ -170,7 +170,7 @@ impl Machines for Sim {
         self.act(|universe| universe.on(login, |_| Vec::new())).await
     }
 
-    async fn keep_files(&self, login: &Login, _: &Hop, _: Role, _: &ClusterConfig, settings: &NodeSettings) -> Answer {
+    async fn keep_files(&self, login: &Login, _: &Hop, _: &Preserved, settings: &NodeSettings) -> Answer {
         self.ran(&login.address.host, "kept.tar");
         let keep = |machine: &mut Machine| {
             (machine.kept, machine.kept_settings) = (true, Some(Rc::new(settings.clone())));

@@ -8,11 +8,10 @@ use crate::route::Target;
 use crate::world::Job;
 
 pub async fn run(run: &Run<'_>, node: &Target) -> Result<(), Problem> {
-    let config = run.wait(node).until(async || settings::for_restart(run, node).await).await?;
+    let restart = run.wait(node).until(async || settings::for_restart(run, node).await).await?;
     // For a kubelet of another minor, the static pods restart, etcd among them.
     reboot::may_go_down(run, node).await?;
-    let restarted = run
-        .job_if(Some(node), node, Job::Restart(config.as_ref()), async || reconcile::check_drained(run, node).await)
-        .await;
+    let restarted =
+        run.job_if(Some(node), node, Job::Restart(&restart), async || reconcile::check_drained(run, node).await).await;
     ready::explained(run, node, restarted).await
 }

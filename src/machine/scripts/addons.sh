@@ -1,4 +1,3 @@
-# shellcheck shell=sh
 # addons RUN VERSION PLAN_PATCHES PATCHES PHASES RESTORING OTHERS: kubeadm's phases for those addons, and
 # requests. Each is a line, `METHOD PATH BODY`. The RESTORING ones put back what kubeadm overwrites.
 . ./lib.sh

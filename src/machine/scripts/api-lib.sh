@@ -1,4 +1,4 @@
-# shellcheck shell=sh disable=SC2154 # the caller sets $scratch
+# shellcheck disable=SC2154 # the caller sets $scratch
 # This machine's own API server, as its admin.conf.
 
 # api_get PATH|URL [CURL_OPTION...]: prints the status code, and leaves the answer in $scratch/body.

@@ -1,4 +1,3 @@
-# shellcheck shell=sh
 # api PATH|URL...: asks an API server, this machine's own unless told otherwise, and reports the last answer.
 . ./lib.sh
 . ./api-lib.sh

@@ -1,4 +1,3 @@
-# shellcheck shell=sh
 # archive RUN FILES DIRECTORIES: saves those files, and the small ones in those directories, unless the
 # run has done so before. Each list has a path a line.
 . ./lib.sh
@@ -17,14 +16,9 @@ archive=$private/before.tar
     found=$(find -H "$directory" -xdev -path "$kubeadm_tmp" -prune -o \( -type f -o -type l \) -size -2048 ! -name '*.log' ! -name "*$probe-*" -print | head -n 2001)
     if [ "$(printf '%s\n' "$found" | wc -l)" -gt 2000 ]; then printf '%s\n' "$directory" >>"$archive.large"; else printf '%s\n' "$found"; fi
   done
-} | grep . | sort -u | while IFS= read -r file; do
-  printf '%s\n' "$file"
-  # A link is of no use without the file that it leads to.
-  [ ! -L "$file" ] || [ ! -f "$file" ] || readlink -f "$file"
-done | sort -u | cut -c2- >"$archive.list"
+} | grep . | sort -u | with_link_targets | sort -u | cut -c2- >"$archive.list"
 
 # tar exits 1 if a file changes while it is being read, as a certificate may.
 run tar -cf "$archive.new" --no-recursion --verbatim-files-from -T "$archive.list" || [ $? = 1 ]
-sync "$archive.new"
-mv "$archive.new" "$archive"
+commit "$archive"
 emit large <"$archive.large"

@@ -1,4 +1,3 @@
-# shellcheck shell=sh
 # clean-up RUN
 . ./lib.sh
 work_in "$1"

@@ -1,4 +1,3 @@
-# shellcheck shell=sh
 # complaints RUN: what the kubelet, and each component that is not running, has logged since the run
 # last began to start them.
 . ./lib.sh
@@ -6,4 +5,4 @@ work_in "$1"
 since=$(stat -c %.6Y "$private/jobs/join/id" "$private/jobs/restart/id" "$private/jobs/upgrade/id" 2>/dev/null | sort -n | tail -n 1)
 : "${since:=$(($(date +%s) - 600))}"
 journalctl -u kubelet --since "@$since" -o cat --no-pager 2>/dev/null | grep -avE '^[IW][0-9]{4} ' | tail -n 2000 | cut -c1-2000 | emit kubelet
-for name in etcd kube-apiserver kube-controller-manager kube-scheduler; do last_words "$name" -newermt "@$since"; done 2>/dev/null | emit components
+last_words "$since" 2>/dev/null | emit components

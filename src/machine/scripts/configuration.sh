@@ -1,4 +1,3 @@
-# shellcheck shell=sh
 # The files in which this machine's static pods and kubelet are configured, for the paths that they name.
 . ./lib.sh
 number=0

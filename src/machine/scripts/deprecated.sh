@@ -1,4 +1,3 @@
-# shellcheck shell=sh
 # The deprecated APIs that this machine's own API server has been asked for since it started.
 . ./lib.sh
 . ./api-lib.sh

@@ -1,4 +1,3 @@
-# shellcheck shell=sh
 # full_disks: where the upgrade writes, and not even root has a megabyte or an inode left.
 full_disks() {
   for directory in /var/lib/kupgrade /var/lib /etc/kubernetes /var/lib/kubelet /var/lib/containerd /var/lib/etcd /usr/bin /run /tmp; do

@@ -1,4 +1,3 @@
-# shellcheck shell=sh
 # etcd-call CERTIFICATES_DIR PATH BODY: one call to this machine's member.
 . ./lib.sh
 certificates=$1 marked=yes

@@ -1,4 +1,4 @@
-# shellcheck shell=sh disable=SC2034,SC2154 # the caller sets $certificates, and uses $own_url
+# shellcheck disable=SC2034,SC2154 # the caller sets $certificates, and uses $own_url
 # etcd's JSON gateway. kubeadm puts no etcdctl on a machine.
 
 [ -f "$manifests/etcd.yaml" ] || fail "this machine runs no etcd"

@@ -1,4 +1,3 @@
-# shellcheck shell=sh
 # etcd-members CERTIFICATES_DIR: the members, and each one's own word on its health.
 . ./lib.sh
 certificates=$1

@@ -1,4 +1,3 @@
-# shellcheck shell=sh
 # facts CERTIFICATES_DIR HOST...: what this machine is. Reads no certificate's key into its output.
 . ./lib.sh
 certificates=$1
@@ -12,8 +11,8 @@ kubeadm version -o short 2>/dev/null | emit kubeadm
 emit_file kubeadm-flags /var/lib/kubelet/kubeadm-flags.env
 kubelet_config_file | emit kubelet-config-file
 { kubelet_config_file && kubelet_unit_files; } | while read -r file; do emit_file "file:$file" "$file"; done
-for name in etcd kube-apiserver kube-controller-manager kube-scheduler; do emit_file "file:$manifests/$name.yaml" "$manifests/$name.yaml"; done
-[ ! -s /var/lib/kubelet/pki/kubelet-server-current.pem ] || echo yes | emit serving-certificate
+for name in etcd $components; do emit_file "file:$manifests/$name.yaml" "$manifests/$name.yaml"; done
+[ ! -s /var/lib/kubelet/pki/kubelet-server-current.pem ] || affirm serving-certificate
 emit_file instance-config /var/lib/kubelet/instance-config.yaml
 kubelet_arguments | emit kubelet-arguments
 
@@ -27,9 +26,9 @@ if [ -f "$conf" ]; then
   if [ -f "$file" ]; then cat "$file"; else setting certificate-authority-data | base64 -d; fi | emit ca
 fi
 
+for name in ca front-proxy-ca etcd/ca; do [ ! -f "$certificates/$name.key" ] || echo "$name"; done | emit ca-keys
 if [ -f "$manifests/kube-apiserver.yaml" ]; then
   flag_of kube-apiserver advertise-address | emit advertise-address
-  [ -f "$certificates/ca.key" ] || echo yes | emit external-ca
   for name in ca apiserver apiserver-kubelet-client apiserver-etcd-client front-proxy-ca front-proxy-client etcd/ca etcd/server etcd/peer etcd/healthcheck-client; do
     file=$certificates/$name.crt
     [ ! -f "$file" ] || sed -n '/BEGIN CERTIFICATE/,/END CERTIFICATE/p' "$file" | emit "certificate:$file"
@@ -41,7 +40,6 @@ if [ -f "$manifests/kube-apiserver.yaml" ]; then
   emit_api_server_image
 fi
 if [ -f "$manifests/etcd.yaml" ]; then
-  echo yes | emit etcd-manifest
   flag_of etcd initial-advertise-peer-urls | emit etcd-peer-url
   du -m "$(flag_of etcd data-dir)/member/snap/db" 2>/dev/null | cut -f1 | emit etcd-megabytes
 fi

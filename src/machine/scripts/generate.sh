@@ -1,4 +1,3 @@
-# shellcheck shell=sh
 # generate PATCHES CONFIG WANTED KUBEADM SOURCE MIRROR SWITCH [ARGUMENT...]: what kubeadm would write here.
 # WANTED lists `manifests` and addons. KUBEADM is a version, or empty for the installed one. With ARGUMENTs,
 # that kubeadm also tries them. Runs in a mount namespace of its own.
@@ -22,8 +21,7 @@ for kubeadm in kubeadm /var/lib/kupgrade/*/kubeadm "$scratch/kubeadm"; do
 done
 if [ "$kubeadm" = "$scratch/kubeadm" ]; then
   "${source}_refresh"
-  "${source}_extract" kubeadm "$kubeadm"
-  chmod 755 "$kubeadm"
+  extract kubeadm "$kubeadm"
 fi
 forget_environment
 printf '%s\n' "$config" >"$scratch/config.yaml"

@@ -1,4 +1,3 @@
-# shellcheck shell=sh
 # has FILE
 . ./lib.sh
-[ ! -f "$1" ] || echo yes | emit has
+[ ! -f "$1" ] || affirm has

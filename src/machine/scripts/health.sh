@@ -1,8 +1,8 @@
-# shellcheck shell=sh disable=SC2154 # the caller sets $scratch and $seconds
+# shellcheck disable=SC2154 # the caller sets $scratch and $seconds
 # Whether this machine's control plane has come up.
 . ./api-lib.sh
 
-# answers PROGRAM PORT
+# answers COMPONENT PORT
 answers() {
   address=$(flag_of "$1" bind-address) port=$(flag_of "$1" secure-port)
   case $address in *:*) address="[$address]" ;; esac
@@ -10,15 +10,7 @@ answers() {
 }
 is_ready() { [ "$(api_get "$1" 2>/dev/null)" = 200 ]; }
 is_healthy() { is_ready /readyz && answers kube-controller-manager 10257 && answers kube-scheduler 10259; }
+comes() { passes "$seconds" "$@"; }
 
-# comes COMMAND...
-comes() {
-  deadline=$(($(date +%s) + seconds))
-  until "$@"; do
-    [ "$(date +%s)" -lt "$deadline" ] || return 1
-    sleep 0.3
-  done
-}
-
-# A balancer has yet to notice a sole API server.
+# A load balancer has yet to notice a sole API server.
 await_endpoint() { comes is_ready "$(sed -n 's/^ *server: *//p' /etc/kubernetes/admin.conf)/readyz" || true; }

@@ -1,4 +1,3 @@
-# shellcheck shell=sh
 # hook SECONDS COMMAND NAME=VALUE...: runs the operator's command, in a process group that ends with it.
 . ./lib.sh
 seconds=$1 command=$2

@@ -1,3 +1,2 @@
-# shellcheck shell=sh
 . ./lib.sh
 emit_identity

@@ -1,4 +1,4 @@
-# shellcheck shell=sh disable=SC2154 # the caller sets $socket and $scratch
+# shellcheck disable=SC2154 # the caller sets $socket and $scratch
 # Images, through the container runtime's own interface, so that its mirrors and credentials
 # apply. crictl may be absent, and kubeadm would pull a control plane's images onto a worker.
 
@@ -43,8 +43,8 @@ pulls_directly() {
     ! systemctl show -p Environment,EnvironmentFiles containerd | grep -qiE 'proxy|^EnvironmentFiles=.'
 }
 
-# why_no_image IMAGE: prints a reason only where a pull is sure to fail.
-why_no_image() {
+# ask_registry IMAGE: curl's exit status and the HTTP code, if the image names its registry.
+ask_registry() {
   path=${1#*/}
   case ${1%%/*} in *.* | *:*) ;; *) return 0 ;; esac
   status=0
@@ -52,8 +52,5 @@ why_no_image() {
     -H 'Accept: application/vnd.oci.image.index.v1+json, application/vnd.oci.image.manifest.v1+json' \
     -H 'Accept: application/vnd.docker.distribution.manifest.list.v2+json, application/vnd.docker.distribution.manifest.v2+json' \
     "https://${1%%/*}/v2/${path%:*}/manifests/${path##*:}") || status=$?
-  case $status:$code in
-    0:404) echo "the registry has no image $1" ;;
-    6:* | 7:*) echo "the registry of $1 cannot be reached" ;;
-  esac
+  echo "$status:$code"
 }

@@ -1,4 +1,3 @@
-# shellcheck shell=sh
 # install VERSION SOURCE MIRROR SWITCH RUN: installs the staged packages.
 . ./lib.sh
 version=$1 source=$2 mirror=$3 switch=$4
@@ -45,8 +44,7 @@ replace_old_copies() {
     for copy in $(copies_of "$wanted_name"); do
       ! is_target "$wanted_name" "$copy" || continue
       echo "replacing $copy"
-      "${source}_extract" "$wanted_name" "$store/$wanted_name.copy"
-      chmod 755 "$store/$wanted_name.copy"
+      extract "$wanted_name" "$store/$wanted_name.copy"
       is_binary "$store/$wanted_name.copy" || fail "there is no $wanted_name $version to replace $copy with"
       replace_copy "$wanted_name" "$store/$wanted_name.copy" "$copy"
     done

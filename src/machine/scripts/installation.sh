@@ -1,4 +1,3 @@
-# shellcheck shell=sh
 # installation RUN JOB...: what this machine has of Kubernetes just now.
 . ./lib.sh
 work_in "$1"
@@ -14,8 +13,8 @@ done
 # go on. Only a reset removes their directories, which are named by UID.
 set -- /var/lib/kubelet/pods/*-*
 if [ -f /etc/kubernetes/kubelet.conf ] || [ -d "$1" ] || { [ -f /etc/kubernetes/bootstrap-kubelet.conf ] && [ -d "$private/kubelet" ]; }; then
-  echo yes | emit joined
+  affirm joined
 fi
-! systemctl --quiet is-active kubelet || echo yes | emit kubelet-runs
+! systemctl --quiet is-active kubelet || affirm kubelet-runs
 kubelet --version 2>/dev/null | cut -d' ' -f2 | emit kubelet
 emit_api_server_image

@@ -1,12 +1,11 @@
-# shellcheck shell=sh
-# job RUN NAME ONCE SECONDS STARTED LINES SCRIPT: starts SCRIPT detached unless it is running, and waits that long for its end.
+# job RUN NAME SECONDS STARTED LINES [ONCE SCRIPT]: starts SCRIPT detached unless it is running, and waits that long for its end.
+# Reports what its log has gained since it had so many LINES, if it is still the job that STARTED then.
 # ONCE is empty; `once`, for a job that must not succeed twice; or an ID, for a call that may be repeated.
 . ./lib.sh
 work_in "$1"
-job=$private/jobs/$2 once=$3 seconds=$4 known=$5 known_lines=$6 script=$7
+job=$private/jobs/$2 seconds=$3 known=$4 known_lines=$5 once=${6:-} script=${7:-}
 . ./job-lib.sh
-make_work
-mkdir -p "$job"
+. ./disks.sh
 
 is_answered() {
   case $once in
@@ -16,8 +15,8 @@ is_answered() {
   esac
 }
 
-exec 9>>"$job/lock"
-if flock -n 9 && ! is_answered; then
+if [ -n "$script" ]; then make_work; mkdir -p "$job"; exec 9>>"$job/lock"; fi
+if [ -n "$script" ] && flock -n 9 && ! is_answered; then
   echo "$once" >"$job/id"
   printf '%s\n' "$script" >"$job/script"
   rm -f "$job/status"
@@ -32,4 +31,17 @@ if flock -n 9 && ! is_answered; then
     </dev/null >>"$job/log" 2>&1 &
 fi
 exec 9>&-
-report_job "$seconds" "$known" "$known_lines"
+
+state=$(job_state "$seconds")
+echo "$state" | emit state
+[ -f "$job/log" ] || exit 0
+started=$(stat -c %y "$job/id" 2>/dev/null) || true
+seen=0
+[ "$started" != "$known" ] || seen=${known_lines:-0}
+# A last line with no end may still grow.
+if [ "$state" = running ]; then lines=$(wc -l <"$job/log"); else lines=$(grep -ac '' "$job/log") || true; fi
+echo "$started" | emit started
+echo "$lines" | emit lines
+head -n "$lines" "$job/log" | tail -n "+$((seen + 1))" | tail -c 262144 | emit new
+tail -c 65536 "$job/log" | tail -n 200 | emit log
+case $state in 0 | running) ;; *) full_disks | emit full ;; esac

@@ -1,6 +1,5 @@
-# shellcheck shell=sh
 # join RUN VERSION CONFIG DISCOVERY_KUBECONFIG CRI_SOCKET PLAN_PATCHES PATCHES KUBELET_SERVER CERTIFICATES
-#   CERTIFICATES_CONFIG RENAMES STALE_POD_RANGE...
+#   CERTIFICATES_CONFIG RENAMES STALE_POD_CIDR...
 # CERTIFICATES are those that get more names than a join gives them. RENAMES has a line `OLD NEW` for each
 # name and address of the machine that this one replaces.
 . ./lib.sh
@@ -41,7 +40,7 @@ rename() {
 
 shift 11
 forget_network "$@"
-# On a new disk the kept files win over the image's and the packages'. On the old one, a file that
+# On a new disk the preserved files win over the image's and the packages'. On the old one, a file that
 # is still there is as the operator last left it.
 if [ -e "$private/kept.tar.uploaded" ]; then clash=--keep-directory-symlink; else clash=--skip-old-files; fi
 [ ! -f "$private/kept.tar" ] || run tar -xpf "$private/kept.tar" "$clash"
@@ -55,7 +54,7 @@ wake_kubelet &
 run "$kubeadm" join --config "$scratch/config.json"
 rm -rf "$scratch"
 wait
-# A successor's holding taint is for this one registration.
+# A replacement's holding taint is for this one registration.
 sed -i -E 's# ?--register-with-taints=kupgrade/[^ "]*##' /var/lib/kubelet/kubeadm-flags.env
 keep_kubelet_server "$server"
 if [ -f /etc/kubernetes/super-admin.conf ]; then

@@ -1,4 +1,3 @@
-# shellcheck shell=sh
 # kubeadm RUN VERSION PLAN_PATCHES PATCHES KUBELET_SERVER ARGUMENT...: the target's `kubeadm upgrade`.
 . ./lib.sh
 work_in "$1"

@@ -1,4 +1,4 @@
-# shellcheck shell=sh disable=SC2154 # the caller has called work_in, and taken in static-pods.sh
+# shellcheck disable=SC2154 # see restart.sh
 # Has the kubelet renew its certificates, which kubeadm does not.
 
 conf=/etc/kubernetes/kubelet.conf
@@ -6,7 +6,6 @@ bootstrap=/etc/kubernetes/bootstrap-kubelet.conf
 pki=/var/lib/kubelet/pki
 current=$pki/kubelet-client-current.pem
 saved=$private/kubelet
-config_file=$(kubelet_config_file)
 
 has_certificate() { [ -s "$current" ] && [ -s "$conf" ]; }
 
@@ -28,23 +27,15 @@ restore_credentials() {
   rm "$bootstrap"
 }
 
-# A kubelet that does not rotate its certificate starts no pod until it has one, not even its own API server.
-can_renew() {
-  systemctl cat kubelet | grep -qF -- "--bootstrap-kubeconfig=$bootstrap" &&
-    { [ ! -f "$manifests/kube-apiserver.yaml" ] || grep -q '^rotateCertificates: *true' "$config_file"; }
-}
-
 # Leaves the kubelet stopped and its manifests in place. It asks for new certificates when it starts.
 stop_for_renewal() {
   [ -d "$saved" ] || save_credentials
   # A serving certificate that the kubelet signed itself lasts a year, and is made anew if it is missing.
-  if [ "$(grep -cs 'BEGIN CERTIFICATE' "$pki/kubelet.crt")" = 2 ] && ! { kubelet_arguments && cat "$config_file"; } | grep -qE 'tls-cert-file|tlsCertFile'; then
-    rm -f "$pki/kubelet.crt" "$pki/kubelet.key"
-  fi
+  if "$renews_serving" && [ "$(grep -cs 'BEGIN CERTIFICATE' "$pki/kubelet.crt")" = 2 ]; then rm -f "$pki/kubelet.crt" "$pki/kubelet.key"; fi
   run systemctl stop kubelet
   bring_back
   # With its present certificate as its bootstrap credential, the kubelet asks for a new one.
-  if can_renew; then
+  if "$renews_client"; then
     script=
     [ ! -f "$saved/client.pem" ] || script="s#^( *client-(certificate|key))(-data)?:.*#\1: $saved/client.pem#"
     (umask 077 && sed -E "$script" "$saved/conf" >"$bootstrap")

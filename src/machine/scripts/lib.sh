@@ -1,4 +1,3 @@
-# shellcheck shell=sh
 # What every script on a node starts with. kupgrade pastes each `. ./FILE` in before it sends a
 # script, and sets the arguments inside the shell, so that none reaches a process list.
 # shellcheck disable=SC2034 # each script uses some of these
@@ -8,6 +7,7 @@ export LC_ALL=C PATH="/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/b
 cd /
 
 manifests=/etc/kubernetes/manifests
+components="kube-apiserver kube-controller-manager kube-scheduler"
 # The start of the name of the static pod that tries the pod network.
 probe=kupgrade-probe
 
@@ -34,8 +34,25 @@ within() {
   done
 }
 
+# passes SECONDS COMMAND...: for a command that takes time itself.
+passes() {
+  deadline=$(($(date +%s) + $1))
+  shift
+  until "$@"; do
+    [ "$(date +%s)" -lt "$deadline" ] || return 1
+    sleep 0.2
+  done
+}
+
+# commit FILE: puts FILE.new in its place, so that a power cut leaves the one or the other.
+commit() { sync "$1.new"; mv "$1.new" "$1"; }
+
+# A symbolic link is of no use without the file that it leads to.
+with_link_targets() { while IFS= read -r file; do printf '%s\n' "$file"; [ ! -L "$file" ] || [ ! -f "$file" ] || readlink -f "$file"; done; }
+
 # emit NAME: reports standard input as one line.
 emit() { printf '%s %s\n' "$1" "$(base64 -w0)"; }
+affirm() { echo yes | emit "$1"; }
 emit_file() { [ ! -f "$2" ] || emit "$1" <"$2"; }
 
 emit_identity() {
@@ -48,10 +65,11 @@ emit_api_server_image() {
   sed -n 's/^ *image: *//p' "$manifests/kube-apiserver.yaml" 2>/dev/null | head -n 1 | emit api-server-image
 }
 
-# work_in RUN: the directory for all that a run puts on this machine.
+# work_in RUN: the directory for all that a run puts on this machine, and the staged kubeadm if there is one.
 work_in() {
   work=/var/lib/kupgrade/$1
-  private=$work/private
+  private=$work/private kubeadm=$work/kubeadm
+  [ -x "$kubeadm" ] || kubeadm=kubeadm
 }
 
 make_work() {
@@ -77,8 +95,9 @@ make_unseen_scratch() {
 # flag_of COMPONENT FLAG: a flag's value in one of kubeadm's manifests.
 flag_of() { sed -n "s/^ *- ['\"]\{0,1\}--$2=\([^'\"]*\).*/\1/p" "$manifests/$1.yaml" | head -n 1; }
 
+kubelet_pid() { systemctl show -p MainPID --value kubelet; }
 kubelet_arguments() {
-  tr '\0' '\n' 2>/dev/null <"/proc/$(systemctl show -p MainPID --value kubelet)/cmdline" || true
+  tr '\0' '\n' 2>/dev/null <"/proc/$(kubelet_pid)/cmdline" || true
 }
 
 # The file that the kubelet reads, which need not be the one that kubeadm writes.
@@ -96,11 +115,9 @@ forget_environment() {
   for variable in $(env | sed -n 's/^\([A-Za-z0-9_]*_[Pp][Rr][Oo][Xx][Yy]\)=.*/\1/p') KUBECONFIG; do unset "$variable"; done
 }
 
-# use_kubeadm VERSION: the staged kubeadm, or else the installed one if it is that version.
+# use_kubeadm VERSION
 use_kubeadm() {
   forget_environment
-  kubeadm=$work/kubeadm
-  [ -x "$kubeadm" ] || kubeadm=kubeadm
   [ "$("$kubeadm" version -o short)" = "v$1" ] || fail "kubeadm $1 is neither staged nor installed on this machine"
 }
 
@@ -110,8 +127,7 @@ kubeadm_tmp=/etc/kubernetes/tmp
 kubeadm_upgrade() {
   note_kubeadm_backups
   list_kubeadm_backups >"$private/tmp-before.new"
-  sync "$private/tmp-before.new"
-  mv "$private/tmp-before.new" "$private/tmp-before"
+  commit "$private/tmp-before"
   status=0
   run "$kubeadm" "$@" || status=$?
   note_kubeadm_backups
@@ -139,12 +155,11 @@ runtime_socket() {
   echo "${1:-unix:///var/run/containerd/containerd.sock}"
 }
 
-# last_words PROGRAM TEST...: the end of the log of one of a control plane's programs, if it is not running.
+# last_words SINCE: the end of the log of each component that is not running.
 last_words() {
-  if [ -f "$manifests/$1.yaml" ] && ! grep -qsx "$(echo "$1" | cut -c1-15)" /proc/[0-9]*/comm; then
-    component=$1
-    shift
-    find /var/log/pods -path "*/kube-system_$component-*/$component/*.log" "$@" -printf '%T@ %p\n' | sort -n | tail -n 1 | cut -d' ' -f2- |
+  for component in etcd $components; do
+    if [ ! -f "$manifests/$component.yaml" ] || grep -qsx "$(echo "$component" | cut -c1-15)" /proc/[0-9]*/comm; then continue; fi
+    find /var/log/pods -path "*/kube-system_$component-*/$component/*.log" -newermt "@$1" -printf '%T@ %p\n' | sort -n | tail -n 1 | cut -d' ' -f2- |
       xargs -r tail -n 3 | cut -d' ' -f4- | sed "s/^/$component: /"
-  fi
+  done
 }

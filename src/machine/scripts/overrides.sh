@@ -1,4 +1,4 @@
-# shellcheck shell=sh disable=SC2154 # the caller has called work_in
+# shellcheck disable=SC2154 # the caller has called work_in
 # What keeps hand edits through a kubeadm command.
 
 patches=$private/patches

@@ -1,8 +1,8 @@
-# shellcheck shell=sh disable=SC2034,SC2154 # the caller sets $version, $source, $mirror, $switch and $store
+# shellcheck disable=SC2034,SC2154 # the caller sets $version, $source, $mirror, $switch and $store
 # Where a machine's Kubernetes comes from. Each file in sources/ defines four functions:
 #   SOURCE_refresh        finds the target's packages, changing nothing outside $store
 #   SOURCE_download       fetches them all into $store
-#   SOURCE_extract NAME FILE   writes one of the target's programs there
+#   SOURCE_extract NAME FILE   writes one of the target's components there
 #   SOURCE_install
 # shellcheck disable=SC1091 # every file in that directory
 . ./sources
@@ -49,8 +49,28 @@ switch_source() {
   sed -i -E "$(for line in $(own_lines "$1"); do printf '%s { /^ *#/! { %s } }\n' "$line" "$edit"; done)" "$1"
 }
 
-# programs HAS...: kubectl is upgraded where `HAS... kubectl` holds, and never added.
-programs() {
+lacks_repository() { [ -n "$switch" ] && [ -z "$("${source}_sources")" ]; }
+
+# copy_sources FILE...: all of them into $store/all, and Kubernetes' own entries into $store/own, switched in both.
+copy_sources() {
+  rm -rf "$store/all" "$store/own"
+  mkdir -p "$store/all" "$store/own"
+  for file; do [ ! -f "$file" ] || cp "$file" "$store/all/"; done
+  for file in $("${source}_sources"); do
+    switch_source "$store/all/${file##*/}"
+    own_entries "$store/all/${file##*/}" >"$store/own/${file##*/}"
+  done
+  # Unless they are switched, any of the machine's repositories may be the one.
+  [ -n "$switch" ] || find "$store/all" -type f -exec cp -t "$store/own" {} +
+}
+
+fetch() { curl -g --netrc-optional -fsSL "$@"; }
+
+# extract NAME FILE
+extract() { "${source}_extract" "$1" "$2"; chmod 755 "$2"; }
+
+# component_names HAS...: kubectl is upgraded where `HAS... kubectl` holds, and never added.
+component_names() {
   echo kubeadm kubelet
   if "$@" kubectl >/dev/null 2>&1; then echo kubectl; fi
 }

@@ -1,4 +1,3 @@
-# shellcheck shell=sh
 # pod-network RUN IMAGE_REPOSITORY WANTED...: starts a pod here, and tries each of `service` and `dns` from
 # its network. It is a static pod, which needs no right to create pods. Runs in a mount namespace of its own.
 . ./lib.sh
@@ -12,8 +11,6 @@ give_up() {
 }
 
 grep -qE "staticPodPath\"?: *[\"']?$manifests" "$(kubelet_config_file)" || give_up "its kubelet runs no static pods from $manifests"
-kubeadm=$work/kubeadm
-[ -x "$kubeadm" ] || kubeadm=kubeadm
 image=$("$kubeadm" config images list --kubernetes-version "$("$kubeadm" version -o short)" --image-repository "$repository" 2>/dev/null |
   grep /pause:) || give_up "kubeadm names no pause image"
 
@@ -46,20 +43,11 @@ service() {
 
 dns() { RES_OPTIONS='timeout:1 attempts:1' timeout 3 nsenter -t "$pid" -n getent -s dns ahosts kubernetes.default.svc >/dev/null; }
 
-# passes SECONDS COMMAND
-passes() {
-  deadline=$(($(date +%s) + $1))
-  until "$2"; do
-    [ "$(date +%s)" -lt "$deadline" ] || return 1
-    sleep 0.2
-  done
-}
-
 passes 30 has_started ||
   give_up "it has not started. $(journalctl -u kubelet -n 500 -o cat --no-pager | grep -aF "$name" | grep -ao 'err=".*' | tail -n 1 | cut -c1-400)"
 cat "/proc/$pid/root/etc/resolv.conf" >"$scratch/resolv.conf"
 [ ! -e /etc/resolv.conf ] || mount --bind "$scratch/resolv.conf" /etc/resolv.conf
 for check; do
-  { ! passes 5 "$check" || echo yes | emit "$check"; } &
+  { ! passes 5 "$check" || affirm "$check"; } &
 done
 wait

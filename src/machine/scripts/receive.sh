@@ -1,4 +1,3 @@
-# shellcheck shell=sh
 # receive RUN FILE SIZE MODE: puts what has just been uploaded in its place.
 . ./lib.sh
 work_in "$1"

@@ -1,4 +1,3 @@
-# shellcheck shell=sh
 . ./lib.sh
 . ./volumes.sh
 release_volumes

@@ -1,4 +1,3 @@
-# shellcheck shell=sh
 # requests LINES: each is `METHOD PATH BODY`, for this machine's own API server.
 . ./lib.sh
 . ./api-lib.sh

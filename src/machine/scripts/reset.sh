@@ -1,4 +1,3 @@
-# shellcheck shell=sh
 # reset RUN CRI_SOCKET CERTIFICATES_DIR ETCD_DIRECTORY...
 . ./lib.sh
 . ./volumes.sh
@@ -6,8 +5,6 @@ work_in "$1"
 socket=$2 certificates=$3
 shift 3
 forget_environment
-kubeadm=$work/kubeadm
-[ -x "$kubeadm" ] || kubeadm=kubeadm
 
 # First, or it would restart etcd on the emptied data directory.
 run systemctl stop kubelet

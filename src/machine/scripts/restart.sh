@@ -1,5 +1,4 @@
-# shellcheck shell=sh
-# restart RUN VERSION SECONDS CONFIG: starts the new kubelet, with that configuration unless it is empty.
+# restart RUN VERSION SECONDS CONFIG IS_CONTROL_PLANE RENEWS_CLIENT RENEWS_SERVING: starts the new kubelet.
 #
 # A kubelet of another minor does not know the static pods for its own, and kills them with no grace,
 # etcd under a serving API server. So on a control plane the old kubelet stops them first.
@@ -8,12 +7,12 @@ work_in "$1"
 . ./static-pods.sh
 . ./health.sh
 . ./kubelet-certificates.sh
-version=$2 seconds=$3 config=$4 old=$private/old-kubelet
+version=$2 seconds=$3 config=$4 is_control_plane=$5 renews_client=$6 renews_serving=$7 old=$private/old-kubelet
 make_scratch
 trap 'bring_back; rm -rf "$scratch"' EXIT
 
 # Its file has been replaced by now, but a process keeps its own.
-program=/proc/$(systemctl show -p MainPID --value kubelet)/exe
+program=/proc/$(kubelet_pid)/exe
 running=$("$program" --version 2>/dev/null | sed -n 's/^Kubernetes v\([0-9]*\.[0-9]*\).*/\1/p')
 
 keep_old_kubelet() {
@@ -33,7 +32,7 @@ reconfigure() {
 
 # What a kubelet starts outlives it.
 go_back() {
-  for name in etcd kube-apiserver kube-controller-manager kube-scheduler; do last_words "$name"; done
+  last_words 0
   run systemctl stop kubelet
   restore_credentials
   [ ! -f "$private/kubelet-config-before" ] || reconfigure "$private/kubelet-config-before"
@@ -52,10 +51,8 @@ go_back() {
   fail "$failure, nor under the old one"
 }
 
-is_control_plane=
 bring_back
-[ ! -f "$manifests/kube-apiserver.yaml" ] || is_control_plane=yes
-if [ -n "$is_control_plane" ] && [ "$running" != "${version%.*}" ]; then
+if "$is_control_plane" && [ "$running" != "${version%.*}" ]; then
   [ -z "$running" ] || [ -d "$old" ] || keep_old_kubelet
   # Nothing is stopped that could not be started again.
   if [ -d "$old" ]; then
@@ -70,7 +67,7 @@ if [ -n "$config" ]; then
   printf '%s\n' "$config" >/var/lib/kubelet/config.yaml.kupgrade
   reconfigure /var/lib/kubelet/config.yaml.kupgrade
 fi
-if [ -n "$is_control_plane" ]; then
+if "$is_control_plane"; then
   run systemctl start kubelet || true
   comes is_healthy || go_back
   await_endpoint

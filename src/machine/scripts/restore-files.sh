@@ -1,5 +1,4 @@
-# shellcheck shell=sh
-# restore-files RUN: puts back those of the kept files that the machine lacks.
+# restore-files RUN: puts back those of the preserved files that the machine lacks.
 . ./lib.sh
 work_in "$1"
 run tar -xpf "$private/kept.tar" --skip-old-files

@@ -1,4 +1,3 @@
-# shellcheck shell=sh
 . ./lib.sh
 . ./volumes.sh
 restore_volumes

@@ -1,5 +1,4 @@
-# shellcheck shell=sh
-# saved-settings RUN: as they were before the upgrade. Until a join, they are only among the kept files.
+# saved-settings RUN: as they were before the upgrade. Until a join, they are only among the preserved files.
 . ./lib.sh
 work_in "$1"
 if [ -f "$private/settings.json" ]; then

@@ -1,4 +1,3 @@
-# shellcheck shell=sh
 # send PATH: prints a size in bytes, then the file, or a tar archive of the directory.
 . ./lib.sh
 file=$1

@@ -1,4 +1,4 @@
-# shellcheck shell=sh disable=SC2154 # the caller sets $scratch and $source
+# shellcheck disable=SC2154 # the caller sets $scratch and $source
 # Asks the target's own kubelet about the flags and feature gates in use. It reads both before its
 # configuration file, so with a file that is not there it starts nothing.
 
@@ -12,8 +12,7 @@ complaint() {
 # kubelet too, but for a few: one that today's kubelet does not know is not judged.
 refused_settings() {
   [ -n "$1" ] || return 0
-  "${source}_extract" kubelet "$scratch/kubelet"
-  chmod 755 "$scratch/kubelet"
+  extract kubelet "$scratch/kubelet"
   printf '%s\n' "$1" | while read -r component argument; do
     said=$(complaint "$scratch/kubelet" "$argument")
     [ -z "$said" ] || { [ "$component" != kubelet ] && [ -n "$(complaint kubelet "$argument")" ]; } || echo "$component: $said"

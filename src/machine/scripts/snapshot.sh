@@ -1,4 +1,3 @@
-# shellcheck shell=sh
 # snapshot CERTIFICATES_DIR FILE
 . ./lib.sh
 certificates=$1 file=$2 marked=yes
@@ -10,5 +9,4 @@ etcd -d '{}' "$own_url/v3/maintenance/snapshot" | grep -o '"blob": *"[^"]*' | cu
 # etcd ends a snapshot with the SHA-256 of all that comes before.
 [ "$(head -c -32 "$file.new" | sha256sum | cut -d' ' -f1)" = "$(tail -c 32 "$file.new" | od -An -vtx1 | tr -d ' \n')" ] ||
   fail "etcd's snapshot is incomplete"
-sync "$file.new"
-mv "$file.new" "$file"
+commit "$file"

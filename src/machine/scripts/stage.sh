@@ -1,4 +1,3 @@
-# shellcheck shell=sh
 # stage VERSION SOURCE MIRROR SWITCH RUN CRI_SOCKET IMAGE_PATTERN CONFIG: downloads all that the
 # upgrade needs here.
 . ./lib.sh
@@ -13,8 +12,7 @@ timeout 120 systemctl is-system-running --wait >/dev/null || true
 
 "${source}_refresh"
 "${source}_download"
-"${source}_extract" kubeadm "$work/kubeadm.new"
-chmod 755 "$work/kubeadm.new"
+extract kubeadm "$work/kubeadm.new"
 mv "$work/kubeadm.new" "$work/kubeadm"
 printf '%s\n' "$config" >"$scratch/config.yaml"
 images=$(run "$work/kubeadm" config images list --config "$scratch/config.yaml")

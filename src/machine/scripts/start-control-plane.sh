@@ -1,4 +1,3 @@
-# shellcheck shell=sh
 # start-control-plane RUN: puts back the manifests that were set aside.
 . ./lib.sh
 work_in "$1"

@@ -1,5 +1,5 @@
-# shellcheck shell=sh disable=SC2154 # the caller has called work_in
-# Stops a control plane's programs gracefully, by taking their manifests away, and starts them again.
+# shellcheck disable=SC2154 # the caller has called work_in
+# Stops a control plane's components gracefully, by taking their manifests away, and starts them again.
 
 stopped=$private/stopped
 
@@ -53,7 +53,7 @@ stop_api_server() {
   end kube-apiserver 15
 }
 
-# A kube-vip in a pod that holds, or stands by for, the control plane's address.
+# A kube-vip in a pod that holds, or stands by for, the control plane endpoint.
 vip_pids() {
   for pid in $(pids_of kube-vip); do
     ! grep -qs kubepods "/proc/$pid/cgroup" ||

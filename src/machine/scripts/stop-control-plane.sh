@@ -1,4 +1,3 @@
-# shellcheck shell=sh
 # stop-control-plane RUN
 . ./lib.sh
 work_in "$1"

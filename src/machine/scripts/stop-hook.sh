@@ -1,4 +1,3 @@
-# shellcheck shell=sh
 # Ends a hook that an interrupted run has left running, with its whole process group.
 . ./lib.sh
 group=$(cat /run/kupgrade-hook 2>/dev/null) || exit 0

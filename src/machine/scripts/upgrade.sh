@@ -1,8 +1,7 @@
-# shellcheck shell=sh
 # upgrade RUN VERSION CONFIG SECONDS NODE PLAN_PATCHES PATCHES KUBELET_SERVER ARGUMENT...: `kubeadm upgrade node`.
 # CONFIG is empty on a worker.
 #
-# kubeadm restarts a control plane's programs one by one, under a kubelet that waits for each, and
+# kubeadm restarts a control plane's components one by one, under a kubelet that waits for each, and
 # takes minutes. So they are restarted together first, and kubeadm finds its manifests in place.
 . ./lib.sh
 . ./health.sh
@@ -14,7 +13,6 @@ config=$3 seconds=$4 node=$5 kubelet_server=$8
 write_patches "$6" "$7"
 shift 8
 scratch=$private/upgrading new=$private/upgrading/manifests old=$private/manifests-before
-programs="kube-apiserver kube-controller-manager kube-scheduler"
 
 image_tag() { sed -n 's/^ *image: *[^@]*:\([^@:/]*\).*/\1/p' "$1" | head -n 1; }
 
@@ -38,16 +36,16 @@ generate() {
 }
 
 differs() { [ -f "$new/$1.yaml" ] && ! cmp -s "$new/$1.yaml" "$manifests/$1.yaml"; }
-is_behind() { differs etcd || differs kube-apiserver || differs kube-controller-manager || differs kube-scheduler; }
+is_behind() { for name in etcd $components; do ! differs "$name" || return 0; done; false; }
 
 # Nothing else would start the control plane again.
 kubelet_is_steady() {
-  earlier=${pid:-} pid=$(systemctl show -p MainPID --value kubelet)
+  earlier=${pid:-} pid=$(kubelet_pid)
   if [ "$pid" = 0 ] || [ "$pid" != "$earlier" ]; then sleep 2 && false; fi
 }
 
 has_mirror_pods() {
-  for name in etcd $programs; do
+  for name in etcd $components; do
     [ ! -f "$manifests/$name.yaml" ] || is_ready "/api/v1/namespaces/kube-system/pods/$name-$node" || return 1
   done
 }
@@ -60,7 +58,7 @@ are_forgotten() {
   done
 }
 
-# restart DIRECTORY NAME...: stops those programs, and starts them from the manifests there.
+# restart DIRECTORY NAME...: stops those components, and starts them from the manifests there.
 restart() {
   directory=$1
   shift
@@ -78,15 +76,15 @@ restart() {
   bring_back
 }
 
-# shellcheck disable=SC2086 # one word a program
+# shellcheck disable=SC2086 # one word a component
 go_back() {
-  for name in etcd $programs; do last_words "$name"; done
+  last_words 0
   # An etcd that runs may have moved its data on, so it stays.
   if [ -f "$new/etcd.yaml" ] && port_is_closed "$(etcd_client_port)"; then
-    restart "$old" etcd $programs
+    restart "$old" etcd $components
   else
     [ ! -f "$new/etcd.yaml" ] || cp -p "$manifests/etcd.yaml" "$old/"
-    restart "$old" $programs
+    restart "$old" $components
   fi
   comes is_healthy || fail "the new control plane did not come up, nor has the old one come back; its manifests are in $old"
   fail "the new control plane did not come up within ${seconds}s, so the old one is back"
@@ -95,7 +93,7 @@ go_back() {
 if [ -n "$config" ]; then
   trap 'bring_back; rm -rf "$scratch"' EXIT
   bring_back
-  pid=$(systemctl show -p MainPID --value kubelet)
+  pid=$(kubelet_pid)
   generate
   if is_behind; then
     if [ ! -d "$old" ]; then
@@ -105,8 +103,8 @@ if [ -n "$config" ]; then
     fi
     run "$kubeadm" certs renew all --config "$scratch/config.yaml"
     within 10 kubelet_is_steady || fail "the kubelet does not stay up, so the control plane has been left running as it was"
-    # shellcheck disable=SC2086 # one word a program
-    if differs etcd; then restart "$new" etcd $programs; else restart "$new" $programs; fi
+    # shellcheck disable=SC2086 # one word a component
+    if differs etcd; then restart "$new" etcd $components; else restart "$new" $components; fi
   fi
   echo "waiting for the control plane to be healthy"
   if ! comes is_healthy; then

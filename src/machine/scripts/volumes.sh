@@ -1,4 +1,3 @@
-# shellcheck shell=sh
 # kubeadm reset empties the kubelet's directory, and a volume still mounted there goes with it.
 
 # The mounts there that hold data, deepest first. What the kubelet itself fills is not data.

@@ -149,15 +149,18 @@ pub fn flag<'a>(pod: &'a Value, name: &str) -> Option<&'a str> {
 
 /// Where etcd's data and its write-ahead log are on the machine.
 pub fn data_directories(etcd: &Value) -> Vec<String> {
-    let on_host = |directory: &str| -> Option<PathBuf> {
-        let mounts = list(&etcd["spec"]["containers"][0]["volumeMounts"]).iter();
-        let below = mounts
-            .filter_map(|mount| Some((Path::new(directory).strip_prefix(mount["mountPath"].as_str()?).ok()?, mount)));
-        let (rest, mount) = below.min_by_key(|(rest, _)| rest.components().count())?;
-        let volume = list(&etcd["spec"]["volumes"]).iter().find(|volume| volume["name"] == mount["name"])?;
-        let source =
-            Path::new(volume["hostPath"]["path"].as_str()?).join(mount["subPath"].as_str().unwrap_or_default());
-        Some(source.join(rest).components().collect())
-    };
-    DATA_FLAGS.iter().filter_map(|name| Some(on_host(flag(etcd, name)?)?.display().to_string())).collect()
+    let directories = DATA_FLAGS.iter().filter_map(|name| flag(etcd, name));
+    let on_host = directories.filter_map(|path| on_host(&etcd["spec"], &etcd["spec"]["containers"][0], path));
+    on_host.map(|path| path.display().to_string()).collect()
+}
+
+/// Where a path in a container is on the machine.
+pub fn on_host(spec: &Value, container: &Value, path: &str) -> Option<PathBuf> {
+    let mounts = list(&container["volumeMounts"]).iter();
+    let below =
+        mounts.filter_map(|mount| Some((Path::new(path).strip_prefix(mount["mountPath"].as_str()?).ok()?, mount)));
+    let (rest, mount) = below.min_by_key(|(rest, _)| rest.components().count())?;
+    let volume = list(&spec["volumes"]).iter().find(|volume| volume["name"] == mount["name"])?;
+    let source = Path::new(volume["hostPath"]["path"].as_str()?).join(mount["subPath"].as_str().unwrap_or_default());
+    Some(source.join(rest).components().collect())
 }

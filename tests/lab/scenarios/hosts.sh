@@ -24,18 +24,18 @@ send() { text "${@:2}" | ssh "$1" sudo sh; }
 packages() { plan_says=("$@" yes) && run=run-$((++runs)); }
 runs=0
 files() { on "$1" 'find /etc /usr/bin /usr/local /opt /var/lib/kupgrade -xdev ! -type d -printf "%p %T@ %s\n" 2>/dev/null | sort || true'; }
-supply() { text supply "${plan_says[@]}" '' '' '' '' | ssh "$1" sudo unshare --mount sh; }
+supply() { text supply "${plan_says[@]}" '' "${image:-}" '' '' | ssh "$1" sudo unshare --mount sh; }
 stage() { send "$1" stage "${plan_says[@]}" "$run" '' '^none$' $'---\n{apiVersion: kubeadm.k8s.io/v1beta4, kind: ClusterConfiguration, kubernetesVersion: v1.33.4}' >&2; }
 install_on() { send "$1" install "${plan_says[@]}" "$run" >&2; }
 upgrade() { stage "$1" && install_on "$1"; }
 
-# dry_run HOST COUNT: it changes nothing, and has that many notes, which are kept for `says`.
+# dry_run HOST WHAT: it changes nothing, and its report is kept for the last step.
 dry_run() {
-  local before
+  local before name value
   before=$(files "$1")
-  supply "$1" | sed -n 's/^notes //p' | base64 -d | tee output >&2
+  echo "== ${plan_says[0]} $2" >>reports
+  supply "$1" | while read -r name value; do base64 -d <<<"$value" | name=$name awk 'NF { print ENVIRON["name"], $0 }'; done | tee -a reports >&2
   same "files after a dry run" "$before" "$(files "$1")"
-  same "the number of notes" "$2" "$(wc -l <output)"
 }
 
 # are HOST VERSION PROGRAM...
@@ -100,10 +100,7 @@ on w1 "dpkg -i /tmp/*.deb >/dev/null; cd /etc/apt/sources.list.d; echo '$(list "
 edit w1 "$drop_in" /etc/default/kubelet
 before=$(contents w1 "$drop_in" /etc/default/kubelet)
 packages 1.33.4 auto ''
-dry_run w1 3
-says "^$drop_in has been edited"
-says "^/etc/default/kubelet has been edited"
-says "^The signing key in $keyring is out of date"
+dry_run w1 "apt, with edited files and an expired key"
 stage w1
 text install "${plan_says[@]}" "$run" | ssh w1 'cat >/tmp/install'
 on w1 'touch /run/hang; systemd-run -q --unit install sh /tmp/install'
@@ -120,8 +117,7 @@ step "apt: stanzas, a mirror, and a drop-in that was removed"
 stanzas() { printf "Types: deb\nURIs: %s/deb/\nSuites: /\nSigned-By: $keyring\n\n" "$obs" "$1/core:/stable:/v$2" "$crio"; }
 on w1 "rm $drop_in /etc/apt/sources.list.d/*; echo '$(stanzas https://pkgs.k8s.io 1.33)' >/etc/apt/sources.list.d/all.sources"
 packages 1.34.3 auto "$mirror"
-dry_run w1 2
-says "^$drop_in has been removed"
+dry_run w1 "apt, with a drop-in removed"
 upgrade w1
 are w1 1.34.3 kubeadm kubelet
 on w1 "test ! -e $drop_in"
@@ -144,12 +140,12 @@ edited=("$drop_in" "$unit" /etc/default/kube{adm,let})
 edit w1 "${edited[@]}"
 before=$(contents w1 "${edited[@]}")
 packages 1.33.4 auto ''
-dry_run w1 4
+dry_run w1 "dnf, with edited files"
 upgrade w1
 same "repositories" "$(sections "$mirror" 1.33)" "$(on w1 'cat /etc/yum.repos.d/*')"
 on w1 "echo '$(sections https://pkgs.k8s.io 1.33)' >/etc/yum.repos.d/kubernetes.repo"
 packages 1.34.3 auto "$mirror"
-dry_run w1 4
+dry_run w1 "dnf, with the same edits after an upgrade"
 stage w1
 # Killed once dnf has done its work.
 text install "${plan_says[@]}" "$run" | sed 's/^trap - EXIT$/kill -9 $$/' | ssh w1 sudo sh >&2 || true
@@ -164,19 +160,20 @@ lab destroy w1
 step "copies ahead of the packages', one behind a script, and another in the unit"
 lab create w2 1.32.3 >/dev/null
 packages 1.33.4 auto ''
-dry_run w2 0
+dry_run w2 "packages alone"
+image=registry.k8s.io/kube-proxy:v1.33.4 dry_run w2 "an image that is there"
+image=registry.k8s.io/kube-proxy:v1.33.99 dry_run w2 "an image that is not"
 on w2 'mkdir -p /srv/node /opt/bin /etc/systemd/system/kubelet.service.d
   ln /usr/bin/kube{adm,let,ctl} /usr/local/bin; ln /usr/bin/kube{adm,let} /srv/node; ln -s /usr/bin/kubeadm /opt/bin; ln -s /usr/bin/true /opt/bin/kubectl
   printf "#!/bin/sh\nexec /srv/node/kubeadm \"\$@\"\n" | install /dev/stdin /usr/local/sbin/kubeadm
   printf "[Service]\nExecStart=\nExecStart=/usr/bin/nice /srv/node/kubelet\n" >/etc/systemd/system/kubelet.service.d/20-own.conf; systemctl daemon-reload'
-dry_run w2 5
-says "^/srv/node/kubelet is another copy of kubelet"
+dry_run w2 "old copies"
 upgrade w2
 install_on w2
 are w2 1.33.4 /usr/{local/,}bin/kube{adm,let,ctl} /srv/node/kubelet kubeadm
 on w2 'grep -q ^exec /usr/local/sbin/kubeadm'
 same "links" "/usr/bin/kubeadm /usr/bin/true" "$(on w2 'readlink /opt/bin/*' | xargs)"
-dry_run w2 0
+dry_run w2 "copies at the target"
 
 step "kube-vip in a DaemonSet, beside one that is only for Services"
 # systemd stands in for the kubelet, which starts a container again at once, and then after 10 s.
@@ -198,7 +195,7 @@ send w2 start-control-plane "$run"
 within 20 on w2 '[[ $(wc -l </run/events) == 5 ]]'
 same "events" "vip ends vip starts vip ends api ends vip starts" "$(on w2 'cat /run/events' | xargs)"
 step "it stays when the kubelet is about to change"
-text restart "$run" 1.33.4 1 '' | sed 's/^is_control_plane=$/stop_all_but_etcd; exit/' | ssh w2 sudo sh
+text restart "$run" 1.33.4 1 '' true true true | sed 's/^bring_back$/stop_all_but_etcd; exit/' | ssh w2 sudo sh
 same "events" 5 "$(on w2 'wc -l </run/events')"
 lab destroy w2
 
@@ -210,11 +207,9 @@ on w3 "mkdir -p $extension/{bin,lib/extension-release.d,lib/systemd/system}; ech
   printf '[Service]\nExecStart=/usr/bin/kubelet --config /run/config\nType=simple\n[Install]\nWantedBy=multi-user.target\n' >/etc/systemd/system/kubelet.service
   systemctl -q enable --now systemd-sysext; systemctl daemon-reload; test ! -w /usr/bin"
 packages 1.33.4 apt ''
-exits 1 supply w3
-says "/usr is read-only, so apt cannot install there"
+dry_run w3 "apt, on a read-only /usr"
 packages 1.33.4 auto ''
-dry_run w3 2
-says "^/usr/bin/kubelet is read-only, so kubelet 1.33.4 goes in /opt/bin"
+dry_run w3 "binaries on a read-only /usr"
 upgrade w3
 are w3 1.33.4 kubeadm kubelet "$(started w3)"
 step "and again, under a kubelet that runs; then a power cut"
@@ -235,10 +230,9 @@ step "a new machine with a read-only /usr"
 lab create w4 >/dev/null
 on w4 'mount --bind -o ro /usr /usr; mount --bind -o ro /opt /opt'
 packages 1.33.4 auto ''
-exits 1 supply w4
-says "/usr/local/bin and /opt/bin are both read-only"
+dry_run w4 "nowhere to install"
 on w4 'umount /opt'
-dry_run w4 2
+dry_run w4 "only /opt to install in"
 upgrade w4
 same "the unit's kubelet" /opt/bin/kubelet "$(started w4)"
 are w4 1.33.4 /opt/bin/kube{adm,let}
@@ -246,13 +240,14 @@ are w4 1.33.4 /opt/bin/kube{adm,let}
 step "with a unit of its own, which names a kubelet that is not there"
 own_unit() { on w4 "rm /opt/bin/*; printf '[Service]\nExecStart=$1 \\\\\n  --v=2\n' >/etc/systemd/system/kubelet.service; systemctl daemon-reload"; }
 own_unit /srv/kubelet
-dry_run w4 3
-says "is made a link"
+dry_run w4 "a unit that names an absent kubelet"
 install_on w4
 are w4 1.33.4 /srv/kubelet
 own_unit /usr/bin/kubelet
-dry_run w4 3
-says "zz-kupgrade.conf"
+dry_run w4 "the same, on a read-only /usr"
 install_on w4
 exits 0 on w4 'systemctl show -p ExecStart kubelet'
 says "=/opt/bin/kubelet --v=2 ;"
+
+step "the dry runs' reports are those from which the tests of src/machine/supply.rs get their notes"
+same "reports" "$(grep -v '^>' "$LAB_SRC/scenarios/hosts-reports.txt")" "$(<reports)"

@@ -1,4 +1,4 @@
-# shellcheck shell=sh disable=SC2154 # see packages.sh
+# shellcheck disable=SC2154 # see packages.sh
 # Packages from apt. Until the moment of installing, apt works on its own copies of the sources
 # and the lists, so the machine's stay as they are.
 
@@ -8,7 +8,6 @@ apt_digests() {
   sed 's#  *# /#' /var/lib/dpkg/info/kubeadm.md5sums /var/lib/dpkg/info/kubelet.md5sums || true
   dpkg-query -W -f '${Conffiles}\n' kubeadm kubelet | awk 'NF == 2 { print $2, $1 }'
 }
-apt_lacks_repository() { [ -n "$switch" ] && [ -z "$(apt_sources)" ]; }
 
 # apt_with SOURCES PROGRAM ARGUMENT...
 apt_with() {
@@ -33,7 +32,7 @@ apt_renew_key() {
   [ -f "$keyring" ] && [ -n "$url" ] || return 1
   rm -rf "$store/gnupg"
   mkdir -m 700 "$store/gnupg"
-  curl -g --netrc-optional -fsSL -m 15 -o "$store/gnupg/served" "$url/Release.key" 2>/dev/null || return 1
+  fetch -m 15 -o "$store/gnupg/served" "$url/Release.key" 2>/dev/null || return 1
   apt_gpg --import "$keyring" && apt_gpg --output "$store/gnupg/before" --export || return 1
   apt_gpg --import-options merge-only --import "$store/gnupg/served" || true
   ! apt_gpg --export | cmp -s - "$store/gnupg/before" || return 1
@@ -47,8 +46,8 @@ apt_update() { apt_with own apt-get update >&2 || { apt_renew_key && apt_with ow
 
 apt_refresh() {
   command -v apt-get >/dev/null || fail "this machine has no apt"
-  rm -rf "$store/all" "$store/own" "$store/lists" "$store/renewed"
-  mkdir -p "$store/all" "$store/own" "$store/lists/partial" "$store/archives/partial"
+  rm -rf "$store/lists" "$store/renewed"
+  mkdir -p "$store/lists/partial" "$store/archives/partial"
   cat >"$store/apt.conf" <<CONF
 #clear APT::Update;
 APT::Update::Error-Mode "any";
@@ -60,25 +59,15 @@ Dir::Cache::archives "$store/archives";
 Dir::Cache::pkgcache "";
 Dir::Cache::srcpkgcache "";
 CONF
-  for file in /etc/apt/sources.list /etc/apt/sources.list.d/*; do [ ! -f "$file" ] || cp "$file" "$store/all/"; done
-  for file in $(apt_sources); do
-    switch_source "$store/all/${file##*/}"
-    own_entries "$store/all/${file##*/}" >"$store/own/${file##*/}"
-  done
-  if apt_lacks_repository; then
-    curl -g --netrc-optional -fsSL -m 30 -o "$store/key.asc" "$repositories/deb/Release.key" || fail "cannot fetch $repositories/deb/Release.key"
+  copy_sources /etc/apt/sources.list /etc/apt/sources.list.d/*
+  if lacks_repository; then
+    fetch -m 30 -o "$store/key.asc" "$repositories/deb/Release.key" || fail "cannot fetch $repositories/deb/Release.key"
     echo "deb [signed-by=$store/key.asc] $repositories/deb/ /" | tee "$store/all/kupgrade.list" >"$store/own/kupgrade.list"
   fi
-  if [ -n "$switch" ]; then
-    apt_update || fail "apt cannot read the repository for Kubernetes $series"
-  else
-    # Any of the machine's repositories may be the one, and any other may be broken.
-    find "$store/all" -type f -exec cp -t "$store/own" {} +
-    apt_update || true
-  fi
+  apt_update || [ -z "$switch" ] || fail "apt cannot read the repository for Kubernetes $series"
 
   wanted=
-  for name in $(programs apt_has); do
+  for name in $(component_names apt_has); do
     found=$(apt_with own apt-cache madison "$name" | awk -v start="$version-" 'index($3, start) == 1 { print $3; exit }')
     [ -n "$found" ] || fail "apt's repositories have no $name $version"
     wanted="$wanted $name=$found"
@@ -123,10 +112,9 @@ apt_install() {
   for file in $(apt_sources); do switch_source "$file"; done
   for file in $(apt_renewed_keys); do
     install -m 644 "$store/renewed$file" "$file.new"
-    sync "$file.new"
-    mv "$file.new" "$file"
+    commit "$file"
   done
-  if apt_lacks_repository; then
+  if lacks_repository; then
     install -D -m 644 "$store/key.asc" /etc/apt/keyrings/kubernetes-apt-keyring.asc
     echo "deb [signed-by=/etc/apt/keyrings/kubernetes-apt-keyring.asc] $repositories/deb/ /" >>/etc/apt/sources.list.d/kubernetes.list
   fi

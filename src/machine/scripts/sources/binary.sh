@@ -1,4 +1,4 @@
-# shellcheck shell=sh disable=SC2154 # see packages.sh
+# shellcheck disable=SC2154 # see packages.sh
 # The release's own binaries, each checked against its published SHA-256.
 
 binary_url() {
@@ -8,11 +8,10 @@ binary_url() {
 
 binary_refresh() {
   mkdir -p "$store"
-  for name in $(programs command -v); do
-    curl -g --netrc-optional -fsSL -m 30 -o "$store/$name.sha256" "$(binary_url "$name").sha256" || fail "cannot fetch $(binary_url "$name").sha256"
-    curl -g --netrc-optional -fsSIL -m 30 -o /dev/null "$(binary_url "$name")" || fail "cannot fetch $(binary_url "$name")"
+  for name in $(component_names command -v); do
+    fetch -m 30 -o "$store/$name.sha256" "$(binary_url "$name").sha256" || fail "cannot fetch $(binary_url "$name").sha256"
+    fetch -I -m 30 -o /dev/null "$(binary_url "$name")" || fail "cannot fetch $(binary_url "$name")"
   done
-  programs command -v >"$store/wanted"
 }
 
 binary_matches() { [ -f "$store/$1" ] && [ "$(sha256sum <"$store/$1" | cut -c1-64)" = "$(cut -c1-64 "$store/$1.sha256")" ]; }
@@ -23,11 +22,11 @@ binary_fetch() {
   binary_matches "$1" || fail "$(binary_url "$1") does not match its checksum"
 }
 
-binary_download() { for name in $(programs command -v); do binary_fetch "$name"; done; }
+binary_download() { for name in $(component_names command -v); do binary_fetch "$name"; done; }
 binary_extract() { binary_fetch "$1" && cp "$store/$1" "$2"; }
 
 binary_install() {
-  for name in $(programs command -v); do
+  for name in $(component_names command -v); do
     binary_fetch "$name"
     if command -v "$name" >/dev/null; then
       for copy in $(copies_of "$name"); do replace_copy "$name" "$store/$name" "$copy"; done
@@ -54,7 +53,7 @@ WantedBy=multi-user.target
 UNIT
 }
 
-# The rest serves every source: a machine may have more copies of a program than the source installs.
+# The rest serves every source: a machine may have more copies of a component than the source installs.
 
 is_binary() { [ -f "$1" ] && [ -x "$1" ] && case $(head -c 4 "$1") in ?ELF) ;; *) false ;; esac }
 
@@ -103,8 +102,7 @@ copies_of() {
 put_copy() {
   [ "$source" != binary ] || trace install -D -m 755 "$1" "$2.new"
   install -D -m 755 "$1" "$2.new"
-  sync "$2.new"
-  mv "$2.new" "$2"
+  commit "$2"
 }
 
 # replace_copy NAME FROM TO: on a read-only file system, the new one is mounted over the old at every boot.
@@ -140,7 +138,7 @@ UNIT
   systemctl restart "$mount_unit"
 }
 
-# The programs that the source supplies.
+# The components that the source supplies.
 supplied() {
-  case $source in apt) programs apt_has ;; dnf) programs rpm -q ;; binary) programs command -v ;; *) echo kubeadm kubelet ;; esac
+  case $source in apt) component_names apt_has ;; dnf) component_names rpm -q ;; binary) component_names command -v ;; *) echo kubeadm kubelet ;; esac
 }

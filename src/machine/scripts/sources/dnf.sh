@@ -1,10 +1,9 @@
-# shellcheck shell=sh disable=SC2154 # see packages.sh
+# shellcheck disable=SC2046,SC2154 # one word a package; and see packages.sh
 # Packages from dnf 4 or 5. Until the moment of installing, dnf works on its own copies of the
 # repository files and its own cache.
 
 dnf_sources() { sources_among /etc/yum.repos.d/*.repo; }
 dnf_digests() { rpm -q --qf '[%{FILEDIGESTS} %{FILENAMES}\n]' kubeadm kubelet; }
-dnf_lacks_repository() { [ -n "$switch" ] && [ -z "$(dnf_sources)" ]; }
 
 dnf_repository() {
   printf '%s\n' '[kubernetes]' name=Kubernetes "baseurl=$repositories/rpm/" gpgcheck=1 \
@@ -27,27 +26,19 @@ dnf_with() {
 
 dnf_refresh() {
   command -v dnf >/dev/null || fail "this machine has no dnf"
-  rm -rf "$store/all" "$store/own"
-  mkdir -p "$store/all" "$store/own" "$store/log"
-  for file in /etc/yum.repos.d/*.repo; do [ ! -f "$file" ] || cp "$file" "$store/all/"; done
-  for file in $(dnf_sources); do
-    switch_source "$store/all/${file##*/}"
-    own_entries "$store/all/${file##*/}" >"$store/own/${file##*/}"
-  done
-  ! dnf_lacks_repository || dnf_repository | tee "$store/all/kupgrade.repo" >"$store/own/kupgrade.repo"
-  [ -n "$switch" ] || find "$store/all" -type f -exec cp -t "$store/own" {} +
+  mkdir -p "$store/log"
+  copy_sources /etc/yum.repos.d/*.repo
+  ! lacks_repository || dnf_repository | tee "$store/all/kupgrade.repo" >"$store/own/kupgrade.repo"
 
-  # shellcheck disable=SC2046 # one word a package
-  dnf_with own -q "--setopt=persistdir=$store/state" repoquery --available --arch "$(uname -m)" $(programs rpm -q) >"$store/listed" ||
+  dnf_with own -q "--setopt=persistdir=$store/state" repoquery --available --arch "$(uname -m)" $(component_names rpm -q) >"$store/listed" ||
     fail "dnf cannot read the repository for Kubernetes $series"
-  for name in $(programs rpm -q); do
+  for name in $(component_names rpm -q); do
     grep -E "^$name-([0-9]+:)?$version-" "$store/listed" | sort -V | tail -n 1 | grep . || fail "dnf's repositories have no $name $version"
   done >"$store/wanted.new"
   mv "$store/wanted.new" "$store/wanted"
 }
 
 dnf_download() {
-  # shellcheck disable=SC2046 # one word a package
   dnf_with all install --downloadonly $(cat "$store/wanted") || fail "cannot download the packages of Kubernetes $version"
 }
 
@@ -56,7 +47,7 @@ dnf_extract() {
   if [ -z "$file" ]; then
     file=$store/$1.rpm
     url=$(dnf_with own -q "--setopt=persistdir=$store/state" repoquery --available --location "$(grep "^$1-" "$store/wanted")" | tail -n 1)
-    curl -g --netrc-optional -fsSL -o "$file" "$url" || fail "cannot download $1 $version"
+    fetch -o "$file" "$url" || fail "cannot download $1 $version"
   fi
   rpm2archive - <"$file" | tar -xzO "./usr/bin/$1" >"$2"
 }
@@ -67,10 +58,9 @@ dnf_install() {
     mv "$store/held.new" "$store/held"
   fi
   # dnf waits for a busy lock by itself.
-  # shellcheck disable=SC2046 # one word a package
   dnf_with all install $(cat "$store/wanted")
   for file in $(dnf_sources); do switch_source "$file"; done
-  if dnf_lacks_repository; then
+  if lacks_repository; then
     mkdir -p /etc/yum.repos.d
     dnf_repository >>/etc/yum.repos.d/kubernetes.repo
   fi

@@ -1,11 +1,9 @@
-# shellcheck shell=sh disable=SC2154 # see packages.sh
-# The machine's image, or the operator, has put the target's programs there.
+# shellcheck disable=SC2154 # see packages.sh
+# The machine's image, or the operator, has put the target's components there.
 
 preinstalled_refresh() {
   mkdir -p "$store"
-  [ "$(kubeadm version -o short 2>/dev/null)" = "v$version" ] || fail "packages are preinstalled, and kubeadm $version is not on this machine"
-  [ "$(kubelet --version 2>/dev/null)" = "Kubernetes v$version" ] || fail "packages are preinstalled, and kubelet $version is not on this machine"
-  : >"$store/wanted"
+  for name in kubeadm kubelet; do is_target "$name" "$name" || fail "packages are preinstalled, and $name $version is not on this machine"; done
 }
 
 preinstalled_download() { :; }
