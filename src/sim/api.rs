@@ -6,7 +6,7 @@ use std::rc::Rc;
 use async_trait::async_trait;
 use tokio::time::Instant;
 
-use super::Sim;
+use super::simulator::Sim;
 use crate::model::announcement::Announcement;
 use crate::model::cluster::ClusterState;
 use crate::model::command::API;

@@ -2,7 +2,6 @@
 
 use serde_json::{Value, json};
 
-use super::universe::{Machine, Universe};
 use crate::model::cluster::API_SERVER;
 use crate::model::drift::node::Overrides;
 use crate::model::drift::pod;
@@ -38,31 +37,5 @@ impl Edits {
                 .collect(),
             max_pods: overrides.patches.get("kubeletconfiguration").and_then(|patch| patch["maxPods"].as_u64()),
         }
-    }
-}
-
-impl Universe {
-    /// A node's components start with these.
-    pub fn configure(&mut self, host: &str, edits: Edits) {
-        let Some(Machine { ip, .. }) = self.machines.get(host) else { return };
-        let own = |flag: &String| flag.replace("NAME", host).replace("ADDRESS", ip);
-        let mut origins = self.judge.edits.iter().filter(|(first, _)| self.line_of(first).any(|name| name == host));
-        let expected =
-            origins.next().map(|(_, edits)| Edits { flags: edits.flags.iter().map(own).collect(), ..edits.clone() });
-        if expected.is_some_and(|expected| expected != edits) {
-            self.judge.broken_promises.insert(format!("{host} was started with {edits:?}"));
-        }
-        self.edit(host, |machine| machine.edits = edits);
-    }
-
-    /// `NAME` and `ADDRESS` stand for the machine's own. The judge sees to it that the edits stay.
-    #[cfg(test)]
-    pub fn edit_by_hand(&mut self, host: &str, flags: &[&str], max_pods: Option<u64>) {
-        let own = |flag: &&str| flag.replace("NAME", host).replace("ADDRESS", &self.machines[host].ip);
-        let edits = Edits { flags: flags.iter().map(own).collect(), max_pods };
-        self.judge
-            .edits
-            .insert(host.to_owned(), Edits { flags: flags.iter().map(|flag| (*flag).to_owned()).collect(), max_pods });
-        self.configure(host, edits);
     }
 }

@@ -2,7 +2,7 @@
 
 use async_trait::async_trait;
 
-use super::Sim;
+use super::simulator::Sim;
 use super::universe::Universe;
 use crate::model::command::LOCAL;
 use crate::model::progress::Hop;

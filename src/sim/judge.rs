@@ -1,9 +1,7 @@
 //! The promises that a run must keep, checked after every action and at the end.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::time::Duration;
-
-use tokio::time::Instant;
 
 use super::edits::Edits;
 use super::universe::{Machine, Universe};
@@ -15,25 +13,6 @@ use crate::world::JobName;
 
 /// No run can know of a power cut between its last look and its next action.
 const BLIND_SPOT: Duration = Duration::from_millis(50);
-
-#[derive(Default)]
-pub struct Judge {
-    pub broken_promises: BTreeSet<String>,
-    /// The nodes that have changed since the last check.
-    pub unchecked: BTreeSet<String>,
-    /// How many workers may be out beyond the first.
-    pub more_workers_out: usize,
-    pub evictions: usize,
-    pub out: BTreeSet<String>,
-    /// When the first worker went out of service, and when the last was back.
-    pub workers_phase: Option<(Instant, Instant)>,
-    /// The nodes that a person has taken out of service, or left with no labels.
-    pub tampered: BTreeSet<String>,
-    /// The hand edits that each of the first nodes is to keep.
-    pub edits: BTreeMap<String, Edits>,
-    is_down: bool,
-    last_outage: Option<Instant>,
-}
 
 impl Universe {
     pub fn check(&mut self) {
@@ -159,6 +138,30 @@ impl Universe {
             (job == JobName::Clear || machine.resets == 0, "was reset twice"),
         ];
         checks.iter().filter(|(kept, _)| !kept).for_each(|(_, promise)| self.broken(format!("{host} {promise}")));
+    }
+
+    /// A node's components start with these.
+    pub fn configure(&mut self, host: &str, edits: Edits) {
+        let Some(Machine { ip, .. }) = self.machines.get(host) else { return };
+        let own = |flag: &String| flag.replace("NAME", host).replace("ADDRESS", ip);
+        let mut origins = self.judge.edits.iter().filter(|(first, _)| self.line_of(first).any(|name| name == host));
+        let expected =
+            origins.next().map(|(_, edits)| Edits { flags: edits.flags.iter().map(own).collect(), ..edits.clone() });
+        if expected.is_some_and(|expected| expected != edits) {
+            self.judge.broken_promises.insert(format!("{host} was started with {edits:?}"));
+        }
+        self.edit(host, |machine| machine.edits = edits);
+    }
+
+    /// `NAME` and `ADDRESS` stand for the machine's own. The judge sees to it that the edits stay.
+    #[cfg(test)]
+    pub fn edit_by_hand(&mut self, host: &str, flags: &[&str], max_pods: Option<u64>) {
+        let own = |flag: &&str| flag.replace("NAME", host).replace("ADDRESS", &self.machines[host].ip);
+        let edits = Edits { flags: flags.iter().map(own).collect(), max_pods };
+        self.judge
+            .edits
+            .insert(host.to_owned(), Edits { flags: flags.iter().map(|flag| (*flag).to_owned()).collect(), max_pods });
+        self.configure(host, edits);
     }
 
     pub fn check_binding(&mut self, pod: &Pod, node: &str) {

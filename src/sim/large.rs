@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
+use super::app::App;
 use super::controllers::TERMINATION_MILLIS;
 use super::jobs::{KUBELET_MILLIS, millis};
-use super::site::App;
-use super::{Sim, Site};
+use super::simulator::Sim;
+use super::site::Site;
 use crate::model::budget::implied_room;
 use crate::model::node::Role;
 use crate::world::JobName;

@@ -7,8 +7,9 @@ use std::time::Duration;
 use async_trait::async_trait;
 use tokio::time::sleep;
 
-use super::universe::Machine;
-use super::{Sim, edits, jobs};
+use super::simulator::Sim;
+use super::universe::{Machine, Universe};
+use super::{edits, jobs};
 use crate::model::config::ClusterConfig;
 use crate::model::drift::node::NodeSettings;
 use crate::model::host::{DeprecatedApi, Facts, Generated, Installation, NoAccess, PodNetwork, Supply};
@@ -317,7 +318,7 @@ impl Etcd for Sim {
     }
 }
 
-impl super::Universe {
+impl Universe {
     fn etcd_through(&mut self, login: &Login) -> Answer {
         let ip = self.machine(login)?.ip.clone();
         let answers = self.has_quorum() && self.etcd().at(&ip).is_some_and(|member| member.weakness().is_none());

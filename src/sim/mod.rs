@@ -4,6 +4,7 @@
 //! timeline that belongs to the simulator, so jobs outlive the engine that started them.
 
 mod api;
+mod app;
 mod controllers;
 mod edits;
 mod hooks;
@@ -14,167 +15,12 @@ mod machines;
 mod outages;
 mod runner;
 mod scheduler;
+mod simulator;
 mod site;
 mod store;
 #[cfg(test)]
 pub mod tests;
 mod universe;
 
-use std::cell::{Cell, RefCell, RefMut};
-use std::collections::{BTreeMap, BTreeSet};
-use std::future::pending;
-use std::rc::Rc;
-use std::time::Duration;
-
-use tokio::sync::Notify;
-use tokio::time::{Instant, sleep};
-
-use self::runner::Runner;
+pub use self::simulator::Sim;
 pub use self::site::Site;
-use self::universe::Universe;
-use crate::log::Scope;
-use crate::model::drift::node::NodeSettings;
-use crate::model::version::Version;
-use crate::world::{Answer, Fault};
-
-const LATENCY: Duration = Duration::from_millis(10);
-
-/// What goes wrong with one action, or one write to the journal.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[cfg_attr(not(test), expect(dead_code, reason = "the demo has none"))]
-enum Mishap {
-    CrashBefore,
-    CrashAfter,
-    /// It is refused; a job gets halfway and fails.
-    Fail,
-    LoseRequest,
-    LoseReply,
-    /// A crash after it, which takes the checkpoint and `backupDir` along.
-    LoseRunner,
-    /// Just before it, a control plane that the run is not working on loses power for a while.
-    CutBystander,
-    /// Just before it, the machine that the run last worked on does.
-    CutMachine,
-    LoseBalancer,
-}
-
-pub struct Sim {
-    universe: RefCell<Universe>,
-    /// Each runner's checkpoint.
-    disks: RefCell<BTreeMap<usize, Vec<u8>>>,
-    /// The files in `backupDir`.
-    backups: RefCell<BTreeSet<String>>,
-    /// The settings among each node's kept files, as they were last downloaded.
-    kept_settings: RefCell<BTreeMap<String, Rc<NodeSettings>>>,
-    began: (Instant, jiff::Timestamp),
-    /// By the number of the action that each befalls.
-    mishaps: RefCell<BTreeMap<usize, Mishap>>,
-    actions: Cell<usize>,
-    /// Which of the actions were writes to the journal, where no message can be lost.
-    writes: RefCell<BTreeSet<usize>>,
-    /// Whether the operator says no when asked.
-    declines: Cell<bool>,
-    /// What has been done, if a test wants to know: in which step, where, and a part of the command.
-    commands: RefCell<Option<Vec<(Scope, String, String)>>>,
-    crashed: Cell<bool>,
-    crash: Notify,
-}
-
-impl Sim {
-    pub fn new(site: &Site) -> Self {
-        Self {
-            universe: RefCell::new(site.build()),
-            disks: RefCell::default(),
-            backups: RefCell::default(),
-            kept_settings: RefCell::default(),
-            began: (Instant::now(), jiff::Timestamp::now()),
-            mishaps: RefCell::default(),
-            actions: Cell::new(0),
-            writes: RefCell::default(),
-            declines: Cell::new(false),
-            commands: RefCell::default(),
-            crashed: Cell::new(false),
-            crash: Notify::new(),
-        }
-    }
-
-    pub fn runner(&self, number: usize) -> Runner<'_> {
-        Runner { sim: self, number }
-    }
-
-    /// Every promise that was broken on the way, and all that falls short of an upgrade to `version`.
-    pub fn faults(&self, version: Version) -> Vec<String> {
-        let universe = self.now();
-        let litter = universe.littered().into_iter().map(|host| format!("files are left on {host}"));
-        universe.verdict(version).into_iter().chain(litter).collect()
-    }
-
-    fn now(&self) -> RefMut<'_, Universe> {
-        let mut universe = self.universe.borrow_mut();
-        universe.catch_up();
-        universe
-    }
-
-    fn ran(&self, host: &str, command: &str) {
-        if let Some(commands) = &mut *self.commands.borrow_mut() {
-            commands.push((Scope::current(), host.to_owned(), command.to_owned()));
-        }
-    }
-
-    async fn look<T>(&self, look: impl FnOnce(&mut Universe) -> T) -> T {
-        sleep(LATENCY).await;
-        self.unless_crashed().await;
-        look(&mut self.now())
-    }
-
-    async fn act<T>(&self, act: impl FnOnce(&mut Universe) -> Answer<T>) -> Answer<T> {
-        self.act_or_fail(
-            |universe, fails| if fails { Err(Fault::Refused("it was made to fail".to_owned())) } else { act(universe) },
-        )
-        .await
-    }
-
-    async fn act_or_fail<T>(&self, act: impl FnOnce(&mut Universe, bool) -> Answer<T>) -> Answer<T> {
-        sleep(LATENCY).await;
-        let mishap = self.next_mishap();
-        self.unless_crashed().await;
-        let lost = || Err(Fault::Unknown("the reply was lost".to_owned()));
-        if mishap == Some(Mishap::LoseRequest) {
-            return lost();
-        }
-        let answer = act(&mut self.now(), mishap == Some(Mishap::Fail));
-        self.now().check();
-        self.crash_if(matches!(mishap, Some(Mishap::CrashAfter | Mishap::LoseRunner)));
-        self.unless_crashed().await;
-        if mishap == Some(Mishap::LoseReply) { lost() } else { answer }
-    }
-
-    fn next_mishap(&self) -> Option<Mishap> {
-        if self.crashed.get() {
-            return None;
-        }
-        let mishap = self.mishaps.borrow_mut().remove(&self.actions.replace(self.actions.get() + 1))?;
-        let mut universe = self.now();
-        match mishap {
-            Mishap::CrashBefore => self.crash_if(true),
-            Mishap::CutBystander => universe.bystander().iter().for_each(|host| universe.cut_power(host)),
-            Mishap::CutMachine => universe.last_host.clone().iter().for_each(|host| universe.cut_power(host)),
-            Mishap::LoseBalancer => universe.lose_balancer(),
-            _ => {}
-        }
-        Some(mishap)
-    }
-
-    fn crash_if(&self, crashes: bool) {
-        if crashes && !self.crashed.replace(true) {
-            self.crash.notify_one();
-        }
-    }
-
-    /// A crashed engine does nothing more, until its future is dropped.
-    async fn unless_crashed(&self) {
-        if self.crashed.get() {
-            pending::<()>().await;
-        }
-    }
-}

@@ -4,6 +4,25 @@ use super::universe::Universe;
 
 pub const OUTAGE_MILLIS: u64 = 20_000;
 
+/// What goes wrong with one action, or one write to the journal.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(not(test), expect(dead_code, reason = "the demo has none"))]
+pub enum Mishap {
+    CrashBefore,
+    CrashAfter,
+    /// It is refused; a job gets halfway and fails.
+    Fail,
+    LoseRequest,
+    LoseReply,
+    /// A crash after it, which takes the checkpoint and `backupDir` along.
+    LoseRunner,
+    /// Just before it, a control plane that the run is not working on loses power for a while.
+    CutBystander,
+    /// Just before it, the machine that the run last worked on does.
+    CutMachine,
+    LoseBalancer,
+}
+
 impl Universe {
     /// Its Node stays Ready throughout: Kubernetes takes longer than this to notice.
     pub fn cut_power(&mut self, host: &str) {

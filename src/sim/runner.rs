@@ -3,14 +3,21 @@
 use async_trait::async_trait;
 use jiff::Timestamp;
 
-use super::{Mishap, Sim};
+use super::outages::Mishap;
+use super::simulator::Sim;
 use crate::model::event::{Outcome, Summary};
 use crate::model::problem::Problem;
 use crate::world::{Clock, Disk, Events, Operator, World};
 
 pub struct Runner<'a> {
-    pub(super) sim: &'a Sim,
-    pub(super) number: usize,
+    sim: &'a Sim,
+    number: usize,
+}
+
+impl Sim {
+    pub fn runner(&self, number: usize) -> Runner<'_> {
+        Runner { sim: self, number }
+    }
 }
 
 impl Runner<'_> {

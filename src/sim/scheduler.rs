@@ -1,25 +1,10 @@
 //! Where a pod goes: to the open node with the fewest PreferNoSchedule taints, and then the fewest pods.
 
-use std::collections::{BTreeMap, BTreeSet};
-
-use super::universe::Universe;
+use super::universe::{Scheduler, Universe};
 use crate::model::node::Node;
 use crate::model::pod::{Phase, Pod};
 
 const MOST_PODS: usize = 110;
-
-type Rank = (usize, usize, u64);
-
-#[derive(Default)]
-pub struct Scheduler {
-    open: BTreeSet<(Rank, String)>,
-    ranks: BTreeMap<String, Rank>,
-    /// The nodes that have changed since they were ranked.
-    pub stale: BTreeSet<String>,
-    pending: BTreeSet<String>,
-    /// Breaks ties as if by chance, as a real scheduler does. At zero, they go by name.
-    pub dice: u64,
-}
 
 impl Universe {
     pub fn schedule(&mut self, pod: Pod) {

@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 
 use serde_json::json;
 
+use super::app::App;
 use super::edits::{self, Edits};
 use super::universe::{Machine, Universe};
 use crate::model::config::ClusterConfig;
 use crate::model::node::{CONTROL_PLANE_LABEL, Identity, Node, Role, Taint};
 use crate::model::placement::{Placement, Toleration};
-use crate::model::pod::{Amount, Budget, Workload, WorkloadId};
+use crate::model::pod::{Amount, Budget, Workload};
 use crate::model::quorum::Member;
 use crate::model::selector::{Labels, Selector};
 use crate::model::version::Version;
@@ -22,31 +23,6 @@ pub struct Site {
     pub apps: Vec<App>,
     /// How many times longer than in the demo its machines take over everything.
     pub tempo: u64,
-}
-
-#[derive(Clone, Debug)]
-pub struct App {
-    pub kind: &'static str,
-    pub namespace: String,
-    pub name: String,
-    pub replicas: usize,
-    pub start_millis: u64,
-    /// Its PodDisruptionBudget's `maxUnavailable`, if it has one.
-    pub budget: Option<usize>,
-}
-
-impl App {
-    pub fn new(kind: &'static str, namespace: &str, name: &str, replicas: usize) -> Self {
-        Self { kind, namespace: namespace.to_owned(), name: name.to_owned(), replicas, start_millis: 500, budget: None }
-    }
-
-    pub fn id(&self) -> WorkloadId {
-        WorkloadId::new(self.kind, &self.namespace, &self.name)
-    }
-
-    pub fn labels(&self) -> Labels {
-        Labels::from([("app".to_owned(), self.name.clone())])
-    }
 }
 
 impl Site {

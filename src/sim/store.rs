@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use async_trait::async_trait;
 
-use super::Sim;
+use super::simulator::Sim;
 use crate::model::claim::{Claim, Holder};
 use crate::world::{Answer, Fault, Page, Store, StoreView};
 

@@ -1,15 +1,13 @@
 //! All that exists in a simulation, and the timeline of what is yet to happen.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::time::Duration;
 
 use tokio::time::Instant;
 
+use super::app::App;
 use super::edits::Edits;
-use super::judge::Judge;
-use super::scheduler::Scheduler;
-use super::site::App;
 use crate::model::claim::Claim;
 use crate::model::cluster::ClusterState;
 use crate::model::config::ClusterConfig;
@@ -68,6 +66,39 @@ impl Machine {
     pub fn peer_url(&self) -> String {
         format!("https://{}:2380", self.ip)
     }
+}
+
+type Rank = (usize, usize, u64);
+
+#[derive(Default)]
+pub struct Scheduler {
+    pub open: BTreeSet<(Rank, String)>,
+    pub ranks: BTreeMap<String, Rank>,
+    /// The nodes that have changed since they were ranked.
+    pub stale: BTreeSet<String>,
+    pub pending: BTreeSet<String>,
+    /// Breaks ties as if by chance, as a real scheduler does. At zero, they go by name.
+    pub dice: u64,
+}
+
+/// What the invariants are checked against.
+#[derive(Default)]
+pub struct Judge {
+    pub broken_promises: BTreeSet<String>,
+    /// The nodes that have changed since the last check.
+    pub unchecked: BTreeSet<String>,
+    /// How many workers may be out beyond the first.
+    pub more_workers_out: usize,
+    pub evictions: usize,
+    pub out: BTreeSet<String>,
+    /// When the first worker went out of service, and when the last was back.
+    pub workers_phase: Option<(Instant, Instant)>,
+    /// The nodes that a person has taken out of service, or left with no labels.
+    pub tampered: BTreeSet<String>,
+    /// The hand edits that each of the first nodes is to keep.
+    pub edits: BTreeMap<String, Edits>,
+    pub is_down: bool,
+    pub last_outage: Option<Instant>,
 }
 
 pub struct Universe {

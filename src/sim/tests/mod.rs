@@ -16,15 +16,24 @@ mod sweep;
 mod ways;
 mod window;
 
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
 use std::future::pending;
+use std::time::Duration;
 
-use super::site::App;
-use super::*;
+use tokio::sync::Notify;
+use tokio::time::{Instant, sleep};
+
+use super::app::App;
+use super::outages::Mishap;
+use super::universe::Universe;
+use super::{Sim, Site};
 use crate::checkpoint::Saved;
 use crate::engine::{self, Caller, Consent, Pace, Survey};
 use crate::model::event::{Event, Outcome, StepState, Summary};
 use crate::model::progress::Progress;
 use crate::model::step::Step;
+use crate::model::version::Version;
 use crate::plan::Plan;
 use crate::world::{Disk, Events};
 

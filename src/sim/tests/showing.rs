@@ -2,6 +2,7 @@
 
 use super::sweep::bench;
 use super::*;
+use crate::log::Scope;
 use crate::model::command::Command;
 use crate::world::JobName;
 

@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::model::steering;
-use crate::sim::site::App;
+use crate::sim::app::App;
 
 fn wide(workers: usize, width: usize, apps: Vec<App>) -> Bench {
     let bench = Bench::of(&Site { workers, apps, ..Site::demo() }, &format!("maxUnavailable: {width}"));

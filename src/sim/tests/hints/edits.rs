@@ -8,7 +8,7 @@ use crate::model::cluster::{API_SERVER, ETCD};
 use crate::model::finding::Id;
 use crate::model::host::manifest_file;
 use crate::model::inventory::Machine;
-use crate::sim::site::App;
+use crate::sim::app::App;
 
 pub const FAULTS: &[Fault] = &[
     Fault {

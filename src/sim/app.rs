@@ -1,0 +1,29 @@
+//! A workload of the simulated cluster.
+
+use crate::model::pod::WorkloadId;
+use crate::model::selector::Labels;
+
+#[derive(Clone, Debug)]
+pub struct App {
+    pub kind: &'static str,
+    pub namespace: String,
+    pub name: String,
+    pub replicas: usize,
+    pub start_millis: u64,
+    /// Its PodDisruptionBudget's `maxUnavailable`, if it has one.
+    pub budget: Option<usize>,
+}
+
+impl App {
+    pub fn new(kind: &'static str, namespace: &str, name: &str, replicas: usize) -> Self {
+        Self { kind, namespace: namespace.to_owned(), name: name.to_owned(), replicas, start_millis: 500, budget: None }
+    }
+
+    pub fn id(&self) -> WorkloadId {
+        WorkloadId::new(self.kind, &self.namespace, &self.name)
+    }
+
+    pub fn labels(&self) -> Labels {
+        Labels::from([("app".to_owned(), self.name.clone())])
+    }
+}
