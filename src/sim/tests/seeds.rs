@@ -36,7 +36,7 @@ fn random_bench(rng: &mut Rng) -> Bench {
 
 async fn run(seed: u64) {
     let mut rng = Rng::with_seed(seed);
-    let bench = random_bench(&mut rng);
+    let mut bench = random_bench(&mut rng);
     let length = 50 * bench.sim.now().machines.len();
     let mishaps: BTreeMap<usize, Mishap> =
         (0..rng.usize(2..=6)).map(|_| (rng.usize(..length), MISHAPS[rng.usize(..MISHAPS.len())])).collect();
@@ -44,7 +44,8 @@ async fn run(seed: u64) {
     let mut endings = Vec::new();
     // Each mishap may cost one command.
     while endings.len() <= mishaps.len() {
-        let ending = bench.or_crash(bench.resume()).await;
+        bench = bench.with_current_plan().await;
+        let ending = bench.or_crash(bench.apply()).await;
         endings.push(ending.clone());
         match ending {
             Some(summary) if summary.outcome.is_success() => break,
@@ -55,6 +56,7 @@ async fn run(seed: u64) {
     bench.outlast_outages().await;
     let story = || format!("seed {seed}, {mishaps:?}: {endings:#?} after {:?}", bench.log.steps());
     assert!(endings.last().unwrap().as_ref().is_some_and(|last| last.outcome.is_success()), "{}", story());
+    assert!(endings.iter().flatten().all(|ending| ending.outcome != Outcome::Blocked), "{}", story());
     assert!(!bench.owes_a_hook(), "{}", story());
     assert_eq!(bench.faults(), [""; 0], "{}", story());
 }

@@ -1,6 +1,8 @@
 //! Every mishap, at every action and every write to the journal.
 
 use super::*;
+use crate::model::finding::Id;
+use crate::model::node::Role;
 use crate::sim::outages::OUTAGE_MILLIS;
 
 pub const MISHAPS: [Mishap; 9] = [
@@ -20,17 +22,42 @@ impl Bench {
         sleep(Duration::from_millis(OUTAGE_MILLIS + 1000)).await;
     }
 
-    /// Once a run has ended, only its checkpoint knows what `provision` has put in a named node's
-    /// place. With that lost, the plan is out of date, and all that is left to do is to clear the Lease.
-    pub async fn resume(&self) -> Summary {
-        let has_ended =
-            self.log.steps().last().is_some_and(|step| step == "clean-up") && !self.sim.now().pages.contains_key(&0);
-        let summary = self.apply().await;
-        if has_ended && summary.outcome == Outcome::Blocked && self.log.mentions("unknown-node") {
-            self.abort().await
-        } else {
-            summary
+    /// Once a run has closed, only its checkpoint knows what `provision` has put in a named node's
+    /// place. Gives the nodes that the plan names in vain, now that the runner is lost.
+    fn forgotten_nodes(&self) -> Vec<String> {
+        let (progress, universe) = (self.progress(), self.sim.now());
+        if self.runner.get() == 0 || !progress.lineage.departed.is_empty() || universe.pages.contains_key(&0) {
+            return Vec::new();
         }
+        let was_provisioned = |name: &&String| universe.successors.get(*name) == Some(&format!("{name}n"));
+        let named = self.plan.named().map(|node| &node.name);
+        named.filter(was_provisioned).filter(|name| !universe.state.nodes.contains_key(*name)).cloned().collect()
+    }
+
+    /// A plan that names such nodes is refused, for those nodes alone and with nothing changed. The
+    /// operator then names the nodes that there are. Any other plan stays as it is.
+    pub async fn with_current_plan(self) -> Self {
+        let forgotten = self.forgotten_nodes();
+        if forgotten.is_empty() {
+            return self;
+        }
+        let (events, actions) = (self.log.0.borrow().len(), self.sim.actions.get());
+        assert_eq!(self.apply().await.outcome, Outcome::Blocked);
+        let blocker = |event: &Event| match event {
+            Event::Finding(finding) if finding.blocks() => Some((finding.id, finding.object.clone())),
+            _ => None,
+        };
+        let blockers: Vec<_> = self.log.0.borrow()[events..].iter().filter_map(blocker).collect();
+        assert_eq!(blockers, forgotten.into_iter().map(|name| (Id::UnknownNode, name)).collect::<Vec<_>>());
+        assert_eq!(self.sim.actions.get(), actions);
+        let state = self.sim.now().state.clone();
+        assert!(state.nodes.values().all(|node| state.runs(node, TARGET)));
+        let names = |role| {
+            let nodes = state.nodes.values().filter(|node| node.role() == role);
+            nodes.map(|node| node.name.as_str()).collect::<Vec<_>>().join(", ")
+        };
+        let (control_planes, workers) = (names(Role::ControlPlane), names(Role::Worker));
+        self.with_plan(&format!("version: {TARGET}\ncontrolPlane: [{control_planes}]\nworkers: [{workers}]"))
     }
 
     /// A crash may hide that a hook has run, but never that one is owed.
@@ -55,7 +82,7 @@ async fn sweep(bench: impl Fn() -> Bench) {
     for (action, is_write) in actions(bench()).await {
         // The others are about the cluster and the network, for which a write is no moment of its own.
         for mishap in MISHAPS.into_iter().take(if is_write { 3 } else { MISHAPS.len() }) {
-            let bench = bench();
+            let mut bench = bench();
             bench.sim.mishaps.borrow_mut().insert(action, mishap);
             let mut summary = bench.or_crash(bench.apply()).await;
             let may_fail = !matches!(mishap, Mishap::LoseRequest | Mishap::LoseReply | Mishap::LoseBalancer);
@@ -63,7 +90,8 @@ async fn sweep(bench: impl Fn() -> Bench) {
                 if matches!(mishap, Mishap::CutBystander | Mishap::CutMachine) {
                     bench.outlast_outages().await;
                 }
-                summary = Some(bench.resume().await);
+                bench = bench.with_current_plan().await;
+                summary = Some(bench.apply().await);
             }
             bench.outlast_outages().await;
             let story = || format!("{mishap:?} at {action}: {summary:?} after {:?}", bench.log.steps());
