@@ -22,6 +22,7 @@ impl Universe {
     pub fn kubelet_reports(&mut self, host: &str) {
         let Some(machine) = self.machines.get(host).filter(|machine| machine.powered).cloned() else { return };
         let Some(name) = machine.member_of else { return };
+        self.edit(host, |machine| machine.kubelet_stopped = false);
         if !self.state.nodes.contains_key(&name) {
             self.create_node(Node { name: name.clone(), ..Node::default() });
         }
@@ -45,9 +46,11 @@ impl Universe {
     /// The API says that all is well until the kubelet is back to say otherwise.
     pub fn power_cycle(&mut self, host: &str, millis: u64) {
         self.edit(host, |machine| machine.powered = false);
+        self.lose_jobs(host);
         let host = host.to_owned();
         self.after(millis, move |universe| {
             universe.edit(&host, |machine| (machine.powered, machine.boots) = (true, machine.boots + 1));
+            universe.edit(&host, |machine| machine.restarting = !machine.comes_up());
             universe.after(500, move |universe| {
                 universe.kubelet_reports(&host);
                 for object in universe.state.pods.on(&host).map(Pod::object).collect::<Vec<_>>() {

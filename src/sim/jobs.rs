@@ -16,6 +16,20 @@ pub const KUBELET_MILLIS: u64 = 300;
 
 pub const LAST_LINE: &str = "(simulated)";
 
+pub const MADE_TO_FAIL: &str = "it was made to fail";
+
+pub struct RunningJob {
+    pub host: String,
+    pub name: JobName,
+    pub to: Version,
+    /// In milliseconds.
+    pub length: u64,
+    pub fails: bool,
+    pub serial: u64,
+    /// Its machine's count when it started.
+    boots: usize,
+}
+
 /// The heart of each job.
 pub fn command(job: JobName) -> &'static str {
     match job {
@@ -50,31 +64,49 @@ impl Universe {
             Some(JobState::Succeeded) if name.runs_once() => return Ok(0),
             _ => {}
         }
-        let begun = self.begin(&host, &machine, job).and(if fails { Err("it was made to fail") } else { Ok(()) });
+        let begun = self.begin(&host, &machine, job);
         self.machine(login)?.jobs.insert(name, JobState::Running(LAST_LINE.to_owned()));
         self.last_host = Some(host.clone());
-        // A kubelet of another minor restarts the static pods too.
-        let restarts = matches!(name, JobName::Upgrade | JobName::Restart);
-        self.edit(&host, |machine| machine.restarting |= restarts);
         let spread = if name == JobName::Stage { self.serial() % 7 * 200 } else { 0 };
         let length = self.tempo * (millis(name, machine.role) + spread);
-        self.after(length, move |universe| {
-            let powered = universe.machines.get(&host).is_some_and(|machine| machine.powered);
-            let ended = begun.and(if powered { Ok(()) } else { Err("the power failed") });
-            universe.edit(&host, |machine| machine.restarting &= !restarts);
-            if ended.is_ok() {
-                universe.finish(&host, name, to);
-            }
-            universe.edit(&host, |machine| {
-                drop(
-                    machine.jobs.insert(
-                        name,
-                        ended.map_or_else(|log| JobState::Failed(log.to_owned()), |()| JobState::Succeeded),
-                    ),
-                )
-            });
-        });
+        let job = RunningJob { host, name, to, length, fails, boots: machine.boots, serial: self.serial() };
+        // A kubelet of another minor restarts the static pods too.
+        if matches!(name, JobName::Upgrade | JobName::Restart) && machine.control_plane.is_some() && begun.is_ok() {
+            self.start_swap(job, machine.edits.flags);
+        } else {
+            let ended = begun.and(if fails { Err(MADE_TO_FAIL) } else { Ok(()) });
+            self.continue_job(job, length, move |universe, job| universe.end_job(&job, ended));
+        }
         Ok(length)
+    }
+
+    /// The job's next stage comes after `millis`, unless its machine has lost power by then.
+    pub fn continue_job(&mut self, job: RunningJob, millis: u64, next: impl FnOnce(&mut Self, RunningJob) + 'static) {
+        self.after_as(job.serial, millis, move |universe| {
+            match universe.machines.get(&job.host).filter(|machine| machine.boots == job.boots) {
+                Some(machine) if machine.powered => next(universe, job),
+                Some(_) => universe.lose_jobs(&job.host),
+                None => {}
+            }
+        });
+    }
+
+    pub fn end_job(&mut self, job: &RunningJob, ended: Result<(), &str>) {
+        if ended.is_ok() {
+            self.finish(&job.host, job.name, job.to);
+        }
+        let state = ended.map_or_else(|log| JobState::Failed(log.to_owned()), |()| JobState::Succeeded);
+        self.edit(&job.host, |machine| drop(machine.jobs.insert(job.name, state)));
+    }
+
+    /// No trap runs in a power cut, so the disk stays as each job has left it.
+    pub fn lose_jobs(&mut self, host: &str) {
+        self.edit(host, |machine| {
+            machine.swap_stage = None;
+            for state in machine.jobs.values_mut().filter(|state| state.is_running()) {
+                *state = JobState::Failed("the power failed".to_owned());
+            }
+        });
     }
 
     pub fn edit(&mut self, host: &str, change: impl FnOnce(&mut Machine)) {
@@ -88,7 +120,7 @@ impl Universe {
                 self.check_reset(host, machine, job.name());
                 self.edit(host, |machine| {
                     (machine.member_of, machine.control_plane, machine.stopped) = (None, None, false);
-                    machine.edits = Edits::default();
+                    (machine.edits, machine.etcd_stopped, machine.restarting) = Default::default();
                 });
                 if let Some(node) = machine.member_of.as_ref().and_then(|name| self.node(name)) {
                     node.ready = false;
@@ -168,8 +200,7 @@ impl Universe {
             JobName::Restart => self.kubelet_reports(host),
             JobName::Advance => self.config.kubeadm["kubernetesVersion"] = json!(format!("v{to}")),
             JobName::Upgrade => {
-                self.edit(host, |machine| machine.control_plane = configured);
-                if let Some((node, version)) = machine.member_of.zip(configured) {
+                if let Some((node, version)) = machine.member_of.zip(machine.control_plane) {
                     self.mirror(&node, version);
                 }
             }

@@ -47,7 +47,7 @@ impl Universe {
         if std::mem::replace(&mut self.judge.is_down, is_down) || !is_down {
             return;
         }
-        let is_away = |machine: &Machine| machine.restarting || !machine.powered;
+        let is_away = |machine: &Machine| machine.restarting || machine.etcd_stopped || !machine.powered;
         let away = self.members.0.iter().filter(|member| self.machines.get(&member.name).is_some_and(is_away));
         let restarts_one_of_few = self.members.voters().count() < 3 && away.count() == 1 && !self.has_suffered();
         let was_blind = self.judge.last_outage.is_some_and(|outage| self.clock - outage < BLIND_SPOT);

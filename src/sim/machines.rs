@@ -63,7 +63,7 @@ impl MachineView for Sim {
         Ok(Installation {
             machine: machine.id(&login.address.host),
             is_joined: machine.member_of.is_some(),
-            kubelet_runs: machine.member_of.is_some(),
+            kubelet_runs: machine.member_of.is_some() && !machine.kubelet_stopped,
             kubelet: Some(machine.installed),
             api_server: machine.control_plane.filter(|_| !machine.stopped),
             jobs: machine.jobs,
@@ -255,7 +255,7 @@ impl Machines for Sim {
     }
 
     async fn start_control_plane(&self, login: &Login, _: &Hop) -> Answer {
-        self.act(|universe| universe.on(login, |machine| machine.stopped = false)).await
+        self.act(|universe| universe.on(login, Machine::bring_back)).await
     }
 
     async fn reboot(&self, login: &Login, boot_id: &str) -> Answer {
@@ -282,6 +282,7 @@ impl Machines for Sim {
         }
         self.act(|universe| {
             universe.on(login, |machine| {
+                machine.manifests_before = None;
                 (machine.staged, machine.kept, machine.jobs, machine.saved_settings, machine.kept_settings) =
                     Default::default()
             })

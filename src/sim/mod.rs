@@ -18,6 +18,7 @@ mod scheduler;
 mod simulator;
 mod site;
 mod store;
+mod swap;
 #[cfg(test)]
 pub mod tests;
 mod universe;

@@ -34,8 +34,18 @@ pub struct Machine {
     /// The version in its manifests, and whether they are in place.
     pub control_plane: Option<Version>,
     pub stopped: bool,
-    /// Whether an upgrade in place has its static pods down.
+    /// Whether etcd's manifest has been set aside with the others.
+    pub etcd_stopped: bool,
+    /// Whether its static pods are down although their manifests are in place.
     pub restarting: bool,
+    pub kubelet_stopped: bool,
+    pub swap_stage: Option<SwapStage>,
+    /// The version and the flags of the manifests that a swap keeps for its roll-back.
+    pub manifests_before: Option<(Version, Vec<String>)>,
+    /// Its control plane does not come up from manifests of this version on.
+    pub control_plane_breaks_at: Option<Version>,
+    /// Nor under a kubelet of this version on.
+    pub kubelet_breaks_at: Option<Version>,
     pub staged: bool,
     pub kept: bool,
     pub has_snapshot: bool,
@@ -50,7 +60,37 @@ pub struct Machine {
     pub network_breaks_at: Option<Version>,
 }
 
+/// How far the job that restarts a control plane in place has come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SwapStage {
+    /// The manifests are set aside, and the static pods stop.
+    StoppingOld,
+    /// The manifests are in place, and the job waits for health.
+    StartingNew,
+    StoppingNew,
+    StartingOld,
+}
+
 impl Machine {
+    /// Whether its control plane would start from what is on its disk.
+    pub fn comes_up(&self) -> bool {
+        self.control_plane.is_none_or(|version| {
+            self.control_plane_breaks_at.is_none_or(|broken| version < broken)
+                && self.kubelet_breaks_at.is_none_or(|broken| self.installed < broken)
+        })
+    }
+
+    /// Puts back the manifests that were set aside.
+    pub fn bring_back(&mut self) {
+        if self.stopped {
+            (self.stopped, self.etcd_stopped, self.restarting) = (false, false, !self.comes_up());
+        }
+    }
+
+    pub fn runs_etcd(&self) -> bool {
+        self.powered && self.control_plane.is_some() && !self.restarting && !self.etcd_stopped
+    }
+
     pub fn id(&self, host: &str) -> MachineId {
         MachineId {
             hostname: host.to_owned(),
@@ -185,8 +225,13 @@ impl Universe {
     }
 
     pub fn after(&mut self, millis: u64, happening: impl FnOnce(&mut Self) + 'static) {
-        let key = (self.clock + Duration::from_millis(millis), self.serial());
-        self.timeline.insert(key, Box::new(happening));
+        let serial = self.serial();
+        self.after_as(serial, millis, happening);
+    }
+
+    /// For a chain of happenings that share a serial number, one of them on the timeline at a time.
+    pub fn after_as(&mut self, serial: u64, millis: u64, happening: impl FnOnce(&mut Self) + 'static) {
+        self.timeline.insert((self.clock + Duration::from_millis(millis), serial), Box::new(happening));
     }
 
     pub fn catch_up(&mut self) {
@@ -229,9 +274,7 @@ impl Universe {
     }
 
     fn runs(&self, member: &Member) -> bool {
-        self.machines
-            .get(&member.name)
-            .is_some_and(|machine| machine.powered && machine.control_plane.is_some() && !machine.restarting)
+        self.machines.get(&member.name).is_some_and(Machine::runs_etcd)
     }
 
     pub fn has_quorum(&self) -> bool {

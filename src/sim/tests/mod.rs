@@ -12,6 +12,7 @@ mod seeds;
 mod showing;
 mod stepping_in;
 pub mod stories;
+mod swap;
 mod sweep;
 mod ways;
 mod window;

@@ -1,0 +1,104 @@
+//! The control plane's swap, stage by stage: `upgrade.sh` for new manifests, `restart.sh` for a new kubelet.
+//!
+//! A swap takes the job's length whether it succeeds or rolls back. What follows health in the
+//! scripts takes no time here: a power cut in it would leave what one in `StartingNew` leaves.
+
+use std::mem;
+
+use super::jobs::{MADE_TO_FAIL, RunningJob};
+use super::universe::{Machine, SwapStage, Universe};
+use crate::world::JobName;
+
+/// How long Kubernetes takes to notice that a kubelet has stopped.
+const NODE_GRACE_MILLIS: u64 = 40_000;
+
+impl Universe {
+    /// The machine has the flags that the job is to write, and its manifests still have `old_flags`.
+    pub fn start_swap(&mut self, job: RunningJob, old_flags: Vec<String>) {
+        let configured = self.config.version();
+        let Some(machine) = self.machines.get_mut(&job.host) else { return };
+        machine.bring_back();
+        let is_upgrade = job.name == JobName::Upgrade;
+        if is_upgrade && machine.control_plane == configured {
+            // An earlier job has put the manifests in place, so nothing is stopped.
+            let millis = job.length / 4;
+            return self.continue_job(job, millis, Self::await_health);
+        }
+        let flags = mem::replace(&mut machine.edits.flags, old_flags);
+        if is_upgrade {
+            machine.manifests_before = machine.control_plane.map(|version| (version, machine.edits.flags.clone()));
+        }
+        set_aside(machine, SwapStage::StoppingOld);
+        let millis = job.length / 4;
+        self.continue_job(job, millis, move |universe, job| {
+            universe.edit(&job.host, |machine| {
+                if is_upgrade {
+                    (machine.control_plane, machine.edits.flags) = (configured, flags);
+                }
+                start(machine, SwapStage::StartingNew);
+            });
+            universe.await_health(job);
+        });
+    }
+
+    /// The job has three quarters of its length left.
+    fn await_health(&mut self, job: RunningJob) {
+        let quarter = job.length / 4;
+        if job.fails || !self.machines.get(&job.host).is_some_and(Machine::comes_up) {
+            self.continue_job(job, quarter, Self::roll_back);
+        } else {
+            let rest = job.length - quarter;
+            self.continue_job(job, rest, |universe, job| universe.end_swap(&job, Ok(())));
+        }
+    }
+
+    /// `restart.sh` moves no manifests for this: it only has the old kubelet start them.
+    fn roll_back(&mut self, job: RunningJob) {
+        let Some(machine) = self.machines.get_mut(&job.host) else { return };
+        let before = machine.manifests_before.clone().filter(|_| job.name == JobName::Upgrade);
+        if before.is_some() {
+            set_aside(machine, SwapStage::StoppingNew);
+        }
+        let quarter = job.length / 4;
+        self.continue_job(job, quarter, move |universe, job| {
+            universe.edit(&job.host, |machine| {
+                if let Some((version, flags)) = before {
+                    (machine.control_plane, machine.edits.flags) = (Some(version), flags);
+                }
+                start(machine, SwapStage::StartingOld);
+            });
+            let rest = job.length - 3 * quarter;
+            universe.continue_job(job, rest, Self::end_roll_back);
+        });
+    }
+
+    fn end_roll_back(&mut self, job: RunningJob) {
+        let log =
+            if job.fails { MADE_TO_FAIL } else { "the new control plane did not come up, so the old one is back" };
+        self.end_swap(&job, Err(log));
+        if job.name == JobName::Restart {
+            // The old kubelet is ended too. What it has started outlives it.
+            self.edit(&job.host, |machine| machine.kubelet_stopped = true);
+            self.after_as(job.serial, NODE_GRACE_MILLIS, move |universe| {
+                let machine = universe.machines.get(&job.host).filter(|machine| machine.kubelet_stopped);
+                if let Some(name) = machine.and_then(|machine| machine.member_of.clone()) {
+                    universe.node(&name).into_iter().for_each(|node| node.ready = false);
+                }
+            });
+        }
+    }
+
+    fn end_swap(&mut self, job: &RunningJob, ended: Result<(), &str>) {
+        self.edit(&job.host, |machine| (machine.restarting, machine.swap_stage) = (false, None));
+        self.end_job(job, ended);
+    }
+}
+
+fn set_aside(machine: &mut Machine, stage: SwapStage) {
+    (machine.stopped, machine.etcd_stopped, machine.swap_stage) = (true, true, Some(stage));
+}
+
+fn start(machine: &mut Machine, stage: SwapStage) {
+    machine.bring_back();
+    (machine.restarting, machine.swap_stage) = (true, Some(stage));
+}
