@@ -6,6 +6,7 @@ use std::rc::Rc;
 use async_trait::async_trait;
 use tokio::time::Instant;
 
+use super::api_load::TOO_MANY_REQUESTS;
 use super::simulator::Sim;
 use crate::model::announcement::Announcement;
 use crate::model::cluster::ClusterState;
@@ -24,35 +25,35 @@ const STATUS_MILLIS: u64 = 3000;
 #[async_trait(?Send)]
 impl ClusterView for Sim {
     async fn state(&self) -> Answer<Rc<ClusterState>> {
-        Ok(self.now().state.clone())
+        self.now().watched()
     }
 
     async fn config(&self) -> Answer<ClusterConfig> {
-        self.look(|universe| Ok(universe.api()?.config.clone())).await
+        self.api_read(|universe| Ok(universe.api()?.config.clone())).await
     }
 
     async fn node(&self, name: &str) -> Answer<Option<Node>> {
-        self.look(|universe| Ok(universe.api()?.state.nodes.get(name).cloned())).await
+        self.api_read(|universe| Ok(universe.api()?.state.nodes.get(name).cloned())).await
     }
 
     async fn pods_on(&self, node: &str) -> Answer<Vec<Pod>> {
-        self.look(|universe| Ok(universe.api()?.state.pods.on(node).cloned().collect())).await
+        self.api_read(|universe| Ok(universe.api()?.state.pods.on(node).cloned().collect())).await
     }
 
     async fn volumes(&self) -> Answer<BTreeMap<String, Volume>> {
-        self.look(|universe| universe.api().map(|_| BTreeMap::new())).await
+        self.api_read(|universe| universe.api().map(|_| BTreeMap::new())).await
     }
 
     async fn webhooks(&self) -> Answer<Vec<Webhook>> {
-        self.look(|universe| universe.api().map(|_| Vec::new())).await
+        self.api_read(|universe| universe.api().map(|_| Vec::new())).await
     }
 
     async fn csi_drivers(&self, _: &str) -> Answer<CsiDrivers> {
-        self.look(|universe| universe.api().map(|_| CsiDrivers::new())).await
+        self.api_read(|universe| universe.api().map(|_| CsiDrivers::new())).await
     }
 
     async fn leadership(&self, _: &str) -> Answer<Option<Leadership>> {
-        self.look(|universe| {
+        self.api_read(|universe| {
             let universe = universe.api()?;
             let leader = universe
                 .members
@@ -70,11 +71,11 @@ impl ClusterView for Sim {
     }
 
     async fn probe(&self) -> Answer {
-        self.look(|universe| universe.api().map(drop)).await
+        self.api_read(|universe| universe.api().map(drop)).await
     }
 
     async fn denied(&self) -> Answer<Vec<String>> {
-        self.look(|universe| universe.api().map(|_| Vec::new())).await
+        self.api_read(|universe| universe.api().map(|_| Vec::new())).await
     }
 }
 
@@ -82,7 +83,7 @@ impl ClusterView for Sim {
 impl Cluster for Sim {
     async fn create_node(&self, node: &Node) -> Answer {
         self.ran(API, "POST /api/v1/nodes");
-        self.act(|universe| {
+        self.api_write(|universe| {
             if universe.api()?.state.nodes.contains_key(&node.name) {
                 return Err(Fault::Unknown("the Node exists".to_owned()));
             }
@@ -98,7 +99,7 @@ impl Cluster for Sim {
 
     async fn edit_node(&self, node: &Node, identity: &Identity) -> Answer {
         self.ran(API, "PATCH /api/v1/nodes/");
-        self.act(|universe| {
+        self.api_write(|universe| {
             let live =
                 universe.api()?.node(&node.name).filter(|live| live.uid == node.uid && live.identity == node.identity);
             live.ok_or_else(|| Fault::Unknown("the Node has changed".to_owned()))?.identity = identity.clone();
@@ -116,9 +117,10 @@ impl Cluster for Sim {
 
     async fn delete_node(&self, name: &str, uid: &str) -> Answer {
         self.ran(API, "DELETE /api/v1/nodes/");
-        self.act(|universe| {
+        self.api_write(|universe| {
             if universe.api()?.state.nodes.get(name).is_some_and(|node| node.uid == uid) {
                 universe.check_drained(name, "deleted");
+                universe.check_detached(name, "deleted");
                 universe.delete_node(name);
             }
             Ok(())
@@ -128,7 +130,7 @@ impl Cluster for Sim {
 
     async fn evict(&self, pod: &Pod) -> Answer<Eviction> {
         self.ran(API, "/eviction");
-        self.act(|universe| {
+        let eviction = self.api_write(|universe| {
             let Some(live) = universe.api()?.state.pods.get(&pod.object()).filter(|live| !live.terminating).cloned()
             else {
                 return Ok(Eviction::Accepted);
@@ -141,34 +143,38 @@ impl Cluster for Sim {
             universe.judge.evictions += 1;
             universe.terminate(&live);
             Ok(Eviction::Accepted)
-        })
-        .await
+        });
+        match eviction.await {
+            // A PodDisruptionBudget answers with the same status.
+            Err(Fault::Unknown(reason)) if reason == TOO_MANY_REQUESTS => Ok(Eviction::Deferred(reason)),
+            answer => answer,
+        }
     }
 
     async fn delete_pod(&self, pod: &Pod) -> Answer {
         self.ran(API, "DELETE /api/v1/namespaces/…/pods/");
-        self.act(|universe| universe.api().map(|universe| universe.remove_pod(pod))).await
+        self.api_write(|universe| universe.api().map(|universe| universe.remove_pod(pod))).await
     }
 
     async fn restart_pod(&self, pod: &Pod) -> Answer {
         self.ran(API, "DELETE /api/v1/namespaces/…/pods/");
-        self.act(|universe| universe.api().map(|universe| universe.terminate(pod))).await
+        self.api_write(|universe| universe.api().map(|universe| universe.terminate(pod))).await
     }
 
     async fn free_leadership(&self, _: &str, _: &Leadership) -> Answer {
         self.ran(API, "PATCH /apis/coordination.k8s.io/");
-        self.act(|universe| universe.api().map(drop)).await
+        self.api_write(|universe| universe.api().map(drop)).await
     }
 
     /// Nothing hangs on it, so it is not among the actions that a mishap may befall.
     async fn announce(&self, _: &Hop, announcement: &Announcement) -> Answer {
         let entry = format!("{}:{:?}", announcement.node.as_deref().unwrap_or_default(), announcement.reason);
-        self.look(|universe| universe.api().map(|universe| universe.announcements.push(entry))).await
+        self.api_read(|universe| universe.api().map(|universe| universe.announcements.push(entry))).await
     }
 
     async fn issue_token(&self, _: &Hop, node: &str) -> Answer<Token> {
         self.ran(API, "POST /api/v1/namespaces/kube-system/secrets");
-        self.act(|universe| {
+        self.api_write(|universe| {
             let token = format!("token-{}", universe.api()?.serial());
             universe.tokens.insert(token.clone(), node.to_owned());
             Ok(Token(token))
@@ -178,7 +184,7 @@ impl Cluster for Sim {
 
     async fn revoke_tokens(&self, _: &Hop, node: Option<&str>) -> Answer {
         self.ran(API, "DELETE /api/v1/namespaces/kube-system/secrets");
-        self.act(|universe| {
+        self.api_write(|universe| {
             universe.api().map(|universe| universe.tokens.retain(|_, own| node.is_some_and(|node| node != own)))
         })
         .await

@@ -12,11 +12,21 @@ pub struct App {
     pub start_millis: u64,
     /// Its PodDisruptionBudget's `maxUnavailable`, if it has one.
     pub budget: Option<usize>,
+    /// If each of its pods has a volume: how long that stays attached once the pod has gone.
+    pub detach_millis: Option<u64>,
 }
 
 impl App {
     pub fn new(kind: &'static str, namespace: &str, name: &str, replicas: usize) -> Self {
-        Self { kind, namespace: namespace.to_owned(), name: name.to_owned(), replicas, start_millis: 500, budget: None }
+        Self {
+            kind,
+            namespace: namespace.to_owned(),
+            name: name.to_owned(),
+            replicas,
+            start_millis: 500,
+            budget: None,
+            detach_millis: None,
+        }
     }
 
     pub fn id(&self) -> WorkloadId {

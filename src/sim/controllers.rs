@@ -83,6 +83,7 @@ impl Universe {
         Some(Pod {
             workload: Some(id.clone()),
             labels: app.labels().into(),
+            claims: app.detach_millis.iter().map(|_| format!("data-{name}")).collect(),
             ..self.new_pod(&app.namespace, name, image)
         })
     }
@@ -115,6 +116,7 @@ impl Universe {
     pub fn bind(&mut self, pod: Pod, node: String) {
         self.touch(&node);
         self.check_binding(&pod, &node);
+        self.attach_volumes(&pod, &node);
         let start = pod.workload.as_ref().and_then(|id| self.apps.get(id)).map_or(0, |app| app.start_millis);
         let object = pod.object();
         self.state().pods.insert(Pod { node: Some(node), phase: Phase::Running, ..pod });
@@ -142,8 +144,11 @@ impl Universe {
     }
 
     pub fn remove_pod(&mut self, pod: &Pod) {
-        if let Some(removed) = self.state().pods.remove(&pod.object()).filter(|removed| !removed.terminating) {
-            self.check_budget(&removed);
+        if let Some(removed) = self.state().pods.remove(&pod.object()) {
+            self.detach_volumes(&removed);
+            if !removed.terminating {
+                self.check_budget(&removed);
+            }
         }
         pod.node.iter().for_each(|node| self.touch(node));
         match (&pod.workload, &pod.node) {

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::edits::{self, Edits};
-use super::universe::{Machine, Universe};
+use super::universe::{Hang, Machine, Universe};
 use crate::model::memory::HOLDING_TAINT;
 use crate::model::node::{CONTROL_PLANE_LABEL, Node, Role, Taint};
 use crate::model::pod::WorkloadId;
@@ -13,6 +13,8 @@ use crate::route::Login;
 use crate::world::{Answer, Job, JobName, JobState, Join};
 
 pub const KUBELET_MILLIS: u64 = 300;
+
+pub const HANG_MILLIS: u64 = 60_000;
 
 pub const LAST_LINE: &str = "(simulated)";
 
@@ -26,6 +28,7 @@ pub struct RunningJob {
     pub length: u64,
     pub fails: bool,
     pub serial: u64,
+    hang: Option<Hang>,
     /// Its machine's count when it started.
     boots: usize,
 }
@@ -69,7 +72,9 @@ impl Universe {
         self.last_host = Some(host.clone());
         let spread = if name == JobName::Stage { self.serial() % 7 * 200 } else { 0 };
         let length = self.tempo * (millis(name, machine.role) + spread);
-        let job = RunningJob { host, name, to, length, fails, boots: machine.boots, serial: self.serial() };
+        let hang = self.hangs.remove(&self.jobs_started);
+        self.jobs_started += 1;
+        let job = RunningJob { host, name, to, length, fails, hang, boots: machine.boots, serial: self.serial() };
         // A kubelet of another minor restarts the static pods too.
         if matches!(name, JobName::Upgrade | JobName::Restart) && machine.control_plane.is_some() && begun.is_ok() {
             self.start_swap(job, machine.edits.flags);
@@ -81,9 +86,16 @@ impl Universe {
     }
 
     /// The job's next stage comes after `millis`, unless its machine has lost power by then.
-    pub fn continue_job(&mut self, job: RunningJob, millis: u64, next: impl FnOnce(&mut Self, RunningJob) + 'static) {
-        self.after_as(job.serial, millis, move |universe| {
+    pub fn continue_job(
+        &mut self,
+        mut job: RunningJob,
+        millis: u64,
+        next: impl FnOnce(&mut Self, RunningJob) + 'static,
+    ) {
+        let hang = job.hang.take();
+        self.after_as(job.serial, millis + hang.map_or(0, |_| HANG_MILLIS), move |universe| {
             match universe.machines.get(&job.host).filter(|machine| machine.boots == job.boots) {
+                Some(machine) if machine.powered && hang == Some(Hang::LostInReboot) => universe.cut_power(&job.host),
                 Some(machine) if machine.powered => next(universe, job),
                 Some(_) => universe.lose_jobs(&job.host),
                 None => {}

@@ -130,8 +130,17 @@ impl Universe {
         }
     }
 
+    /// The volumes of a machine that is off for good never detach by themselves.
+    pub fn check_detached(&mut self, host: &str, deed: &str) {
+        let is_on = self.machines.get(host).is_some_and(|machine| machine.powered);
+        if is_on && self.detaching.iter().any(|(node, _)| node == host) {
+            self.broken(format!("{host} was {deed} with a drained pod's volume attached"));
+        }
+    }
+
     pub fn check_reset(&mut self, host: &str, machine: &Machine, job: JobName) {
         self.check_drained(host, "reset");
+        self.check_detached(host, "reset");
         let checks = [
             (machine.kept, "was reset with its files not kept"),
             (self.members.at(&machine.ip).is_none(), "was reset while a member of etcd"),

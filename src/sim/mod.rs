@@ -4,6 +4,7 @@
 //! timeline that belongs to the simulator, so jobs outlive the engine that started them.
 
 mod api;
+mod api_load;
 mod app;
 mod controllers;
 mod edits;
@@ -22,6 +23,8 @@ mod swap;
 #[cfg(test)]
 pub mod tests;
 mod universe;
+mod volumes;
+mod watches;
 
 pub use self::simulator::Sim;
 pub use self::site::Site;

@@ -21,6 +21,8 @@ pub enum Mishap {
     /// Just before it, the machine that the run last worked on does.
     CutMachine,
     LoseBalancer,
+    /// After it, the API answers 429 for a while, and then slowly.
+    ThrottleApi,
 }
 
 impl Universe {

@@ -23,6 +23,7 @@ impl Sim {
 impl Runner<'_> {
     pub fn world<'w>(&'w self, events: &'w dyn Events) -> World<'w> {
         let sim = self.sim;
+        sim.now().watches.restart();
         World { cluster: sim, machines: sim, etcd: sim, hooks: sim, disk: self, clock: self, operator: self, events }
     }
 }

@@ -9,6 +9,7 @@ use std::time::Duration;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep};
 
+use super::api_load::TOO_MANY_REQUESTS;
 use super::outages::Mishap;
 use super::site::Site;
 use super::universe::Universe;
@@ -91,6 +92,34 @@ impl Sim {
         .await
     }
 
+    pub(super) async fn api_read<T>(&self, read: impl FnOnce(&mut Universe) -> Answer<T>) -> Answer<T> {
+        let delay = self.send_request().await?;
+        let answer = self.look(read).await;
+        self.delay(delay).await;
+        answer
+    }
+
+    pub(super) async fn api_write<T>(&self, write: impl FnOnce(&mut Universe) -> Answer<T>) -> Answer<T> {
+        let delay = self.send_request().await?;
+        let answer = self.act(write).await;
+        self.delay(delay).await;
+        answer
+    }
+
+    /// Gives the time by which the answer will be late.
+    async fn send_request(&self) -> Answer<Duration> {
+        let delay = self.universe.borrow_mut().api_load.admit(Instant::now());
+        self.delay(delay.unwrap_or(LATENCY)).await;
+        delay.ok_or_else(|| Fault::Unknown(TOO_MANY_REQUESTS.to_owned()))
+    }
+
+    async fn delay(&self, delay: Duration) {
+        if !delay.is_zero() {
+            sleep(delay).await;
+            self.unless_crashed().await;
+        }
+    }
+
     pub(super) async fn act_or_fail<T>(&self, act: impl FnOnce(&mut Universe, bool) -> Answer<T>) -> Answer<T> {
         sleep(LATENCY).await;
         let mishap = self.next_mishap();
@@ -117,6 +146,7 @@ impl Sim {
             Mishap::CutBystander => universe.bystander().iter().for_each(|host| universe.cut_power(host)),
             Mishap::CutMachine => universe.last_host.clone().iter().for_each(|host| universe.cut_power(host)),
             Mishap::LoseBalancer => universe.lose_balancer(),
+            Mishap::ThrottleApi => universe.api_load.throttled_since = Some(universe.clock),
             _ => {}
         }
         Some(mishap)

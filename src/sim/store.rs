@@ -11,18 +11,18 @@ use crate::world::{Answer, Fault, Page, Store, StoreView};
 #[async_trait(?Send)]
 impl StoreView for Sim {
     async fn claim(&self) -> Answer<Option<Claim>> {
-        self.look(|universe| Ok(universe.api()?.claim.clone())).await
+        self.api_read(|universe| Ok(universe.api()?.claim.clone())).await
     }
 
     async fn pages(&self) -> Answer<BTreeMap<usize, Page>> {
-        self.look(|universe| Ok(universe.api()?.pages.clone())).await
+        self.api_read(|universe| Ok(universe.api()?.pages.clone())).await
     }
 }
 
 #[async_trait(?Send)]
 impl Store for Sim {
     async fn write_claim(&self, holder: &Holder, stamp: Option<&str>) -> Answer<String> {
-        self.act(|universe| {
+        self.api_write(|universe| {
             unchanged(universe.api()?.claim.as_ref().map(|claim| &claim.stamp), stamp)?;
             let stamp = universe.serial().to_string();
             universe.claim = Some(Claim { holder: holder.clone(), stamp: stamp.clone() });
@@ -32,7 +32,7 @@ impl Store for Sim {
     }
 
     async fn delete_claim(&self, stamp: &str) -> Answer {
-        self.act(|universe| {
+        self.api_write(|universe| {
             unchanged(universe.api()?.claim.as_ref().map(|claim| &claim.stamp), Some(stamp))?;
             universe.claim = None;
             Ok(())
@@ -41,7 +41,7 @@ impl Store for Sim {
     }
 
     async fn write_page(&self, number: usize, bytes: &[u8], stamp: Option<&str>) -> Answer<String> {
-        self.act(|universe| {
+        self.api_write(|universe| {
             unchanged(universe.api()?.pages.get(&number).map(|page| &page.stamp), stamp)?;
             let stamp = universe.serial().to_string();
             universe.pages.insert(number, Page { bytes: bytes.to_vec(), stamp: stamp.clone() });
@@ -51,8 +51,8 @@ impl Store for Sim {
     }
 
     async fn erase_pages(&self) -> Answer {
-        self.act(|universe| universe.api().map(|universe| drop(universe.pages.remove(&0)))).await?;
-        self.act(|universe| universe.api().map(|universe| universe.pages.clear())).await
+        self.api_write(|universe| universe.api().map(|universe| drop(universe.pages.remove(&0)))).await?;
+        self.api_write(|universe| universe.api().map(|universe| universe.pages.clear())).await
     }
 }
 

@@ -6,8 +6,10 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
+use super::api_load::ApiLoad;
 use super::app::App;
 use super::edits::Edits;
+use super::watches::Watches;
 use crate::model::claim::Claim;
 use crate::model::cluster::ClusterState;
 use crate::model::config::ClusterConfig;
@@ -108,6 +110,14 @@ impl Machine {
     }
 }
 
+/// What becomes of a job that hangs in its first stage.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(not(test), expect(dead_code, reason = "the demo has none"))]
+pub enum Hang {
+    EndsLate,
+    LostInReboot,
+}
+
 type Rank = (usize, usize, u64);
 
 #[derive(Default)]
@@ -162,6 +172,13 @@ pub struct Universe {
     pub claim: Option<Claim>,
     pub pages: BTreeMap<usize, Page>,
     pub balancer_outages: usize,
+    pub api_load: ApiLoad,
+    pub watches: Watches,
+    /// Each node and volume that are still attached although the drained pod has gone.
+    pub detaching: BTreeSet<(String, String)>,
+    pub jobs_started: usize,
+    /// By the number of the job that hangs.
+    pub hangs: BTreeMap<usize, Hang>,
     /// The machine that the run last acted on.
     pub last_host: Option<String>,
     pub scheduler: Scheduler,
@@ -189,6 +206,11 @@ impl Universe {
             claim: None,
             pages: BTreeMap::new(),
             balancer_outages: 0,
+            api_load: ApiLoad::default(),
+            watches: Watches::default(),
+            detaching: BTreeSet::new(),
+            jobs_started: 0,
+            hangs: BTreeMap::new(),
             last_host: None,
             scheduler: Scheduler::default(),
             judge: Judge::default(),
@@ -236,13 +258,27 @@ impl Universe {
 
     pub fn catch_up(&mut self) {
         let now = Instant::now();
+        self.feed_watches();
         while let Some(next) = self.timeline.first_entry().filter(|next| next.key().0 <= now) {
             let ((time, _), happening) = next.remove_entry();
             self.clock = time;
             happening(self);
             self.check();
+            self.feed_watches();
         }
         self.clock = now;
+    }
+
+    /// Only if they lag: a state that is kept has to be copied at its next change.
+    fn feed_watches(&mut self) {
+        if !self.watches.lag().is_zero() {
+            let answers = self.api().is_ok();
+            self.watches.record(self.clock, &self.state, answers);
+        }
+    }
+
+    pub fn watched(&self) -> Answer<Rc<ClusterState>> {
+        if self.watches.lag().is_zero() { Ok(self.state.clone()) } else { self.watches.state(self.clock) }
     }
 
     /// Lets all that is on the timeline happen at once.

@@ -1,5 +1,6 @@
 //! The engine and the findings, on the simulator.
 
+mod awkward;
 mod edits;
 mod findings;
 mod hints;

@@ -4,8 +4,8 @@
 
 use fastrand::Rng;
 
-use super::sweep::MISHAPS;
 use super::sweep::in_virtual_time;
+use super::sweep::{HANGS, MISHAPS};
 use super::*;
 
 fn random_bench(rng: &mut Rng) -> Bench {
@@ -34,16 +34,35 @@ fn random_bench(rng: &mut Rng) -> Bench {
     bench
 }
 
+/// Each of these comes to one cluster in three.
+fn make_awkward(mut bench: Bench, rng: &mut Rng) -> Bench {
+    if rng.u8(..3) == 0 {
+        bench = bench.with_volumes(rng.u64(100..6000));
+    }
+    if rng.u8(..3) == 0 {
+        bench = bench.with_lag(rng.u64(100..3000), rng.u64(100..3000));
+    }
+    if rng.u8(..3) == 0 {
+        bench = bench.rejecting_one_in(rng.u64(8..40));
+    }
+    if rng.u8(..3) == 0 {
+        let jobs = 4 * bench.sim.now().machines.len();
+        bench = bench.with_hang(rng.usize(..jobs), HANGS[rng.usize(..HANGS.len())]);
+    }
+    bench
+}
+
 async fn run(seed: u64) {
     let mut rng = Rng::with_seed(seed);
-    let mut bench = random_bench(&mut rng);
+    let mut bench = make_awkward(random_bench(&mut rng), &mut rng);
+    let hangs = bench.sim.now().hangs.clone();
     let length = 50 * bench.sim.now().machines.len();
     let mishaps: BTreeMap<usize, Mishap> =
         (0..rng.usize(2..=6)).map(|_| (rng.usize(..length), MISHAPS[rng.usize(..MISHAPS.len())])).collect();
     bench.sim.mishaps.replace(mishaps.clone());
     let mut endings = Vec::new();
-    // Each mishap may cost one command.
-    while endings.len() <= mishaps.len() {
+    // Each mishap, and each job that hangs, may cost one command.
+    while endings.len() <= mishaps.len() + hangs.len() {
         bench = bench.with_current_plan().await;
         let ending = bench.or_crash(bench.apply()).await;
         endings.push(ending.clone());
@@ -54,7 +73,7 @@ async fn run(seed: u64) {
         }
     }
     bench.outlast_outages().await;
-    let story = || format!("seed {seed}, {mishaps:?}: {endings:#?} after {:?}", bench.log.steps());
+    let story = || format!("seed {seed}, {mishaps:?}, {hangs:?}: {endings:#?} after {:?}", bench.log.steps());
     assert!(endings.last().unwrap().as_ref().is_some_and(|last| last.outcome.is_success()), "{}", story());
     assert!(endings.iter().flatten().all(|ending| ending.outcome != Outcome::Blocked), "{}", story());
     assert!(!bench.owes_a_hook(), "{}", story());

@@ -3,9 +3,11 @@
 use super::*;
 use crate::model::finding::Id;
 use crate::model::node::Role;
+use crate::sim::jobs::HANG_MILLIS;
 use crate::sim::outages::OUTAGE_MILLIS;
+use crate::sim::universe::Hang;
 
-pub const MISHAPS: [Mishap; 9] = [
+pub const MISHAPS: [Mishap; 10] = [
     Mishap::CrashBefore,
     Mishap::CrashAfter,
     Mishap::Fail,
@@ -15,11 +17,21 @@ pub const MISHAPS: [Mishap; 9] = [
     Mishap::CutBystander,
     Mishap::CutMachine,
     Mishap::LoseBalancer,
+    Mishap::ThrottleApi,
 ];
+
+pub const HANGS: [Hang; 2] = [Hang::EndsLate, Hang::LostInReboot];
 
 impl Bench {
     pub async fn outlast_outages(&self) {
         sleep(Duration::from_millis(OUTAGE_MILLIS + 1000)).await;
+    }
+
+    /// The job of this number will outlast `timeouts.kubeadm`, but not twice that.
+    pub fn with_hang(mut self, job: usize, hang: Hang) -> Self {
+        self.plan.timeouts.kubeadm = Duration::from_millis(HANG_MILLIS) * 9 / 10;
+        self.sim.now().hangs.insert(job, hang);
+        self
     }
 
     /// Once a run has closed, only its checkpoint knows what `provision` has put in a named node's
@@ -85,7 +97,8 @@ async fn sweep(bench: impl Fn() -> Bench) {
             let mut bench = bench();
             bench.sim.mishaps.borrow_mut().insert(action, mishap);
             let mut summary = bench.or_crash(bench.apply()).await;
-            let may_fail = !matches!(mishap, Mishap::LoseRequest | Mishap::LoseReply | Mishap::LoseBalancer);
+            let may_fail =
+                !matches!(mishap, Mishap::LoseRequest | Mishap::LoseReply | Mishap::LoseBalancer | Mishap::ThrottleApi);
             if may_fail && summary.as_ref().is_none_or(|summary| !summary.outcome.is_success()) {
                 if matches!(mishap, Mishap::CutBystander | Mishap::CutMachine) {
                     bench.outlast_outages().await;
@@ -99,6 +112,23 @@ async fn sweep(bench: impl Fn() -> Bench) {
             assert!(!bench.owes_a_hook(), "{}", story());
             assert_eq!(bench.faults(), [""; 0], "{}", story());
         }
+    }
+}
+
+/// Each job hangs until its command has given up. The next command finds it running.
+async fn sweep_hangs(bench: impl Fn() -> Bench) {
+    let clean = bench();
+    clean.assert_finishes().await;
+    let jobs = clean.sim.now().jobs_started;
+    for (job, hang) in (0..jobs).flat_map(|job| HANGS.map(|hang| (job, hang))) {
+        let bench = bench().with_hang(job, hang);
+        let first = bench.apply().await;
+        let second = bench.apply().await;
+        bench.outlast_outages().await;
+        let story = || format!("job {job} {hang:?}: {first:?}, {second:?} after {:?}", bench.log.steps());
+        assert!(first.outcome == Outcome::Failed && bench.log.mentions("job is still running"), "{}", story());
+        assert!(second.outcome == Outcome::Upgraded && !bench.owes_a_hook(), "{}", story());
+        assert_eq!(bench.faults(), [""; 0], "{}", story());
     }
 }
 
@@ -133,6 +163,7 @@ macro_rules! sweeps {
         #[test]
         fn $name() {
             in_virtual_time(async {
+                sweep_hangs(|| $bench).await;
                 sweep(|| $bench).await;
                 sweep_aborts(|| $bench).await;
             });
@@ -169,6 +200,7 @@ sweeps! {
     successors: Bench::new(1, 1).lived_in().spare("cp1", "cp2").with_plan(SUCCESSORS);
     in_place_with_reboots: bench(3, 1, "strategy: in-place\nreboot: true\nrestartDaemonSets: true");
     reimaging: bench(2, 2, "hooks: {maintain: reimage}");
+    lag_rejections_and_volumes: bench(1, 2, "").with_volumes(1500).with_lag(400, 900).rejecting_one_in(20);
     two_at_a_time: wide();
     a_dead_control_plane: bench(3, 0, "").spare("cp3", "cp4").with_plan(DEAD).kill("cp3");
 }

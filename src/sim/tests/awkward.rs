@@ -1,0 +1,146 @@
+//! Watches that lag, an API that turns requests away, jobs that hang and volumes that detach late.
+
+use super::sweep::{HANGS, bench};
+use super::*;
+use crate::sim::universe::Hang;
+use crate::world::{ClusterView, JobState};
+
+impl Bench {
+    pub fn with_lag(self, node_millis: u64, pod_millis: u64) -> Self {
+        self.sim.now().watches.node_lag = Duration::from_millis(node_millis);
+        self.sim.now().watches.pod_lag = Duration::from_millis(pod_millis);
+        self
+    }
+
+    pub fn rejecting_one_in(self, requests: u64) -> Self {
+        self.sim.now().api_load.rejects_one_in = requests;
+        self
+    }
+
+    /// Adds a database whose two pods have a volume each.
+    pub fn with_volumes(self, detach_millis: u64) -> Self {
+        self.with_app(&App { detach_millis: Some(detach_millis), ..App::new("StatefulSet", "shop", "store", 2) })
+    }
+
+    fn with_app(self, app: &App) -> Self {
+        let mut universe = self.sim.now();
+        universe.deploy(app, TARGET);
+        universe.replenish(&app.id());
+        universe.settle();
+        drop(universe);
+        self
+    }
+
+    /// Binds one more pod to a node, as a scheduler does that has not seen its cordon yet.
+    fn bind_late(&self, app: &App, node: &str) {
+        let mut universe = self.sim.now();
+        universe.deploy(app, TARGET);
+        let pod = universe.replica(&app.id()).unwrap();
+        universe.bind(pod, node.to_owned());
+    }
+}
+
+const PLANS: [&str; 3] = ["", "strategy: in-place\nreboot: true", "hooks: {provision: make, destroy: destroy}"];
+
+#[tokio::test(start_paused = true)]
+async fn the_watches_lag_and_fail_for_a_while_when_the_api_is_down() {
+    let bench = Bench::new(1, 1).with_lag(2000, 500);
+    let shows_cordon = async |millis| {
+        sleep(Duration::from_millis(millis)).await;
+        bench.sim.state().await.ok().map(|state| state.nodes["w1"].identity.cordoned)
+    };
+    bench.cordon("w1", true);
+    assert_eq!([shows_cordon(1900).await, shows_cordon(200).await], [Some(false), Some(true)]);
+    bench.sim.now().lose_balancer();
+    bench.cordon("w1", false);
+    assert_eq!([shows_cordon(2500).await, shows_cordon(1000).await], [Some(true), None]);
+    assert_eq!([shows_cordon(20_000).await, shows_cordon(5000).await], [None, Some(false)]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_upgrade_keeps_its_promises_whichever_watch_lags() {
+    for more in PLANS {
+        for (nodes, pods) in [(300, 300), (5000, 100), (100, 5000), (5000, 5000)] {
+            let bench = Bench::of(&Site::demo(), more).with_volumes(2000).with_lag(nodes, pods);
+            let summary = bench.apply().await;
+            let story = format!("{more:?}, {nodes} and {pods} ms: {summary:?}");
+            assert_eq!((summary.outcome, bench.faults()), (Outcome::Upgraded, Vec::new()), "{story}");
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn evictions_count_against_a_workload_before_the_watch_shows_them() {
+    let bench = bench(1, 2, "").with_app(&App::new("Deployment", "shop", "cart", 6)).with_lag(2000, 2000);
+    bench.assert_finishes().await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_drain_waits_for_a_pod_that_the_watch_has_not_seen() {
+    let bench = bench(1, 1, "").with_lag(3000, 3000);
+    tokio::join!(bench.assert_finishes(), async {
+        bench.reaches("w1:drain").await;
+        bench.bind_late(&App::new("Deployment", "shop", "late", 1), "w1");
+    });
+    assert!(!bench.log.mentions("came back despite the cordon"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_drain_waits_for_a_volume_that_the_watch_has_not_seen() {
+    let bench = bench(1, 1, "").with_lag(3000, 100);
+    tokio::join!(bench.assert_finishes(), async {
+        bench.reaches("w1:drain").await;
+        bench.bind_late(&App { detach_millis: Some(8000), ..App::new("StatefulSet", "shop", "late", 1) }, "w1");
+    });
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_drain_waits_for_its_pods_volumes_and_not_for_a_daemon_sets() {
+    for more in PLANS {
+        let daemon = App { detach_millis: Some(100), ..App::new("DaemonSet", "shop", "cache", 0) };
+        let bench = bench(1, 2, more).with_app(&daemon).with_volumes(20_000);
+        bench.assert_finishes().await;
+        assert!(bench.log.mentions("still attached"));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_volume_that_stays_attached_fails_the_drain_and_the_node_is_not_reset() {
+    let bench = bench(1, 2, "timeouts: {drain: 1m}").with_volumes(90_000);
+    let summary = bench.apply().await;
+    assert!(summary.account.message.contains("still attached"), "{summary:?}");
+    assert!(!bench.log.steps().contains(&"w1:reset".to_owned()));
+}
+
+#[tokio::test(start_paused = true)]
+async fn one_command_gets_through_an_api_that_turns_many_requests_away() {
+    for more in PLANS {
+        for one_in in 4..10 {
+            let bench = Bench::of(&Site::demo(), more).rejecting_one_in(one_in);
+            let summary = bench.apply().await;
+            let story = format!("{more:?}, one in {one_in}: {summary:?}");
+            assert_eq!((summary.outcome, bench.faults()), (Outcome::Upgraded, Vec::new()), "{story}");
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn abort_leaves_no_job_running() {
+    for more in PLANS {
+        let clean = bench(1, 1, more);
+        clean.assert_finishes().await;
+        let jobs = clean.sim.now().jobs_started;
+        for (job, hang) in (0..jobs).flat_map(|job| HANGS.map(|hang| (job, hang))) {
+            let bench = bench(1, 1, more).with_hang(job, hang);
+            assert_eq!(bench.apply().await.outcome, Outcome::Failed);
+            let summary = bench.abort().await;
+            let story = format!("{more:?}, job {job} {hang:?}: {summary:?} after {:?}", bench.log.steps());
+            let machines = bench.sim.now().machines.clone();
+            assert!(!machines.values().flat_map(|machine| machine.jobs.values()).any(JobState::is_running), "{story}");
+            if hang == Hang::LostInReboot {
+                bench.outlast_outages().await;
+            }
+            assert_eq!((summary.outcome, bench.sim.now().leftovers()), (Outcome::Aborted, Vec::new()), "{story}");
+        }
+    }
+}
