@@ -29,6 +29,7 @@ impl Universe {
     /// Its Node stays Ready throughout: Kubernetes takes longer than this to notice.
     pub fn cut_power(&mut self, host: &str) {
         if self.machines.get(host).is_some_and(|machine| machine.powered) {
+            self.last_power_cut = Some(self.clock);
             self.power_cycle(host, OUTAGE_MILLIS);
             if self.members.0.iter().any(|member| member.name == host) {
                 self.excuse_outage();

@@ -172,6 +172,7 @@ pub struct Universe {
     pub claim: Option<Claim>,
     pub pages: BTreeMap<usize, Page>,
     pub balancer_outages: usize,
+    pub last_power_cut: Option<Instant>,
     pub api_load: ApiLoad,
     pub watches: Watches,
     /// Each node and volume that are still attached although the drained pod has gone.
@@ -206,6 +207,7 @@ impl Universe {
             claim: None,
             pages: BTreeMap::new(),
             balancer_outages: 0,
+            last_power_cut: None,
             api_load: ApiLoad::default(),
             watches: Watches::default(),
             detaching: BTreeSet::new(),

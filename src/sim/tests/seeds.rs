@@ -7,6 +7,7 @@ use fastrand::Rng;
 use super::sweep::in_virtual_time;
 use super::sweep::{HANGS, MISHAPS};
 use super::*;
+use crate::sim::outages::OUTAGE_MILLIS;
 
 fn random_bench(rng: &mut Rng) -> Bench {
     let (control_planes, workers) = ([1, 2, 3, 3, 5][rng.usize(..5)], rng.usize(2..=6));
@@ -61,10 +62,16 @@ async fn run(seed: u64) {
         (0..rng.usize(2..=6)).map(|_| (rng.usize(..length), MISHAPS[rng.usize(..MISHAPS.len())])).collect();
     bench.sim.mishaps.replace(mishaps.clone());
     let mut endings = Vec::new();
-    // Each mishap, and each job that hangs, may cost one command.
-    while endings.len() <= mishaps.len() + hangs.len() {
+    // Each mishap may cost one command. A job that hangs may cost another with its reboot.
+    while endings.len() <= mishaps.len() + 2 * hangs.len() {
         bench = bench.with_current_plan().await;
+        let started = Instant::now();
         let ending = bench.or_crash(bench.apply()).await;
+        // Only a machine that is off is a reason to refuse.
+        let met_a_power_cut =
+            bench.sim.now().last_power_cut.is_some_and(|cut| started < cut + Duration::from_millis(OUTAGE_MILLIS));
+        let is_blocked = ending.as_ref().is_some_and(|ending| ending.outcome == Outcome::Blocked);
+        assert!(!is_blocked || met_a_power_cut, "seed {seed}: {:?} after {:?}", bench.blockers(), bench.log.steps());
         endings.push(ending.clone());
         match ending {
             Some(summary) if summary.outcome.is_success() => break,
@@ -75,7 +82,6 @@ async fn run(seed: u64) {
     bench.outlast_outages().await;
     let story = || format!("seed {seed}, {mishaps:?}, {hangs:?}: {endings:#?} after {:?}", bench.log.steps());
     assert!(endings.last().unwrap().as_ref().is_some_and(|last| last.outcome.is_success()), "{}", story());
-    assert!(endings.iter().flatten().all(|ending| ending.outcome != Outcome::Blocked), "{}", story());
     assert!(!bench.owes_a_hook(), "{}", story());
     assert_eq!(bench.faults(), [""; 0], "{}", story());
 }

@@ -85,8 +85,12 @@ async fn a_power_cut_in_each_stage_leaves_what_is_on_the_disk_and_the_next_comma
             assert_eq!((cp1.control_plane.unwrap(), cp1.stopped, bench.cp1_serves().is_some()), left, "{story}");
             if is_broken {
                 let summary = bench.apply().await;
-                assert!(summary.outcome == Outcome::Failed && bench.cp1_serves().is_some(), "{story}: {summary:?}");
+                assert_eq!(summary.outcome, Outcome::Failed, "{story}: {summary:?}");
+                // Only the job puts the old manifests back, and it cannot be started without the API.
+                let needs_repair = job == Upgrade && stage != StartingOld && control_planes < 3;
+                assert_eq!(bench.cp1_serves().is_none(), needs_repair, "{story}: {summary:?}");
                 bench.set_broken(job, false);
+                bench.sim.now().edit("cp1", |machine| machine.restarting = false);
             }
             let summary = bench.apply().await;
             assert_eq!((summary.outcome, bench.faults()), (Outcome::Upgraded, Vec::new()), "{story}: {summary:?}");

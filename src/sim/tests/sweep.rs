@@ -34,6 +34,15 @@ impl Bench {
         self
     }
 
+    /// Each one that a command has reported, with its object.
+    pub fn blockers(&self) -> Vec<(Id, String)> {
+        let blocker = |event: &Event| match event {
+            Event::Finding(finding) if finding.blocks() => Some((finding.id, finding.object.clone())),
+            _ => None,
+        };
+        self.log.0.borrow().iter().filter_map(blocker).collect()
+    }
+
     /// Once a run has closed, only its checkpoint knows what `provision` has put in a named node's
     /// place. Gives the nodes that the plan names in vain, now that the runner is lost.
     fn forgotten_nodes(&self) -> Vec<String> {
@@ -53,14 +62,12 @@ impl Bench {
         if forgotten.is_empty() {
             return self;
         }
-        let (events, actions) = (self.log.0.borrow().len(), self.sim.actions.get());
+        let (earlier, actions) = (self.blockers().len(), self.sim.actions.get());
         assert_eq!(self.apply().await.outcome, Outcome::Blocked);
-        let blocker = |event: &Event| match event {
-            Event::Finding(finding) if finding.blocks() => Some((finding.id, finding.object.clone())),
-            _ => None,
-        };
-        let blockers: Vec<_> = self.log.0.borrow()[events..].iter().filter_map(blocker).collect();
-        assert_eq!(blockers, forgotten.into_iter().map(|name| (Id::UnknownNode, name)).collect::<Vec<_>>());
+        assert_eq!(
+            self.blockers()[earlier..],
+            forgotten.into_iter().map(|name| (Id::UnknownNode, name)).collect::<Vec<_>>()
+        );
         assert_eq!(self.sim.actions.get(), actions);
         let state = self.sim.now().state.clone();
         assert!(state.nodes.values().all(|node| state.runs(node, TARGET)));
@@ -115,7 +122,7 @@ async fn sweep(bench: impl Fn() -> Bench) {
     }
 }
 
-/// Each job hangs until its command has given up. The next command finds it running.
+/// Each job hangs until its command has given up. The next command finds it running, or lost.
 async fn sweep_hangs(bench: impl Fn() -> Bench) {
     let clean = bench();
     clean.assert_finishes().await;
@@ -123,6 +130,9 @@ async fn sweep_hangs(bench: impl Fn() -> Bench) {
     for (job, hang) in (0..jobs).flat_map(|job| HANGS.map(|hang| (job, hang))) {
         let bench = bench().with_hang(job, hang);
         let first = bench.apply().await;
+        if hang == Hang::LostInReboot {
+            sleep(Duration::from_millis(HANG_MILLIS + OUTAGE_MILLIS)).await;
+        }
         let second = bench.apply().await;
         bench.outlast_outages().await;
         let story = || format!("job {job} {hang:?}: {first:?}, {second:?} after {:?}", bench.log.steps());
