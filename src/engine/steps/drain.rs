@@ -122,6 +122,10 @@ impl Drain<'_> {
         let state = self.run.state().await?;
         let is_past_ending = self.has_lost_its_kubelet(&state);
         pods.retain(|pod| pod.is_drained() && !(pod.terminating && is_past_ending));
+        // To `evict_pass`, a pod that the watch has yet to see looks like one that has gone.
+        if let Some(pod) = pods.iter().find(|pod| pod.terminating && state.pods.live(pod).is_none()) {
+            return Err(not_yet(format!("pod {} is still terminating", pod.object())));
+        }
         if let Some(pod) =
             pods.iter().find(|pod| pod.is_unmanaged() && !self.run.plan.allows(Id::UnmanagedPod, &pod.object()))
         {
