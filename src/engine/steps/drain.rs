@@ -33,6 +33,7 @@ pub async fn run(run: &Run<'_>, node: &Target) -> Result<(), Problem> {
         cordoned: false,
         passes: BTreeMap::new(),
         is_empty: false,
+        has_seen_claims: false,
         staying: Vec::new(),
         leaving: Vec::new(),
         stuck: BTreeMap::new(),
@@ -56,6 +57,7 @@ struct Drain<'a> {
     /// In how many passes each workload, or each pod that has none, has been evicted.
     passes: BTreeMap<String, usize>,
     is_empty: bool,
+    has_seen_claims: bool,
     /// The pods of this pass that are yet to be evicted, and those that have not been seen to be gone.
     staying: Vec<Pod>,
     leaving: Vec<Pod>,
@@ -122,6 +124,7 @@ impl Drain<'_> {
         let state = self.run.state().await?;
         let is_past_ending = self.has_lost_its_kubelet(&state);
         pods.retain(|pod| pod.is_drained() && !(pod.terminating && is_past_ending));
+        self.has_seen_claims |= pods.iter().any(|pod| !pod.claims.is_empty());
         // To `evict_pass`, a pod that the watch has yet to see looks like one that has gone.
         if let Some(pod) = pods.iter().find(|pod| pod.terminating && state.pods.live(pod).is_none()) {
             return Err(not_yet(format!("pod {} is still terminating", pod.object())));
@@ -271,9 +274,14 @@ impl Drain<'_> {
     }
 
     async fn volumes_have_left(&self) -> Result<(), Halt> {
+        let name = &self.node.name;
         let state = self.run.state().await?;
-        let Some(live) = state.nodes.get(&self.node.name) else { return Ok(()) };
-        let some_stay = state.pods.on(&live.name).any(|pod| !pod.claims.is_empty());
+        let some_stay = state.pods.on(name).any(|pod| !pod.claims.is_empty());
+        let watched = state.nodes.get(name).cloned();
+        drop(state);
+        // The watch may not have seen a volume being attached yet.
+        let live = if self.has_seen_claims { self.run.world.cluster.node(name).await? } else { watched };
+        let Some(live) = live else { return Ok(()) };
         let attached: Vec<&String> = live
             .attached_volumes
             .iter()
