@@ -37,13 +37,15 @@ pub async fn tenancy(view: View<'_>, own_checkpoint: Option<&str>, patience: Dur
     if own_checkpoint.is_some() && first.holder.checkpoint.as_deref() == own_checkpoint {
         return Ok(Tenancy::Lapsed(first));
     }
-    let mut since = Instant::now();
+    let (mut watched, mut last_answer) = (Duration::ZERO, Some(Instant::now()));
     let watch = async || {
-        // While the API is away, its holder cannot renew it either.
-        match view.cluster.claim().await.inspect_err(|_| since = Instant::now())? {
+        // While the API is away, its holder cannot renew it either, so that time does not count.
+        let claim = view.cluster.claim().await.inspect_err(|_| last_answer = None)?;
+        watched += last_answer.replace(Instant::now()).map_or(Duration::ZERO, |last| last.elapsed());
+        match claim {
             None => Ok(Tenancy::Free),
             Some(claim) if claim.stamp != first.stamp => Ok(Tenancy::Held(claim)),
-            Some(claim) if since.elapsed() >= patience => Ok(Tenancy::Lapsed(claim)),
+            Some(claim) if watched >= patience => Ok(Tenancy::Lapsed(claim)),
             Some(claim) => Err(not_yet(format!(
                 "up to {} to see whether this run is alive: {}",
                 words::span(patience),

@@ -144,3 +144,11 @@ async fn abort_leaves_no_job_running() {
         }
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_dead_runs_lease_lapses_although_some_reads_of_it_fail() {
+    let bench = bench(1, 2, "").rejecting_one_in(8);
+    bench.kill_at("w1:register").await;
+    bench.lose_runner();
+    bench.assert_finishes().await;
+}
