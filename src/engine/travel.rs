@@ -19,7 +19,7 @@ use super::{steps, visit};
 use crate::model::budget::Baseline;
 use crate::model::event::{Outcome, Summary};
 use crate::model::hook::NodeOutcome;
-use crate::model::node::Role;
+use crate::model::node::{Node, Role};
 use crate::model::problem::Problem;
 use crate::model::progress::Record;
 use crate::model::step::Step;
@@ -66,6 +66,7 @@ pub async fn travel(run: &Run<'_>, pace: &Pace, mut survey: Survey) -> Result<us
             }
         };
         window::settle(run, survey.route.urgent(), settle).await?;
+        await_watch(run, &survey.route).await;
         survey = look_again(run).await?;
         survey.refuse(run.world.events, "the nodes that were half-done are back in service")?;
     }
@@ -118,6 +119,25 @@ async fn take_baseline(run: &Run<'_>) -> Result<(), Problem> {
     }
     let state = run.wait(None).until(async || run.state().await).await?;
     run.record(Record::Baseline(Baseline::of(&state)))
+}
+
+/// A survey reads the watches, which may still show the nodes that have just been settled as out of service.
+async fn await_watch(run: &Run<'_>, route: &Route) {
+    let settled =
+        route.urgent().flat_map(|visit| run.successor(&visit.target).into_iter().chain([visit.target.clone()]));
+    let mut names: Vec<String> = settled.map(|node| node.name).collect();
+    let has_caught_up = async || {
+        let gist = |node: &Node| (node.uid.clone(), node.ready, node.identity.clone());
+        while let Some(name) = names.last() {
+            let live = run.world.cluster.node(name).await?;
+            if run.state().await?.nodes.get(name).map(gist) != live.as_ref().map(gist) {
+                return Err(not_yet(format!("the watch does not show {name} as it is yet")));
+            }
+            names.pop();
+        }
+        Ok(())
+    };
+    run.wait_for(None, RECOVERY).until(has_caught_up).await.ok();
 }
 
 pub async fn look_again(run: &Run<'_>) -> Result<Survey, Summary> {

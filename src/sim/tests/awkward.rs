@@ -152,3 +152,16 @@ async fn a_dead_runs_lease_lapses_although_some_reads_of_it_fail() {
     bench.lose_runner();
     bench.assert_finishes().await;
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_resume_is_not_blocked_by_a_watch_that_still_shows_its_node_out() {
+    for (more, step) in PLANS.into_iter().zip(["w1:register", "w1:restart", "w1:drain"]) {
+        for (nodes, pods) in [(3000, 100), (100, 3000), (3000, 3000)] {
+            let bench = bench(1, 2, more).with_lag(nodes, pods);
+            bench.kill_at(step).await;
+            let summary = bench.apply().await;
+            let story = format!("{more:?}, {nodes} and {pods} ms: {:?}", bench.blockers());
+            assert_eq!((summary.outcome, bench.faults()), (Outcome::Upgraded, Vec::new()), "{story}");
+        }
+    }
+}
