@@ -51,6 +51,8 @@ impl Universe {
         self.after(millis, move |universe| {
             universe.edit(&host, |machine| (machine.powered, machine.boots) = (true, machine.boots + 1));
             universe.edit(&host, |machine| machine.restarting = !machine.comes_up());
+            // Two power cycles may overlap, with a job started between their ends.
+            universe.lose_jobs(&host);
             universe.after(500, move |universe| {
                 universe.kubelet_reports(&host);
                 for object in universe.state.pods.on(&host).map(Pod::object).collect::<Vec<_>>() {
