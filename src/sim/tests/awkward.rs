@@ -165,3 +165,16 @@ async fn a_resume_is_not_blocked_by_a_watch_that_still_shows_its_node_out() {
         }
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_run_is_not_aborted_while_its_kubeadm_hangs() {
+    // The third job, after `stage` and `snapshot`.
+    let mut bench = bench(1, 0, "").with_hang(2, Hang::EndsLate);
+    bench.plan.timeouts.kubeadm = Duration::from_secs(10);
+    let summary = bench.apply().await;
+    assert!(summary.account.message.contains("the advance job is still running on cp1"), "{summary:?}");
+    let summary = bench.abort().await;
+    assert!(summary.account.message.contains("a job is still running on cp1"), "{summary:?}");
+    sleep(Duration::from_mins(1)).await;
+    assert_eq!(bench.abort().await.outcome, Outcome::Aborted);
+}
