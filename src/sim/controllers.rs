@@ -45,14 +45,16 @@ impl Universe {
 
     /// The API says that all is well until the kubelet is back to say otherwise.
     pub fn power_cycle(&mut self, host: &str, millis: u64) {
-        self.edit(host, |machine| machine.powered = false);
+        self.edit(host, |machine| (machine.powered, machine.power_cycles) = (false, machine.power_cycles + 1));
         self.lose_jobs(host);
         let host = host.to_owned();
         self.after(millis, move |universe| {
+            universe.edit(&host, |machine| machine.power_cycles -= 1);
+            if universe.machines.get(&host).is_some_and(|machine| machine.power_cycles > 0) {
+                return;
+            }
             universe.edit(&host, |machine| (machine.powered, machine.boots) = (true, machine.boots + 1));
             universe.edit(&host, |machine| machine.restarting = !machine.comes_up());
-            // Two power cycles may overlap, with a job started between their ends.
-            universe.lose_jobs(&host);
             universe.after(500, move |universe| {
                 universe.kubelet_reports(&host);
                 for object in universe.state.pods.on(&host).map(Pod::object).collect::<Vec<_>>() {

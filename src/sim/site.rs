@@ -138,6 +138,7 @@ impl Universe {
             has_snapshot: false,
             resets: 0,
             boots: 0,
+            power_cycles: 0,
             host_key: 0,
             jobs: BTreeMap::new(),
             edits: Edits::default(),

@@ -53,6 +53,8 @@ pub struct Machine {
     pub has_snapshot: bool,
     pub resets: usize,
     pub boots: usize,
+    /// How many are under way. It boots when the last has ended.
+    pub power_cycles: usize,
     pub host_key: usize,
     pub jobs: BTreeMap<JobName, JobState>,
     pub edits: Edits,
