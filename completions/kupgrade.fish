@@ -26,9 +26,9 @@ end
 
 complete -c kupgrade -n "__fish_kupgrade_needs_command" -s h -l help -d 'Print help'
 complete -c kupgrade -n "__fish_kupgrade_needs_command" -s V -l version -d 'Print version'
-complete -c kupgrade -n "__fish_kupgrade_needs_command" -f -a "apply" -d 'Check the cluster, show the route, and upgrade; run again, it resumes'
+complete -c kupgrade -n "__fish_kupgrade_needs_command" -f -a "apply" -d 'Check the cluster, show the execution plan, and upgrade; run again, it resumes'
 complete -c kupgrade -n "__fish_kupgrade_needs_command" -f -a "status" -d 'Show where the run stands, node by node, beside the live versions'
-complete -c kupgrade -n "__fish_kupgrade_needs_command" -f -a "abort" -d 'End an unfinished run: put its half-done nodes back in service, and remove its marks'
+complete -c kupgrade -n "__fish_kupgrade_needs_command" -f -a "abort" -d 'End an unfinished run: uncordon the unfinished nodes, and remove kupgrade\'s taints and annotations'
 complete -c kupgrade -n "__fish_kupgrade_needs_command" -f -a "logs" -d 'Print the last run\'s log: each command with its output, and each write to the API'
 complete -c kupgrade -n "__fish_kupgrade_needs_command" -f -a "report" -d 'Print what a run did, from its checkpoint; it needs no cluster'
 complete -c kupgrade -n "__fish_kupgrade_needs_command" -f -a "validate" -d 'Check a plan, and the version jump, with no cluster'
@@ -49,11 +49,11 @@ complete -c kupgrade -n "__fish_kupgrade_using_subcommand apply" -l kubeconfig -
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand apply" -l context -d 'Overrides the plan\'s `context`' -r
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand apply" -s o -l output -d 'How to show what happens' -r -f -a "text\t'Progress bars on a terminal, and timestamped lines elsewhere'
 json\t'One JSON object a line'"
-complete -c kupgrade -n "__fish_kupgrade_using_subcommand apply" -l dry-run -d 'Check and show the route, and change nothing'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand apply" -l dry-run -d 'Check and show the execution plan, and change nothing'
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand apply" -s y -l yes -d 'Do not ask before starting; required with no terminal'
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand apply" -l take-over -d 'Take the cluster from a run that is alive but stuck; that one stops'
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand apply" -s K -l ask-sudo-password -d 'Ask for the nodes\' sudo password; KUPGRADE_SUDO_PASSWORD gives it with no terminal'
-complete -c kupgrade -n "__fish_kupgrade_using_subcommand apply" -s v -l verbose -d 'Show what hooks print, the whole of a long route, how long the checks took, and a dry run\'s commands'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand apply" -s v -l verbose -d 'Show what hooks print, the whole of a long execution plan, how long the checks took, and a dry run\'s commands'
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand apply" -s h -l help -d 'Print help (see more with \'--help\')'
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand status" -l checkpoint -d 'The run\'s journal [default: PLAN.checkpoint]' -r -F
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand status" -l kubeconfig -d 'Overrides the plan\'s `kubeconfig`' -r -F
@@ -61,7 +61,7 @@ complete -c kupgrade -n "__fish_kupgrade_using_subcommand status" -l context -d 
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand status" -s o -l output -d 'How to show what happens' -r -f -a "text\t'Progress bars on a terminal, and timestamped lines elsewhere'
 json\t'One JSON object a line'"
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand status" -s K -l ask-sudo-password -d 'Ask for the nodes\' sudo password; KUPGRADE_SUDO_PASSWORD gives it with no terminal'
-complete -c kupgrade -n "__fish_kupgrade_using_subcommand status" -s v -l verbose -d 'Show what hooks print, the whole of a long route, how long the checks took, and a dry run\'s commands'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand status" -s v -l verbose -d 'Show what hooks print, the whole of a long execution plan, how long the checks took, and a dry run\'s commands'
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand status" -s h -l help -d 'Print help (see more with \'--help\')'
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand abort" -l dead -d 'These machines are off for good: remove their Nodes and etcd members without logging in' -r
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand abort" -l checkpoint -d 'The run\'s journal [default: PLAN.checkpoint]' -r -F
@@ -72,7 +72,7 @@ json\t'One JSON object a line'"
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand abort" -s y -l yes -d 'Do not ask before starting; required with no terminal'
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand abort" -l take-over -d 'Take the cluster from a run that is alive but stuck; that one stops'
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand abort" -s K -l ask-sudo-password -d 'Ask for the nodes\' sudo password; KUPGRADE_SUDO_PASSWORD gives it with no terminal'
-complete -c kupgrade -n "__fish_kupgrade_using_subcommand abort" -s v -l verbose -d 'Show what hooks print, the whole of a long route, how long the checks took, and a dry run\'s commands'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand abort" -s v -l verbose -d 'Show what hooks print, the whole of a long execution plan, how long the checks took, and a dry run\'s commands'
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand abort" -s h -l help -d 'Print help (see more with \'--help\')'
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand logs" -l node -d 'Only what is about this node, or has run on it' -r
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand logs" -l step -d 'Only this step' -r -f -a "before\t''
@@ -113,7 +113,7 @@ complete -c kupgrade -n "__fish_kupgrade_using_subcommand report" -s h -l help -
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand validate" -l from -d 'The version that the cluster runs now' -r
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand validate" -s o -l output -d 'How to show what happens' -r -f -a "text\t'Progress bars on a terminal, and timestamped lines elsewhere'
 json\t'One JSON object a line'"
-complete -c kupgrade -n "__fish_kupgrade_using_subcommand validate" -s v -l verbose -d 'Show what hooks print, the whole of a long route, how long the checks took, and a dry run\'s commands'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand validate" -s v -l verbose -d 'Show what hooks print, the whole of a long execution plan, how long the checks took, and a dry run\'s commands'
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand validate" -s h -l help -d 'Print help (see more with \'--help\')'
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand init" -l to -d 'The version to upgrade to' -r
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand init" -l ssh -d 'Reach the API through this control plane, with no kubeconfig' -r
@@ -125,14 +125,14 @@ complete -c kupgrade -n "__fish_kupgrade_using_subcommand demo" -l workers -d 'U
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand demo" -l checkpoint -d 'Write the simulated run\'s journal to this new file, for `report`' -r -F
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand demo" -s o -l output -d 'How to show what happens' -r -f -a "text\t'Progress bars on a terminal, and timestamped lines elsewhere'
 json\t'One JSON object a line'"
-complete -c kupgrade -n "__fish_kupgrade_using_subcommand demo" -s v -l verbose -d 'Show what hooks print, the whole of a long route, how long the checks took, and a dry run\'s commands'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand demo" -s v -l verbose -d 'Show what hooks print, the whole of a long execution plan, how long the checks took, and a dry run\'s commands'
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand demo" -s h -l help -d 'Print help (see more with \'--help\')'
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand completions" -s h -l help -d 'Print help'
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand schema" -s h -l help -d 'Print help'
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand man" -s h -l help -d 'Print help'
-complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from apply status abort logs report validate init demo completions schema man help" -f -a "apply" -d 'Check the cluster, show the route, and upgrade; run again, it resumes'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from apply status abort logs report validate init demo completions schema man help" -f -a "apply" -d 'Check the cluster, show the execution plan, and upgrade; run again, it resumes'
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from apply status abort logs report validate init demo completions schema man help" -f -a "status" -d 'Show where the run stands, node by node, beside the live versions'
-complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from apply status abort logs report validate init demo completions schema man help" -f -a "abort" -d 'End an unfinished run: put its half-done nodes back in service, and remove its marks'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from apply status abort logs report validate init demo completions schema man help" -f -a "abort" -d 'End an unfinished run: uncordon the unfinished nodes, and remove kupgrade\'s taints and annotations'
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from apply status abort logs report validate init demo completions schema man help" -f -a "logs" -d 'Print the last run\'s log: each command with its output, and each write to the API'
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from apply status abort logs report validate init demo completions schema man help" -f -a "report" -d 'Print what a run did, from its checkpoint; it needs no cluster'
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from apply status abort logs report validate init demo completions schema man help" -f -a "validate" -d 'Check a plan, and the version jump, with no cluster'

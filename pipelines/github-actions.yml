@@ -24,11 +24,11 @@ jobs:
         run: kupgrade apply plan.yaml --dry-run
 
   apply:
-    # A dry run's blocker must not keep a retry from settling a half-done node. `apply` checks again.
+    # Runs even if the dry run found a blocker, so that a retry can complete an unfinished node. `apply` repeats the checks.
     if: ${{ !cancelled() && github.event_name == 'push' }}
     needs: dry-run
     runs-on: self-hosted
-    # Give this environment required reviewers: that is the approval.
+    # Add required reviewers to this environment, so that the upgrade waits for approval.
     environment: production
     concurrency: upgrade
     timeout-minutes: 360

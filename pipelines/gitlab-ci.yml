@@ -14,10 +14,10 @@ dry-run:
 
 apply:
   stage: upgrade
-  # A dry run's blocker must not keep it from settling a half-done node. `apply` checks again.
+  # Can run even if the dry run found a blocker, so that it can complete an unfinished node. `apply` repeats the checks.
   needs: []
   rules:
-    # Starting it by hand, in a protected environment, is the approval.
+    # The approval is starting this job manually, in a protected environment.
     - if: $CI_COMMIT_BRANCH == $CI_DEFAULT_BRANCH
       changes: [plan.yaml]
       when: manual

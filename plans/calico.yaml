@@ -1,12 +1,12 @@
 # yaml-language-server: $schema=plan.schema.json
-# Calico with BGP: no node goes until every calico-node is ready, which takes in its BGP sessions,
+# Calico with BGP: no node is drained until every calico-node is ready, including its BGP sessions,
 # and no node is done until its own peers are established again.
 #
 # Run against: `kupgrade validate` only. Not against Calico.
 version: 1.33.4
 controlPlane: [cp1, cp2, cp3]
 workers: [w1, w2, w3]
-restartDaemonSets: true # only matters to nodes that go in place
+restartDaemonSets: true # only affects nodes that are upgraded in place
 hooks:
   gate: kubectl -n calico-system wait pod -l k8s-app=calico-node --for condition=Ready --timeout 10s
   afterNode: |

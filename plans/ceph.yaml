@@ -1,6 +1,6 @@
 # yaml-language-server: $schema=plan.schema.json
-# Rook Ceph: no storage node goes until every placement group is clean, and Ceph does not start
-# rebalancing for an absence of a few minutes. The disks stay with their machines.
+# Rook Ceph: no storage node is drained until every placement group is clean, and Ceph does not start
+# rebalancing while a node is down for a few minutes. The disks stay with their machines.
 #
 # Run against: `kupgrade validate` only. Not against Ceph.
 version: 1.33.4

@@ -1,7 +1,7 @@
 # yaml-language-server: $schema=plan.schema.json
 # Conformance tests before anything changes, and again once everything is verified.
-# A failure before stops the run with nothing changed. After, it ends in exit 1, and the same
-# command runs the tests again.
+# If the first tests fail, the run stops with nothing changed. If the last tests fail, kupgrade exits 1,
+# and the same command runs them again.
 #
 # Run against: the lab, with other commands as the two hooks. Not against Sonobuoy.
 version: 1.33.4

@@ -1,6 +1,6 @@
 # yaml-language-server: $schema=plan.schema.json
-# A homelab: one control plane and a few workers, reached from a laptop that has no kubeconfig.
-# Everything stays on its machine, and each machine gets its OS updates and a reboot on the way.
+# A homelab: one control plane node and a few workers, reached from a laptop that has no kubeconfig.
+# Each node is upgraded in place, and also gets its OS updates and a reboot.
 #   kupgrade apply homelab.yaml -K      (-K asks for the sudo password)
 #
 # Run against: the lab, in the `via` scenario, with another command as the `maintain` hook.
@@ -9,7 +9,7 @@ strategy: in-place
 reboot: true
 ssh:
   user: me
-  tunnel: true # reach the API through the control plane, with its admin.conf
+  tunnel: true # reach the API through the control plane node, with its admin.conf
 controlPlane:
   - { name: nuc, host: 192.168.1.10 }
 workers:

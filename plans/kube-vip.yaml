@@ -1,7 +1,7 @@
 # yaml-language-server: $schema=plan.schema.json
-# HA on bare metal, with kube-vip as a static pod that holds the cluster's address.
-# kube-vip needs no setting here. Its manifest is set aside before the reset and is back before the
-# join. It is stopped before the API server, and the node goes no further until the address answers
+# HA on bare metal, with kube-vip as a static pod that holds the control plane endpoint's virtual IP.
+# kube-vip needs no setting here. kupgrade saves its manifest before the reset, and restores it before the
+# join. kube-vip is stopped before the API server, and the node's upgrade waits until the endpoint answers
 # from another machine.
 #
 # Run against: the lab, behind HAProxy and with a stand-in static pod. Not against kube-vip itself.

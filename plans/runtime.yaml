@@ -1,7 +1,7 @@
 # yaml-language-server: $schema=plan.schema.json
 # A change of container runtime, from CRI-O to containerd, with no change of Kubernetes version.
-# `version` is the one that runs, and the new `revision` is what gives each node a turn. The hook runs
-# on the machine after its reset. When the old socket is gone, the join finds the new one.
+# `version` is the cluster's current version, and the new `revision` makes kupgrade upgrade each node anyway.
+# The hook runs on the machine after its reset. Once the old CRI socket is gone, the join finds the new one.
 #
 # Run against: the lab, in the `reimage` scenario, with containerd moved to another socket.
 # Not against CRI-O.

@@ -1,5 +1,8 @@
 //! kupgrade upgrades kubeadm clusters. Each module imports only from those listed after it.
 
+// A command's futures nest more deeply than the default allows.
+#![recursion_limit = "256"]
+
 mod cli;
 
 mod ui;
@@ -16,11 +19,11 @@ mod checkpoint;
 
 mod log;
 
-mod world;
+mod ports;
 
 mod preflight;
 
-mod route;
+mod planner;
 
 mod plan;
 

@@ -178,7 +178,7 @@ fn a_closed_pipe_is_no_panic() {
 }
 
 #[test]
-fn validate_judges_the_jump() {
+fn validate_checks_the_jump() {
     let directory = with_plan("version: 1.33.4\nworkers: [w1]");
     for (from, code, says) in [
         ("v1.32.3", 0, "0 control planes and 1 worker from 1.32.3 to 1.33.4"),
@@ -201,7 +201,7 @@ fn bad_input_exits_2_with_its_cause_and_leaves_no_file() {
         (&["apply", "bad.yaml"], "bad.yaml:2:1: unknown key `wrokers`"),
         (&["apply", "plan.yaml"], "cannot use the kubeconfig"),
         (&["apply", "plan.yaml", "--kubeconfig", "kubeconfig"], "not a valid kubeconfig"),
-        (&["apply", "plan.yaml", "--allow", "version-skip"], "nothing lifts `version-skip`"),
+        (&["apply", "plan.yaml", "--allow", "version-skip"], "nothing overrides `version-skip`"),
     ] {
         let ran = kupgrade(&directory, args);
         assert_eq!(ran.code, 2, "{args:?}");

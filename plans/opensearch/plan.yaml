@@ -1,6 +1,6 @@
 # yaml-language-server: $schema=../plan.schema.json
-# OpenSearch: data nodes first, and the cluster managers last. Before a node drains, its shards move
-# to the others; afterwards they may come back, and the next node waits for green.
+# OpenSearch: data nodes first, and the cluster managers last. Before a node is drained, its shards move
+# to the other nodes. Afterwards they may move back, and the next node waits until the cluster is green.
 # Export OPENSEARCH_URL, and OPENSEARCH_PODS if the pods' labels differ; see shards.sh.
 #
 # Run against: the lab, in the `opensearch` scenario, with a real three-node OpenSearch beside it.

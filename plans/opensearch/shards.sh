@@ -1,6 +1,6 @@
 #!/bin/sh
 # shards.sh green|exclude|include. OpenSearch's nodes must be named after their pods, as its Helm
-# chart and its operator name them. Put any login in ~/.netrc.
+# chart and its operator name them. Put any credentials in ~/.netrc.
 set -eu
 pods=${OPENSEARCH_PODS:-app.kubernetes.io/name=opensearch}
 

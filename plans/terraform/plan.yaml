@@ -1,6 +1,6 @@
 # yaml-language-server: $schema=../plan.schema.json
-# VMs that Terraform makes from an image with Kubernetes in it, behind a load balancer.
-# Each node gives way to a new VM, which is in service before the old one drains.
+# VMs that Terraform creates from an image with Kubernetes preinstalled, behind a load balancer.
+# Each node is replaced by a new VM, which is in service before the old one is drained.
 # vms.sh says what it expects of the Terraform configuration in this directory.
 #
 # Run against: the lab, in the `preinstalled` scenario, with lab machines in place of VMs.

@@ -1,11 +1,11 @@
 #!/bin/sh
-# Keeps vms.auto.tfvars.json, and applies it. The Terraform configuration is expected to have:
+# Edits vms.auto.tfvars.json, and runs `terraform apply`. The Terraform configuration is expected to have:
 #   variable "vms"       a map from a node's name to {pool, kubernetes, balanced}
 #   output "addresses"   a map from a node's name to its IP address
 # A VM whose `balanced` is true is a target of its pool's load balancer.
 set -eu
 file=vms.auto.tfvars.json
-# The same node in the same run gets the same name, so a hook that runs twice makes one VM.
+# The same node in the same run gets the same name, so a hook that runs twice creates only one VM.
 new=$KUPGRADE_POOL-$(printf %s "$KUPGRADE_RUN $KUPGRADE_NODE" | cksum | cut -d' ' -f1)
 
 change() {

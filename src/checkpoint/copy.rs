@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::world::{Answer, Fault, Page, Store};
+use crate::ports::{Answer, Fault, Page, Store};
 
 pub(super) const PAGE: usize = 64 << 10;
 

@@ -8,13 +8,13 @@ use std::path::{Path, PathBuf};
 
 use sha2::{Digest, Sha256};
 
-use super::Saved;
-use crate::model::problem::Problem;
-use crate::world::Disk;
+use super::loaded::Checkpoint;
+use crate::model::output::{Cause, Error};
+use crate::ports::Disk;
 
 /// Reads a checkpoint without locking or creating anything.
-pub fn read(path: &Path) -> Result<Saved, Problem> {
-    Saved::parse(&path.display().to_string(), contents(path)?)
+pub fn read(path: &Path) -> Result<Checkpoint, Error> {
+    Checkpoint::parse(&path.display().to_string(), contents(path)?)
 }
 
 pub struct CheckpointFile {
@@ -24,8 +24,8 @@ pub struct CheckpointFile {
 }
 
 impl CheckpointFile {
-    pub fn open(path: &Path) -> Result<Self, Problem> {
-        let locked = lock(path).map_err(|error| io_problem("open", path, &error))?;
+    pub fn open(path: &Path) -> Result<Self, Error> {
+        let locked = lock(path).map_err(|error| unreadable("open", path, error))?;
         Ok(Self { path: path.to_owned(), locked: RefCell::new(locked) })
     }
 
@@ -79,17 +79,17 @@ impl Disk for CheckpointFile {
         Some(hex::encode(&Sha256::digest(format!("{place:?}"))[..16]))
     }
 
-    fn read(&self) -> Result<Vec<u8>, Problem> {
+    fn read(&self) -> Result<Vec<u8>, Error> {
         contents(&self.path)
     }
 
-    fn write(&self, offset: usize, bytes: &[u8]) -> Result<(), Problem> {
-        self.write_from(offset, bytes).map_err(|error| io_problem("write", &self.path, &error))
+    fn write(&self, offset: usize, bytes: &[u8]) -> Result<(), Error> {
+        self.write_from(offset, bytes).map_err(|error| unwritable(&self.path, error))
     }
 
-    fn set_aside(&self) -> Result<(), Problem> {
+    fn set_aside(&self) -> Result<(), Error> {
         let previous = self.path.with_added_extension("previous");
-        fs::copy(&self.path, &previous).map(drop).map_err(|error| io_problem("write", &previous, &error))
+        fs::copy(&self.path, &previous).map(drop).map_err(|error| unwritable(&previous, error))
     }
 }
 
@@ -115,19 +115,17 @@ fn lock(path: &Path) -> io::Result<Option<File>> {
     }
 }
 
-fn contents(path: &Path) -> Result<Vec<u8>, Problem> {
+fn contents(path: &Path) -> Result<Vec<u8>, Error> {
     match fs::read(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
-        read => read.map_err(|error| io_problem("read", path, &error)),
+        read => read.map_err(|error| unreadable("read", path, error)),
     }
 }
 
-fn io_problem(verb: &str, path: &Path, error: &io::Error) -> Problem {
-    let hint = match error.kind() {
-        io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
-            "Free some space on that disk, or name a file on another with --checkpoint."
-        }
-        _ => "Name a file that you can read and write with --checkpoint.",
-    };
-    Problem::new(format!("cannot {verb} the checkpoint {}: {error}", path.display())).hint(hint)
+fn unreadable(verb: &'static str, path: &Path, error: io::Error) -> Error {
+    Cause::CheckpointUnreadable { verb, path: path.display().to_string(), error: error.into() }.into()
+}
+
+fn unwritable(path: &Path, error: io::Error) -> Error {
+    Cause::CheckpointUnwritable { path: path.display().to_string(), error: error.into() }.into()
 }

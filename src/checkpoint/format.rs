@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::model::progress::{Progress, Record, Subject};
+use crate::model::upgrade::{Progress, Record, Subject};
 
 const FORMAT: u32 = 1;
 const HEADER_START: &[u8] = br#"{"kupgradeCheckpoint":"#;
@@ -118,8 +118,8 @@ mod tests {
         let text = std::fs::read_to_string("tests/fixtures/format-1-replace.jsonl").unwrap();
         let end = text.find(r#""step":"register""#).unwrap();
         let progress = parse(&text.as_bytes()[..end]).unwrap().progress;
-        let turn = progress.half_done("w1").unwrap();
-        assert_eq!(turn.steps_left()[0].to_string(), "register");
-        assert_eq!(turn.memory.as_ref().unwrap().identity.annotations["example.com/owner"], "payments");
+        let upgrade = progress.unfinished("w1").unwrap();
+        assert_eq!(upgrade.steps_left()[0].to_string(), "register");
+        assert_eq!(upgrade.saved.as_ref().unwrap().metadata.annotations["example.com/owner"], "payments");
     }
 }

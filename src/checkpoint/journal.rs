@@ -1,20 +1,23 @@
 //! The journal of the run that holds the cluster.
 
-use std::cell::{Ref, RefCell};
+use std::cell::RefCell;
+use std::rc::Rc;
 
 use tokio::sync::Mutex;
 
-use super::copy::Copyist;
-use super::{ClusterCopy, Saved, format};
-use crate::model::problem::Problem;
-use crate::model::progress::{Progress, Record, Subject};
-use crate::world::{Answer, Clock, Disk, Store};
+use super::copy::{ClusterCopy, Copyist};
+use super::format;
+use super::loaded::Checkpoint;
+use crate::model::output::{Cause, Error};
+use crate::model::upgrade::{Progress, Record, Subject};
+use crate::ports::{Answer, Clock, Disk, Store};
 
 pub struct Journal<'a> {
     disk: &'a dyn Disk,
     clock: &'a dyn Clock,
     pub subject: Subject,
-    saved: RefCell<Saved>,
+    saved: RefCell<Checkpoint>,
+    progress: RefCell<Rc<Progress>>,
     copyist: Mutex<Copyist>,
 }
 
@@ -24,10 +27,10 @@ impl<'a> Journal<'a> {
         disk: &'a dyn Disk,
         clock: &'a dyn Clock,
         subject: Subject,
-        mut saved: Saved,
+        mut saved: Checkpoint,
         copy: &ClusterCopy,
-    ) -> Result<Self, Problem> {
-        saved.progress = saved.progress_of(&subject)?;
+    ) -> Result<Self, Error> {
+        let progress = RefCell::new(Rc::new(saved.progress_of(&subject)?));
         if let Some(record) = saved.unwritten.take() {
             saved.bytes.extend(format::line(clock.now(), &record).map_err(unwritable)?);
         }
@@ -36,15 +39,16 @@ impl<'a> Journal<'a> {
             (saved.displaces, saved.on_disk, saved.bytes) = (saved.on_disk > 0, 0, Vec::new());
         }
         let copyist = Mutex::new(Copyist::new(copy, &saved.bytes));
-        Ok(Self { disk, clock, subject, saved: RefCell::new(saved), copyist })
+        Ok(Self { disk, clock, subject, saved: RefCell::new(saved), progress, copyist })
     }
 
-    pub fn progress(&self) -> Ref<'_, Progress> {
-        Ref::map(self.saved.borrow(), |saved| &saved.progress)
+    /// As it is now: a later record does not show in it.
+    pub fn progress(&self) -> Rc<Progress> {
+        self.progress.borrow().clone()
     }
 
     /// Makes a record durable, and only then lets it count.
-    pub fn record(&self, record: Record) -> Result<(), Problem> {
+    pub fn record(&self, record: Record) -> Result<(), Error> {
         let saved = &mut *self.saved.borrow_mut();
         let length = saved.bytes.len();
         let line = format::line(self.clock.now(), &record).map_err(unwritable)?;
@@ -53,7 +57,8 @@ impl<'a> Journal<'a> {
         }
         saved.bytes.extend(line);
         let recorded = flush(self.disk, saved).and_then(|()| {
-            saved.progress.apply(record).map_err(|error| Problem::new(format!("a record is out of order: {error}")))
+            let applied = Rc::make_mut(&mut self.progress.borrow_mut()).apply(record);
+            applied.map_err(|error| Cause::RecordOutOfOrder { reason: error.to_string() }.into())
         });
         if recorded.is_err() {
             // The next record takes its place.
@@ -74,7 +79,7 @@ impl<'a> Journal<'a> {
     }
 }
 
-fn flush(disk: &dyn Disk, saved: &mut Saved) -> Result<(), Problem> {
+fn flush(disk: &dyn Disk, saved: &mut Checkpoint) -> Result<(), Error> {
     if saved.displaces {
         disk.set_aside()?;
         saved.displaces = false;
@@ -86,6 +91,6 @@ fn flush(disk: &dyn Disk, saved: &mut Saved) -> Result<(), Problem> {
     Ok(())
 }
 
-fn unwritable(error: serde_json::Error) -> Problem {
-    Problem::new(format!("a record cannot be written: {error}"))
+fn unwritable(error: serde_json::Error) -> Error {
+    Cause::RecordUnwritable { reason: error.to_string() }.into()
 }

@@ -4,11 +4,11 @@ mod copy;
 mod file;
 mod format;
 mod journal;
-mod saved;
+mod loaded;
 #[cfg(test)]
 mod tests;
 
 pub use self::copy::ClusterCopy;
 pub use self::file::{CheckpointFile, read};
 pub use self::journal::Journal;
-pub use self::saved::Saved;
+pub use self::loaded::Checkpoint;

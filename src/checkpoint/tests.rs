@@ -7,11 +7,9 @@ use async_trait::async_trait;
 
 use super::copy::PAGE;
 use super::*;
-use crate::model::claim::{Claim, Holder};
-use crate::model::progress::{Hop, Progress, Record, Subject};
-use crate::model::step::Step;
-use crate::model::version::Version;
-use crate::world::{Answer, Clock, Disk, Fault, Page, Store, StoreView};
+use crate::model::k8s::{Holder, LeaseRecord};
+use crate::model::upgrade::{ClusterStep, Hop, Progress, Record, Step, Subject, Version};
+use crate::ports::{Answer, Clock, Disk, Fault, Page, Store, StoreView};
 
 struct Epoch;
 
@@ -31,7 +29,7 @@ struct Shelf {
 
 #[async_trait(?Send)]
 impl StoreView for Shelf {
-    async fn claim(&self) -> Answer<Option<Claim>> {
+    async fn lease(&self) -> Answer<Option<LeaseRecord>> {
         unreachable!()
     }
 
@@ -42,11 +40,11 @@ impl StoreView for Shelf {
 
 #[async_trait(?Send)]
 impl Store for Shelf {
-    async fn write_claim(&self, _: &Holder, _: Option<&str>) -> Answer<String> {
+    async fn write_lease(&self, _: &Holder, _: Option<&str>) -> Answer<String> {
         unreachable!()
     }
 
-    async fn delete_claim(&self, _: &str) -> Answer {
+    async fn delete_lease(&self, _: &str) -> Answer {
         unreachable!()
     }
 
@@ -90,7 +88,7 @@ fn long(length: usize) -> Record {
 }
 
 fn journal<'a>(file: &'a CheckpointFile, minor: u64, copy: &ClusterCopy) -> Journal<'a> {
-    let saved = Saved::parse("test", file.read().unwrap()).unwrap().or_copy(copy, "a").unwrap();
+    let saved = Checkpoint::parse("test", file.read().unwrap()).unwrap().or_copy(copy, "a").unwrap();
     Journal::open(file, &Epoch, subject("a", minor), saved, copy).unwrap()
 }
 
@@ -137,7 +135,7 @@ fn other_damage_is_refused() {
         ("version: 1.33.4".to_owned(), "not a kupgrade checkpoint"),
     ] {
         fs::write(&path, &text).unwrap();
-        assert!(read(&path).unwrap_err().message.contains(cause), "{cause}");
+        assert!(read(&path).unwrap_err().to_string().contains(cause), "{cause}");
     }
 }
 
@@ -145,9 +143,9 @@ fn other_damage_is_refused() {
 fn an_unfinished_run_belongs_to_its_cluster_and_its_target() {
     let (_directory, path) = written(&[opened()]);
     let elsewhere = read(&path).unwrap().or_copy(&ClusterCopy::default(), "b");
-    assert!(elsewhere.unwrap_err().message.contains("another cluster"));
+    assert!(elsewhere.unwrap_err().to_string().contains("another cluster"));
     let further = read(&path).unwrap().progress_of(&subject("a", 34));
-    assert!(further.unwrap_err().message.contains("unfinished run to 1.33.4"));
+    assert!(further.unwrap_err().to_string().contains("unfinished run to 1.33.4"));
 }
 
 #[test]
@@ -184,7 +182,7 @@ fn a_run_that_is_taken_over_no_longer_reaches_the_file() {
     let stuck = journal(&stuck, 33, &ClusterCopy::default());
     append(&path, 33, &[intent(Step::Snapshot)]);
     stuck.record(intent(Step::Verify)).unwrap();
-    assert_eq!(read(&path).unwrap().progress.cluster.begun, [Step::Snapshot].into());
+    assert_eq!(read(&path).unwrap().progress.cluster.begun, [ClusterStep::Snapshot].into());
 }
 
 #[test]
@@ -253,5 +251,5 @@ async fn a_run_does_not_write_over_anothers_records() {
 async fn a_copy_that_has_lost_a_page_is_refused() {
     let (shelf, _) = shared(&[opened(), long(3 * PAGE)]).await;
     shelf.pages.borrow_mut().remove(&1);
-    assert!(Saved::default().or_copy(&shelf.copy(), "a").unwrap_err().message.contains("lost a page"));
+    assert!(Checkpoint::default().or_copy(&shelf.copy(), "a").unwrap_err().to_string().contains("lost a page"));
 }

@@ -1,30 +1,27 @@
 use std::time::Duration;
 
-use super::Ending;
 use super::connect::connect;
 use super::hold::{Authority, ask, in_the_world};
-use super::options::{Output, Site};
+use super::options::{ClusterArgs, Output};
 use super::signals::Signals;
 use crate::checkpoint;
-use crate::engine::{self, Caller, Consent, Pace, Survey};
-use crate::model::event::Summary;
-use crate::model::finding::Allowance;
-use crate::model::words;
+use crate::engine::{self, Assessment, Caller, Consent, StopConditions};
+use crate::model::output::{Allowance, Ending, words};
 use crate::plan::Selection;
+use crate::ports::World;
 use crate::ui::Display;
-use crate::world::World;
 
 const EXAMPLES: &str = "\
 Examples:
-  kupgrade apply plan.yaml --dry-run      see what is in the way, and the route
+  kupgrade apply plan.yaml --dry-run      see what is in the way, and the execution plan
   kupgrade apply plan.yaml                upgrade, or resume
   kupgrade apply plan.yaml --yes -o json  the same, for a program to follow";
 
-/// Check the cluster, show the route, and upgrade; run again, it resumes
+/// Check the cluster, show the execution plan, and upgrade; run again, it resumes
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// Check and show the route, and change nothing
+    /// Check and show the execution plan, and change nothing
     #[arg(long)]
     dry_run: bool,
     #[command(flatten)]
@@ -46,34 +43,35 @@ pub struct Args {
     #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
     deadline: Option<Duration>,
     #[command(flatten)]
-    site: Site,
+    cluster: ClusterArgs,
     #[command(flatten)]
     pub output: Output,
 }
 
 pub async fn run(args: &Args, display: &Display, signals: &Signals) -> Ending {
-    let mut plan = args.site.plan()?;
+    let mut plan = args.cluster.plan()?;
     plan.allow.extend(args.allow.iter().cloned());
     plan.selection =
         Selection { limit: args.limit.clone(), skip: args.skip.clone(), dead: args.authority.dead.clone() };
     if args.dry_run {
-        let own = checkpoint::read(&args.site.checkpoint()).map_err(Summary::invalid)?;
+        let own = checkpoint::read(&args.cluster.checkpoint())?;
         let preview = async {
-            let connected = connect(args.site.ask_sudo_password, &plan, &own.progress).await?;
-            engine::preview(connected.view(display), &plan, own, args.output.verbose).await
+            let connected = connect(args.cluster.ask_sudo_password, &plan, &own.progress).await?;
+            engine::dry_run(connected.view(display), &plan, own, args.output.verbose).await
         };
         return signals.unless_received(preview).await;
     }
-    let pace = Pace::new(args.stop_after, args.deadline);
-    let consent = async |survey: &Survey| {
+    let stop = StopConditions::new(args.stop_after, args.deadline);
+    let consent = async |assessment: &Assessment| {
         if args.authority.yes {
             return Ok(Consent::Beforehand);
         }
-        let (nodes, server) = (words::count(survey.route.due().count(), "node"), &survey.inventory.config.own_server);
+        let (nodes, server) =
+            (words::count(assessment.execution.due().count(), "node"), &assessment.inventory.config.own_server);
         ask(&format!("Upgrade {nodes} at {server} to {}?", plan.version)).await.map(|()| Consent::Asked)
     };
     let apply = async |world: World<'_>, caller: &Caller| {
-        engine::apply(world, &plan, caller, &pace, consent, signals.received()).await
+        engine::apply(world, &plan, caller, &stop, consent, signals.received()).await
     };
-    in_the_world(&args.site, &args.authority, &plan, (display, signals), apply).await
+    in_the_world(&args.cluster, &args.authority, &plan, (display, signals), apply).await
 }

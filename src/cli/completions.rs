@@ -1,7 +1,6 @@
-use clap::CommandFactory;
 use clap_complete::Shell;
 
-use crate::model::problem::Problem;
+use crate::model::output::Error;
 
 /// Print completions for a shell
 #[derive(clap::Args)]
@@ -10,8 +9,8 @@ pub struct Args {
     shell: Shell,
 }
 
-pub fn run(args: &Args) -> Result<(), Problem> {
+pub fn run(args: &Args, mut command: clap::Command) -> Result<(), Error> {
     let mut script = Vec::new();
-    clap_complete::generate(args.shell, &mut super::Cli::command(), "kupgrade", &mut script);
+    clap_complete::generate(args.shell, &mut command, "kupgrade", &mut script);
     crate::ui::deliver(&String::from_utf8_lossy(&script))
 }

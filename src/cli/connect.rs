@@ -5,12 +5,11 @@ use console::Term;
 use crate::cluster::{Credentials, Kubernetes};
 use crate::log::Log;
 use crate::machine::{Fleet, Opening, SUDO_PASSWORD};
-use crate::model::event::Summary;
-use crate::model::problem::Problem;
-use crate::model::progress::Progress;
+use crate::model::output::{Cause, Error};
+use crate::model::upgrade::Progress;
 use crate::plan::Plan;
-use crate::route;
-use crate::world::{Events, View};
+use crate::planner;
+use crate::ports::{Events, View};
 
 pub struct Connected<'a> {
     pub cluster: Kubernetes,
@@ -25,7 +24,7 @@ impl Connected<'_> {
     }
 }
 
-pub async fn connect<'a>(ask_password: bool, plan: &'a Plan, progress: &Progress) -> Result<Connected<'a>, Summary> {
+pub async fn connect<'a>(ask_password: bool, plan: &'a Plan, progress: &Progress) -> Result<Connected<'a>, Error> {
     connect_with(Log::default(), ask_password, plan, progress).await
 }
 
@@ -34,34 +33,29 @@ pub async fn connect_with<'a>(
     ask_password: bool,
     plan: &'a Plan,
     progress: &Progress,
-) -> Result<Connected<'a>, Summary> {
-    let mut fleet = Fleet::new(plan, sudo_password(ask_password).map_err(Summary::invalid)?, log.clone());
+) -> Result<Connected<'a>, Error> {
+    let mut fleet = Fleet::new(plan, sudo_password(ask_password)?, log.clone());
     let credentials = if plan.settings.ssh.tunnel == Some(true) {
-        let Opening { admin_conf, entrance } = fleet.open_tunnel(route::control_plane_logins(plan, progress)).await?;
+        let Opening { admin_conf, entrance } = fleet.open_tunnel(planner::control_plane_logins(plan, progress)).await?;
         Credentials::through_tunnel(&admin_conf, entrance)?
     } else {
-        Credentials::find(plan.kubeconfig.as_deref(), plan.context.as_deref()).map_err(Summary::invalid)?
+        Credentials::find(plan.kubeconfig.as_deref(), plan.context.as_deref())?
     };
-    Ok(Connected {
-        context: credentials.context(),
-        cluster: Kubernetes::open(credentials, log).await.map_err(Summary::invalid)?,
-        fleet,
-    })
+    Ok(Connected { context: credentials.context(), cluster: Kubernetes::open(credentials, log).await?, fleet })
 }
 
-fn sudo_password(ask: bool) -> Result<Option<String>, Problem> {
+fn sudo_password(ask: bool) -> Result<Option<String>, Error> {
     let terminal = Term::stderr();
     let password = match ask {
         false => std::env::var(SUDO_PASSWORD).ok(),
         true if !terminal.is_term() => {
-            return Err(Problem::new("there is no terminal to ask for the sudo password on")
-                .hint(format!("Put it in {SUDO_PASSWORD}.")));
+            return Err(Cause::NoTerminalForPassword.into());
         }
         true => Some(
             terminal
                 .write_str("sudo password: ")
                 .and_then(|()| terminal.read_secure_line())
-                .map_err(|error| Problem::new(format!("cannot read the sudo password: {error}")))?,
+                .map_err(|error| Cause::PasswordUnreadable { reason: error.to_string() })?,
         ),
     };
     // sudo reads one line, and a file's last newline is no part of a password.

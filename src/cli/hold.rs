@@ -7,19 +7,17 @@ use async_trait::async_trait;
 use jiff::Timestamp;
 use tokio::time::timeout;
 
-use super::Ending;
 use super::connect::{Connected, connect, connect_with};
-use super::options::Site;
+use super::options::ClusterArgs;
 use super::signals::Signals;
 use crate::checkpoint::{self, CheckpointFile};
-use crate::engine::{self, Caller};
+use crate::engine::Caller;
 use crate::log::{Log, LoggedEvents};
 use crate::machine::HookRunner;
-use crate::model::event::{Outcome, Summary};
-use crate::model::problem::Problem;
-use crate::model::progress::Progress;
+use crate::model::output::{Cause, Ending, Error, Outcome, Summary};
+use crate::model::upgrade::Progress;
 use crate::plan::Plan;
-use crate::world::{Clock, Events, Operator, StoreView, World};
+use crate::ports::{Clock, Events, Operator, StoreView, World};
 
 #[derive(clap::Args)]
 pub struct Authority {
@@ -44,23 +42,23 @@ impl Clock for SystemClock {
 
 /// Gives `command` the real cluster, its machines and the checkpoint.
 pub async fn in_the_world(
-    site: &Site,
+    args: &ClusterArgs,
     authority: &Authority,
     plan: &Plan,
     (events, signals): (&dyn Events, &Signals),
     command: impl AsyncFnOnce(World<'_>, &Caller) -> Ending,
 ) -> Ending {
-    let path = site.checkpoint();
-    let file = CheckpointFile::open(&path).map_err(Summary::invalid)?;
-    let progress = checkpoint::read(&path).map_err(Summary::invalid)?.progress;
+    let path = args.checkpoint();
+    let file = CheckpointFile::open(&path)?;
+    let progress = checkpoint::read(&path)?.progress;
     if file.is_anothers() && !authority.take_over {
-        return signals.unless_received(async { Err(in_use(site, plan, &progress).await) }).await;
+        return signals.unless_received(async { Err(in_use(args, plan, &progress).await) }).await;
     }
     let caller = Caller { identity: identity(), command: command_line(), takes_over: authority.take_over };
-    let log = Log::new(site.log_directory(), &format!("{} ran: {}", caller.identity, caller.command));
+    let log = Log::new(args.log_directory(), &format!("{} ran: {}", caller.identity, caller.command));
     let work = async {
         let connected =
-            signals.unless_received(connect_with(log.clone(), site.ask_sudo_password, plan, &progress)).await?;
+            signals.unless_received(connect_with(log.clone(), args.ask_sudo_password, plan, &progress)).await?;
         let Connected { cluster, fleet, .. } = &connected;
         let hooks = &HookRunner { fleet, kubeconfig: &|| cluster.kubeconfig() };
         let (events, clock) = (&LoggedEvents { log: &log, events }, &SystemClock);
@@ -72,7 +70,7 @@ pub async fn in_the_world(
     };
     let ending = work.await;
     // Bad input leaves no file.
-    let (Ok(summary) | Err(summary)) = &ending;
+    let summary = &Summary::of(ending.clone());
     if summary.outcome != Outcome::Invalid || log.has_begun() {
         log.summary(summary);
     }
@@ -86,20 +84,16 @@ fn command_line() -> String {
 
 #[async_trait(?Send)]
 impl Operator for Authority {
-    async fn confirm(&self, question: &str) -> Result<(), Summary> {
+    async fn confirm(&self, question: &str) -> Result<(), Error> {
         if self.yes { Ok(()) } else { ask(question).await }
     }
 }
 
-async fn in_use(site: &Site, plan: &Plan, progress: &Progress) -> Summary {
-    let claim = async { connect(false, plan, progress).await.ok()?.cluster.claim().await.ok()? };
-    match timeout(Duration::from_secs(10), claim).await {
-        Ok(Some(claim)) => engine::locked(&claim.holder),
-        _ => {
-            let problem =
-                Problem::new(format!("another kupgrade is using the checkpoint {}", site.checkpoint().display()));
-            Outcome::Locked.because(problem.hint("Wait for it to end, or stop it. If it is stuck, pass --take-over."))
-        }
+async fn in_use(args: &ClusterArgs, plan: &Plan, progress: &Progress) -> Error {
+    let lease = async { connect(false, plan, progress).await.ok()?.cluster.lease().await.ok()? };
+    match timeout(Duration::from_secs(10), lease).await {
+        Ok(Some(lease)) => Cause::Locked { holder: lease.holder }.into(),
+        _ => Cause::CheckpointInUse { path: args.checkpoint().display().to_string() }.into(),
     }
 }
 
@@ -111,17 +105,16 @@ fn identity() -> String {
     format!("{user}@{} (process {}, {salt:08x})", uname.nodename().to_string_lossy(), std::process::id())
 }
 
-pub async fn ask(question: &str) -> Result<(), Summary> {
+pub async fn ask(question: &str) -> Result<(), Error> {
     if !io::stdin().is_terminal() {
-        let problem = Problem::new("there is no terminal to ask on, and nothing has been changed");
-        return Err(Summary::invalid(problem.hint("Pass --yes to go ahead.")));
+        return Err(Cause::NoTerminal.into());
     }
     loop {
         write!(io::stderr(), "{} [y/N] ", crate::ui::clean(question)).ok();
         let line = tokio::task::spawn_blocking(|| io::stdin().lines().next()).await;
         match line.ok().flatten().and_then(Result::ok).unwrap_or_default().trim().to_lowercase().as_str() {
             "y" | "yes" => return Ok(()),
-            "" | "n" | "no" => return Err(Outcome::Stopped.saying("not confirmed, and nothing has been changed")),
+            "" | "n" | "no" => return Err(Cause::NotConfirmed.into()),
             _ => {}
         }
     }

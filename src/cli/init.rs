@@ -6,20 +6,16 @@ use futures::future::join_all;
 use tokio::net::lookup_host;
 use tokio::time::timeout;
 
-use super::Ending;
 use super::connect::connect;
 use super::signals::Signals;
-use crate::engine;
-use crate::model::address::Address;
-use crate::model::event::{Event, Outcome, Summary};
-use crate::model::problem::Problem;
-use crate::model::progress::Progress;
-use crate::model::version::Version;
+use crate::model::host::Address;
+use crate::model::output::{Cause, Ending, Event, Outcome, Summary};
+use crate::model::upgrade::{Progress, Version};
 use crate::plan::{Draft, Plan};
+use crate::ports::{Events, MachineView};
 use crate::preflight::versions;
-use crate::route;
 use crate::ui::{self, Display};
-use crate::world::{Events, MachineView};
+use crate::{engine, planner};
 
 /// Print a commented plan for the live cluster
 #[derive(clap::Args)]
@@ -45,23 +41,22 @@ pub struct Args {
 }
 
 pub async fn run(args: &Args, display: &Display, signals: &Signals) -> Ending {
-    let plan =
-        Plan::to_look_at(args.kubeconfig.clone(), args.context.clone(), args.ssh.as_ref()).map_err(Summary::invalid)?;
+    let plan = Plan::to_look_at(args.kubeconfig.clone(), args.context.clone(), args.ssh.as_ref())?;
     let draft = async {
         let connected = connect(args.ask_sudo_password, &plan, &Progress::default()).await?;
-        let inventory = engine::observe_cluster(connected.view(display), &plan).await?;
+        let inventory = engine::gather_cluster_facts(connected.view(display), &plan).await?;
         let from = inventory.starting_version();
         if let Some(finding) = args.to.and_then(|to| versions::jump(from, to)) {
             display.emit(Event::Finding(finding));
-            return Err(Outcome::Blocked.saying("the version jump is refused"));
+            return Err(Cause::VersionJump.into());
         }
         let mut through = None;
-        if let Some(login) = route::control_plane_logins(&plan, &Progress::default()).first() {
+        if let Some(login) = planner::control_plane_logins(&plan, &Progress::default()).first() {
             let facts = connected
                 .fleet
                 .facts(login, &inventory.config)
                 .await
-                .map_err(|no_access| Problem::new(no_access.to_string()))?;
+                .map_err(|no_access| Cause::Refused { reason: no_access.to_string() })?;
             through = Some((login.address.clone(), facts.node_name));
         }
         let resolves = async |name: &String| {
@@ -83,5 +78,5 @@ pub async fn run(args: &Args, display: &Display, signals: &Signals) -> Ending {
         .write())
     };
     ui::deliver(&signals.unless_received(draft).await?)?;
-    Ok(Outcome::Clear.saying("this is a plan for the live cluster; read it before you apply it"))
+    Ok(Summary::new(Outcome::Clear, "this is a plan for the live cluster; read it before you apply it"))
 }

@@ -7,8 +7,8 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 
 use super::options::log_directory;
 use crate::log::{Entry, Kind, Reader};
-use crate::model::problem::Problem;
-use crate::model::step::Step;
+use crate::model::output::{Cause, Error};
+use crate::model::upgrade::Step;
 use crate::ui;
 
 const PAUSE: Duration = Duration::from_millis(200);
@@ -44,16 +44,12 @@ fn step_names() -> impl TypedValueParser<Value = Step> {
     PossibleValuesParser::new(Step::ALL.iter().map(|step| step.name())).try_map(named)
 }
 
-pub fn run(args: &Args) -> Result<(), Problem> {
-    let directory = log_directory(&args.plan).ok_or_else(|| {
-        Problem::new("neither XDG_STATE_HOME nor HOME is set").hint("Set them as they were for `apply`.")
-    })?;
-    let unreadable =
-        |error: io::Error| Problem::new(format!("cannot read the log in {}: {error}", directory.display()));
-    let mut reader = Reader::open(&directory, args.all).map_err(unreadable)?.ok_or_else(|| {
-        Problem::new(format!("there is no log of {} in {}", args.plan.display(), directory.display()))
-            .hint("Run this where `apply` ran, as the same user, with the plan at the same path.")
-    })?;
+pub fn run(args: &Args) -> Result<(), Error> {
+    let directory = log_directory(&args.plan).ok_or(Cause::NoStateDirectory)?;
+    let (plan, path) = (args.plan.display().to_string(), || directory.display().to_string());
+    let unreadable = |error: io::Error| Cause::LogUnreadable { path: path(), reason: error.to_string() };
+    let mut reader =
+        Reader::open(&directory, args.all).map_err(unreadable)?.ok_or_else(|| Cause::NoLog { plan, path: path() })?;
     let mut is_empty = true;
     loop {
         let goes_on = args.follow && reader.is_being_written();
@@ -70,8 +66,7 @@ pub fn run(args: &Args) -> Result<(), Problem> {
         std::thread::sleep(PAUSE);
     }
     if is_empty {
-        let problem = Problem::new("the log has nothing of that node or step");
-        return Err(problem.hint("Leave out --node and --step to see what it has, or add --all for earlier runs."));
+        return Err(Cause::NothingLogged.into());
     }
     Ok(())
 }

@@ -1,8 +1,8 @@
 use std::path::PathBuf;
 
-use clap::{CommandFactory, ValueHint};
+use clap::ValueHint;
 
-use crate::model::problem::Problem;
+use crate::model::output::{Cause, Error};
 
 /// Write the man pages into a directory
 #[derive(clap::Args)]
@@ -13,11 +13,8 @@ pub struct Args {
     directory: PathBuf,
 }
 
-pub fn run(Args { directory }: &Args) -> Result<(), Problem> {
-    std::fs::create_dir_all(directory)
-        .and_then(|()| clap_mangen::generate_to(super::Cli::command(), directory))
-        .map_err(|error| {
-            Problem::new(format!("cannot write to {}: {error}", directory.display()))
-                .hint("Name a directory that you can write to.")
-        })
+pub fn run(Args { directory }: &Args, command: clap::Command) -> Result<(), Error> {
+    std::fs::create_dir_all(directory).and_then(|()| clap_mangen::generate_to(command, directory)).map_err(|error| {
+        Cause::DirectoryUnwritable { path: directory.display().to_string(), reason: error.to_string() }.into()
+    })
 }

@@ -21,13 +21,12 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::Context;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use self::signals::Signals;
-use crate::model::event::{Event, Outcome, Summary};
-use crate::model::problem::Problem;
+use crate::model::output::{Ending, Error, Event, Outcome, Summary};
+use crate::ports::Events;
 use crate::ui::Display;
-use crate::world::Events;
 
 const AFTER_HELP: &str = "\
 A first upgrade:
@@ -67,9 +66,6 @@ enum Command {
     Man(man::Args),
 }
 
-/// A command's end. The error is for one that ends before its work is done.
-type Ending = Result<Summary, Summary>;
-
 pub fn main() -> ExitCode {
     let ended = match Cli::parse().command {
         Command::Apply(args) => {
@@ -90,9 +86,9 @@ pub fn main() -> ExitCode {
         }
         Command::Logs(args) => Ok(quietly(logs::run(&args))),
         Command::Report(args) => Ok(quietly(report::run(&args))),
-        Command::Man(args) => Ok(quietly(man::run(&args))),
+        Command::Man(args) => Ok(quietly(man::run(&args, Cli::command()))),
         Command::Schema(_) => Ok(quietly(schema::run())),
-        Command::Completions(args) => Ok(quietly(completions::run(&args))),
+        Command::Completions(args) => Ok(quietly(completions::run(&args, Cli::command()))),
     };
     ExitCode::from(ended.unwrap_or_else(|error| {
         writeln!(std::io::stderr(), "error: {error:#}").ok();
@@ -101,10 +97,10 @@ pub fn main() -> ExitCode {
 }
 
 /// The exit code of a command that says nothing unless it fails.
-fn quietly(result: Result<(), Problem>) -> u8 {
-    let Err(problem) = result else { return 0 };
-    Display::aside().emit(Event::Summary(Summary::invalid(problem)));
-    2
+fn quietly(result: Result<(), Error>) -> u8 {
+    let Err(error) = result else { return 0 };
+    Display::aside().emit(Event::Summary(Summary { outcome: Outcome::Invalid, ..Summary::of(Err(error)) }));
+    Outcome::Invalid.exit_code()
 }
 
 /// Runs a command that speaks in events, ends them with its summary, and gives its exit code.
@@ -118,10 +114,8 @@ fn converse(display: Display, command: impl AsyncFnOnce(&Display, &Signals) -> E
                 display.tick();
             }
         };
-        let (Ok(summary) | Err(summary)) = tokio::select! {
-            ending = command(&display, &signals) => ending,
-            never = ticks => never,
-        };
+        let summary = Summary::of(tokio::select! {ending = command(&display, &signals) => ending,
+        never = ticks => never});
         let code = match summary.outcome {
             Outcome::Interrupted => signals.exit_code(),
             outcome => outcome.exit_code(),

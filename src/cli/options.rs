@@ -7,8 +7,7 @@ use std::path::{Path, PathBuf};
 use clap::ValueHint;
 
 use crate::log;
-use crate::model::event::Summary;
-use crate::model::problem::Problem;
+use crate::model::output::{Cause, Error};
 use crate::plan::{self, Plan};
 use crate::ui::{Display, Format};
 
@@ -17,7 +16,7 @@ pub struct Output {
     /// How to show what happens
     #[arg(short = 'o', long = "output", value_name = "FORMAT", default_value = "text")]
     pub format: Format,
-    /// Show what hooks print, the whole of a long route, how long the checks took, and a dry run's commands
+    /// Show what hooks print, the whole of a long execution plan, how long the checks took, and a dry run's commands
     #[arg(short, long)]
     pub verbose: bool,
 }
@@ -36,22 +35,18 @@ pub struct PlanFile {
 }
 
 impl PlanFile {
-    pub fn load(&self) -> Result<Plan, Summary> {
+    pub fn load(&self) -> Result<Plan, Error> {
         let mut bytes = Vec::new();
-        let read =
-            File::open(&self.path).and_then(|file| file.take(plan::MAX_BYTES as u64 + 1).read_to_end(&mut bytes));
-        read.map_err(|error| {
-            Problem::new(format!("cannot read the plan {}: {error}", self.path.display()))
-                .hint("Give the path of a YAML file.")
-        })
-        .and_then(|_| Plan::read(&self.path, &bytes, &|name| std::env::var(name).ok()))
-        .map_err(Summary::invalid)
+        File::open(&self.path).and_then(|file| file.take(plan::MAX_BYTES as u64 + 1).read_to_end(&mut bytes)).map_err(
+            |error| Cause::PlanUnreadable { path: self.path.display().to_string(), reason: error.to_string() },
+        )?;
+        Plan::read(&self.path, &bytes, &|name| std::env::var(name).ok())
     }
 }
 
 /// Which cluster, and which checkpoint.
 #[derive(clap::Args)]
-pub struct Site {
+pub struct ClusterArgs {
     #[command(flatten)]
     plan: PlanFile,
     /// The run's journal [default: PLAN.checkpoint]
@@ -68,8 +63,8 @@ pub struct Site {
     pub ask_sudo_password: bool,
 }
 
-impl Site {
-    pub fn plan(&self) -> Result<Plan, Summary> {
+impl ClusterArgs {
+    pub fn plan(&self) -> Result<Plan, Error> {
         let plan = self.plan.load()?;
         Ok(Plan {
             kubeconfig: self.kubeconfig.clone().or(plan.kubeconfig),

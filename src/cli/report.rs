@@ -4,7 +4,7 @@ use clap::ValueHint;
 
 use super::options::checkpoint_of;
 use crate::checkpoint;
-use crate::model::problem::Problem;
+use crate::model::output::{Cause, Error};
 use crate::ui::{self, report};
 
 /// Print what a run did, from its checkpoint; it needs no cluster
@@ -24,14 +24,12 @@ pub struct Args {
     checkpoint: Option<PathBuf>,
 }
 
-pub fn run(args: &Args) -> Result<(), Problem> {
+pub fn run(args: &Args) -> Result<(), Error> {
     let path = args.checkpoint.clone().or_else(|| args.plan.as_deref().map(checkpoint_of)).unwrap_or_default();
     let hops = checkpoint::read(&path)?.history();
     if hops.is_empty() {
-        let hint =
-            "Name the file that `apply` wrote with --checkpoint. `kupgrade status` shows an unfinished run without it.";
-        let what = if path.exists() { "no run in the checkpoint" } else { "no checkpoint" };
-        return Err(Problem::new(format!("there is {what} {}", path.display())).hint(hint));
+        let missing = if path.exists() { "run in the checkpoint" } else { "checkpoint" };
+        return Err(Cause::NothingToReport { missing, path: path.display().to_string() }.into());
     }
     ui::deliver(&report::write(&hops, args.format))
 }

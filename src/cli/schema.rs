@@ -1,4 +1,4 @@
-use crate::model::problem::Problem;
+use crate::model::output::Error;
 
 /// Print the plan's JSON Schema, for an editor to check and complete plans by
 #[derive(clap::Args)]
@@ -7,6 +7,6 @@ use crate::model::problem::Problem;
   and start the plan with: # yaml-language-server: $schema=plan.schema.json")]
 pub struct Args {}
 
-pub fn run() -> Result<(), Problem> {
+pub fn run() -> Result<(), Error> {
     crate::ui::deliver(&format!("{:#}\n", crate::plan::schema()))
 }

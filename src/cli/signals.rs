@@ -6,7 +6,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
 
 use crate::engine::unless_interrupted;
-use crate::model::event::Summary;
+use crate::model::output::Error;
 
 /// As under `nohup`. Listening for the signal would undo that.
 fn is_ignored(signal: libc::c_int) -> bool {
@@ -56,7 +56,7 @@ impl Signals {
     }
 
     /// For work that changes nothing, and so can simply be dropped.
-    pub async fn unless_received<T>(&self, work: impl Future<Output = Result<T, Summary>>) -> Result<T, Summary> {
+    pub async fn unless_received<T>(&self, work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
         unless_interrupted(self.received(), work).await
     }
 }

@@ -1,10 +1,9 @@
-use super::Ending;
 use super::connect::connect;
-use super::options::{Output, Site};
+use super::options::{ClusterArgs, Output};
 use super::signals::Signals;
-use crate::model::event::Summary;
+use crate::model::output::{Ending, Error};
+use crate::ports::Events;
 use crate::ui::Display;
-use crate::world::Events;
 use crate::{checkpoint, engine};
 
 /// Show where the run stands, node by node, beside the live versions
@@ -12,17 +11,17 @@ use crate::{checkpoint, engine};
 #[command(after_help = "Examples:\n  kupgrade status plan.yaml\n  kupgrade status plan.yaml -o json")]
 pub struct Args {
     #[command(flatten)]
-    site: Site,
+    cluster: ClusterArgs,
     #[command(flatten)]
     pub output: Output,
 }
 
 pub async fn run(args: &Args, display: &Display, signals: &Signals) -> Ending {
-    let plan = args.site.plan()?;
-    let own = checkpoint::read(&args.site.checkpoint()).map_err(Summary::invalid)?;
+    let plan = args.cluster.plan()?;
+    let own = checkpoint::read(&args.cluster.checkpoint())?;
     let look = async {
-        let connected = connect(args.site.ask_sudo_password, &plan, &own.progress).await;
-        let view = connected.as_ref().map(|connected| connected.view(display)).map_err(Summary::clone);
+        let connected = connect(args.cluster.ask_sudo_password, &plan, &own.progress).await;
+        let view = connected.as_ref().map(|connected| connected.view(display)).map_err(Error::clone);
         engine::status(view, &plan, own).await
     };
     let (status, summary) = signals.unless_received(look).await?;

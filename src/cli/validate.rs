@@ -1,11 +1,9 @@
-use super::Ending;
 use super::options::{Output, PlanFile};
-use crate::model::event::{Event, Outcome};
-use crate::model::node::Role;
-use crate::model::version::Version;
-use crate::model::words;
+use crate::model::k8s::Role;
+use crate::model::output::{Cause, Ending, Event, Outcome, Summary, words};
+use crate::model::upgrade::Version;
+use crate::ports::Events;
 use crate::preflight::versions;
-use crate::world::Events;
 
 /// Check a plan, and the version jump, with no cluster
 #[derive(clap::Args)]
@@ -25,7 +23,7 @@ pub fn run(args: &Args, events: &dyn Events) -> Ending {
     let first_stop = |from: Version| plan.stops.iter().copied().find(|stop| *stop >= from).unwrap_or(plan.version);
     if let Some(finding) = args.from.and_then(|from| versions::jump(from, first_stop(from))) {
         events.emit(Event::Finding(finding));
-        return Err(Outcome::Blocked.saying("the version jump is refused"));
+        return Err(Cause::VersionJump.into());
     }
     let count = |role: Role| words::count(plan.named().filter(|node| node.role == role).count(), &role.to_string());
     let from = args.from.map(|from| format!(" from {from}")).unwrap_or_default();
@@ -33,5 +31,5 @@ pub fn run(args: &Args, events: &dyn Events) -> Ending {
     let counts = [count(Role::ControlPlane), count(Role::Worker)]
         .into_iter()
         .chain((selectors > 0).then(|| format!("the nodes of {}", words::count(selectors, "selector"))));
-    Ok(Outcome::Clear.saying(format!("the plan takes {}{from} to {}", words::some(counts), plan.version)))
+    Ok(Summary::new(Outcome::Clear, format!("the plan takes {}{from} to {}", words::some(counts), plan.version)))
 }

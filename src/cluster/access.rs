@@ -5,8 +5,8 @@ use k8s_openapi::api::authorization::v1::{ResourceAttributes, SelfSubjectAccessR
 use kube::Api;
 use kube::api::PostParams;
 
-use super::client::Connection;
-use crate::world::Answer;
+use super::client::ApiClient;
+use crate::ports::Answer;
 
 /// A group, a resource, a namespace (empty for all) and verbs.
 const NEEDS: &[(&str, &str, &str, &[&str])] = &[
@@ -30,7 +30,7 @@ const NEEDS: &[(&str, &str, &str, &[&str])] = &[
     ("coordination.k8s.io", "leases", "kube-system", &["get", "create", "update", "patch", "delete"]),
 ];
 
-pub async fn denied(api: &Connection) -> Answer<Vec<String>> {
+pub async fn denied(api: &ApiClient) -> Answer<Vec<String>> {
     let mut denied = Vec::new();
     if !may(api, "*", "*", "", "*").await? {
         for (group, resource, namespace, verbs) in NEEDS {
@@ -47,7 +47,7 @@ pub async fn denied(api: &Connection) -> Answer<Vec<String>> {
     Ok(denied)
 }
 
-async fn may(api: &Connection, group: &str, resource: &str, namespace: &str, verb: &str) -> Answer<bool> {
+async fn may(api: &ApiClient, group: &str, resource: &str, namespace: &str, verb: &str) -> Answer<bool> {
     let (resource, subresource) = resource.split_once('/').unwrap_or((resource, ""));
     let [group, resource, subresource, namespace, verb] =
         [group, resource, subresource, namespace, verb].map(|text| Some(text.to_owned()));

@@ -8,13 +8,13 @@ use kube::Api;
 use kube::api::{ObjectMeta, PostParams};
 use kube::runtime::reflector::ObjectRef;
 
-use super::client::Connection;
-use crate::model::announcement::{Announcement, Reason};
-use crate::model::progress::Hop;
-use crate::world::Answer;
+use super::client::ApiClient;
+use crate::model::k8s::{Announcement, Reason};
+use crate::model::upgrade::Hop;
+use crate::ports::Answer;
 
 pub async fn post(
-    api: &Connection,
+    api: &ApiClient,
     lease: &str,
     hop: &Hop,
     Announcement { node, reason, message }: &Announcement,

@@ -12,8 +12,8 @@ use super::credentials::{Credentials, unusable};
 use super::requests::{Requests, chain};
 use super::tls;
 use crate::log::Log;
-use crate::model::problem::Problem;
-use crate::world::{Answer, Fault};
+use crate::model::output::{Cause, Error};
+use crate::ports::{Answer, Fault};
 
 /// An API server whose etcd has stopped hangs its callers.
 const CALL_LIMIT: Duration = Duration::from_secs(10);
@@ -25,16 +25,15 @@ const REFRESH_PAUSE: Duration = Duration::from_secs(3);
 
 /// A credential plugin may be waiting for someone to log in.
 const LOGIN_LIMIT: Duration = Duration::from_mins(5);
-const SLOW_PLUGIN: &str = "the kubeconfig's credential plugin did not end in time";
 
-struct Session {
+struct ApiSession {
     credentials: Credentials,
     config: Config,
     client: Client,
 }
 
-pub struct Connection {
-    session: RefCell<Session>,
+pub struct ApiClient {
+    session: RefCell<ApiSession>,
     requests: Requests,
     /// When the credentials were last read again.
     refreshed: Cell<Option<Instant>>,
@@ -45,8 +44,8 @@ pub struct Connection {
     pub trusted: Cell<bool>,
 }
 
-impl Session {
-    async fn open(credentials: Credentials, requests: &Requests, patience: Duration) -> Result<Self, Problem> {
+impl ApiSession {
+    async fn open(credentials: Credentials, requests: &Requests, patience: Duration) -> Result<Self, Error> {
         tls::accept_v1_client_certificates();
         let mut config = match &credentials.file {
             Some(file) => Config::from_custom_kubeconfig(file.clone(), &KubeConfigOptions::default())
@@ -54,7 +53,7 @@ impl Session {
                 .map_err(|error| unusable(&error))?,
             None => Config::incluster().map_err(|error| unusable(&error))?,
         };
-        tls::check_key_pair(&config.auth_info).map_err(|problem| unusable(&problem))?;
+        tls::check_key_pair(&config.auth_info)?;
         if credentials.tunnelled_to.is_some() {
             config.proxy_url = None;
         }
@@ -63,7 +62,7 @@ impl Session {
         config.connect_timeout = Some(Duration::from_secs(5));
         config.read_timeout = Some(READ_LIMIT);
         let client = new_client(config.clone(), requests.clone(), patience).await;
-        let client = client.ok_or_else(|| Problem::new(SLOW_PLUGIN))?.map_err(|error| unusable(&error))?;
+        let client = client.ok_or(Cause::SlowCredentialPlugin)?.map_err(|error| unusable(&error))?;
         Ok(Self { client, config, credentials })
     }
 }
@@ -73,10 +72,10 @@ async fn new_client(config: Config, requests: Requests, patience: Duration) -> O
     timeout(patience, spawn_blocking(|| requests.client(config))).await.ok()?.ok()
 }
 
-impl Connection {
-    pub async fn open(credentials: Credentials, log: Log) -> Result<Self, Problem> {
+impl ApiClient {
+    pub async fn open(credentials: Credentials, log: Log) -> Result<Self, Error> {
         let requests = Requests::new(log);
-        let session = Session::open(credentials, &requests, LOGIN_LIMIT).await?;
+        let session = ApiSession::open(credentials, &requests, LOGIN_LIMIT).await?;
         let server = session.credentials.tunnelled_to.clone().unwrap_or_else(|| session.config.cluster_url.to_string());
         Ok(Self {
             session: RefCell::new(session),
@@ -95,7 +94,7 @@ impl Connection {
     pub async fn new_client(&self) -> Answer<Client> {
         let client = new_client(self.config(), self.requests.clone(), READ_LIMIT)
             .await
-            .ok_or_else(|| Fault::Unknown(SLOW_PLUGIN.to_owned()))?;
+            .ok_or_else(|| Fault::Unknown(Cause::SlowCredentialPlugin.to_string()))?;
         client.map_err(|error| self.fault(&error))
     }
 
@@ -115,7 +114,7 @@ impl Connection {
         if self.refreshed.get().is_none_or(|last| last.elapsed() >= REFRESH_PAUSE) {
             self.refreshed.set(Some(Instant::now()));
             let credentials = self.session.borrow().credentials.renewed();
-            if let Ok(session) = Session::open(credentials, &self.requests, READ_LIMIT).await {
+            if let Ok(session) = ApiSession::open(credentials, &self.requests, READ_LIMIT).await {
                 self.session.replace(session);
             }
         }

@@ -10,14 +10,15 @@ use serde_json::Value;
 use tokio::net::lookup_host;
 use tokio::time::timeout;
 
-use super::client::Connection;
+use super::client::ApiClient;
 use super::tls;
-use crate::model::certificate;
-use crate::model::config::{ClusterConfig, host_and_port};
-use crate::model::version::Version;
-use crate::world::{Answer, Fault};
+use crate::model::host::certificate;
+use crate::model::k8s::ClusterConfig;
+use crate::model::k8s::config::host_and_port;
+use crate::model::upgrade::Version;
+use crate::ports::{Answer, Fault};
 
-pub async fn read(api: &Connection) -> Answer<ClusterConfig> {
+pub async fn read(api: &ApiClient) -> Answer<ClusterConfig> {
     let (client, namespaces) = (api.client(), Api::<Namespace>::all(api.client()));
     let (system, server, kubeadm, kubelet, proxy, proxy_config, info) = tokio::try_join!(
         api.call(namespaces.get("kube-system")),
@@ -54,7 +55,7 @@ pub async fn read(api: &Connection) -> Answer<ClusterConfig> {
 }
 
 /// Null if it is not there.
-async fn document(api: &Connection, namespace: &str, name: &str, key: &str) -> Answer<Value> {
+async fn document(api: &ApiClient, namespace: &str, name: &str, key: &str) -> Answer<Value> {
     let map = api.find(Api::<ConfigMap>::namespaced(api.client(), namespace).get(name)).await?;
     Ok(map.and_then(|map| serde_yaml::from_str(map.data?.get(key)?).ok()).unwrap_or_default())
 }

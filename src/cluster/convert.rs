@@ -9,30 +9,26 @@ use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 
-use super::demand::{demand, placement};
+use super::requirements::{placement, requirements};
 use super::selector::selector;
-use crate::model::node::{Identity, Node, Taint};
-use crate::model::pod::{Amount, Budget, Phase, Pod, Workload, WorkloadId};
-use crate::model::version::Version;
+use crate::model::k8s::{Amount, Budget, Node, NodeMetadata, Pod, PodPhase, Taint, Workload, WorkloadId};
+use crate::model::upgrade::Version;
+
+fn each<T>(list: &Option<Vec<T>>) -> impl Iterator<Item = &T> {
+    list.iter().flatten()
+}
 
 pub fn node(node: core::Node) -> Node {
     let (meta, spec, status) = (node.metadata, node.spec.unwrap_or_default(), node.status.unwrap_or_default());
     let ready = status.conditions.iter().flatten().find(|condition| condition.type_ == "Ready");
-    let addresses = |kind: &str| {
-        status
-            .addresses
-            .iter()
-            .flatten()
-            .filter(|address| address.type_ == kind)
-            .map(|address| address.address.clone())
-            .collect()
-    };
+    let addresses =
+        |kind: &str| each(&status.addresses).filter(|own| own.type_ == kind).map(|own| own.address.clone()).collect();
     let taint = |taint: core::Taint| Taint { key: taint.key, value: taint.value, effect: taint.effect };
     Node {
         name: meta.name.unwrap_or_default(),
         uid: meta.uid.unwrap_or_default(),
         resource_version: meta.resource_version.unwrap_or_default(),
-        identity: Identity {
+        metadata: NodeMetadata {
             labels: meta.labels.unwrap_or_default(),
             annotations: meta.annotations.unwrap_or_default(),
             taints: spec.taints.into_iter().flatten().map(taint).collect(),
@@ -62,7 +58,7 @@ pub fn node(node: core::Node) -> Node {
 }
 
 pub fn new_node(node: &Node) -> core::Node {
-    let Node { identity, allocatable, .. } = node.clone();
+    let Node { metadata, allocatable, .. } = node.clone();
     let room: BTreeMap<String, Quantity> =
         allocatable.into_iter().map(|(name, amount)| (name, Quantity(amount))).collect();
     let taint =
@@ -70,16 +66,16 @@ pub fn new_node(node: &Node) -> core::Node {
     core::Node {
         metadata: ObjectMeta {
             name: Some(node.name.clone()),
-            labels: Some(identity.labels),
-            annotations: Some(identity.annotations),
+            labels: Some(metadata.labels),
+            annotations: Some(metadata.annotations),
             ..ObjectMeta::default()
         },
         spec: Some(core::NodeSpec {
             pod_cidr: node.pod_cidrs.first().cloned(),
             pod_cidrs: Some(node.pod_cidrs.clone()),
             provider_id: node.provider_id.clone(),
-            taints: Some(identity.taints.into_iter().map(taint).collect()),
-            unschedulable: Some(identity.cordoned),
+            taints: Some(metadata.taints.into_iter().map(taint).collect()),
+            unschedulable: Some(metadata.cordoned),
             ..core::NodeSpec::default()
         }),
         status: Some(core::NodeStatus {
@@ -103,38 +99,29 @@ pub fn pod(pod: core::Pod) -> Pod {
             .as_ref()
             .is_some_and(|annotations| annotations.contains_key("kubernetes.io/config.mirror")),
         phase: match status.phase.as_deref() {
-            Some("Succeeded" | "Failed") => Phase::Finished,
-            Some("Running") => Phase::Running,
+            Some("Succeeded" | "Failed") => PodPhase::Finished,
+            Some("Running") => PodPhase::Running,
             _ if unschedulable && spec.node_name.is_none() && status.nominated_node_name.is_none() => {
-                Phase::Unschedulable
+                PodPhase::Unschedulable
             }
-            _ => Phase::Pending,
+            _ => PodPhase::Pending,
         },
         ready: condition("Ready").is_some_and(|condition| condition.status == "True"),
         terminating: meta.deletion_timestamp.is_some(),
-        claims: spec
-            .volumes
-            .iter()
-            .flatten()
-            .filter_map(|volume| Some(volume.persistent_volume_claim.as_ref()?.claim_name.clone()))
+        claims: each(&spec.volumes)
+            .filter_map(|own| Some(own.persistent_volume_claim.as_ref()?.claim_name.clone()))
             .collect(),
-        empty_dirs: spec
-            .volumes
-            .iter()
-            .flatten()
+        empty_dirs: each(&spec.volumes)
             .filter(|volume| {
                 volume.empty_dir.as_ref().is_some_and(|dir| dir.medium.as_deref().is_none_or(str::is_empty))
             })
             .map(|volume| volume.name.clone())
             .collect(),
-        demand: demand(&spec, meta.namespace.as_deref().unwrap_or_default()).into(),
+        requirements: requirements(&spec, meta.namespace.as_deref().unwrap_or_default()).into(),
         container: first.map(|container| container.name.clone()).unwrap_or_default(),
-        container_id: status
-            .container_statuses
-            .iter()
-            .flatten()
+        container_id: each(&status.container_statuses)
             .next()
-            .and_then(|status| status.container_id.clone())
+            .and_then(|own| own.container_id.clone())
             .unwrap_or_default(),
         image: first.and_then(|container| container.image.clone()).unwrap_or_default(),
         node: spec.node_name,
@@ -182,12 +169,8 @@ fn workload(id: WorkloadId, replicas: Option<i32>, template: Option<&core::PodTe
 
 pub fn deployment(object: apps::Deployment) -> Option<Workload> {
     let spec = object.spec?;
-    Some(workload(
-        workload_id("Deployment", &object.metadata),
-        spec.replicas,
-        Some(&spec.template),
-        spec.paused != Some(true),
-    ))
+    let rolls = spec.paused != Some(true);
+    Some(workload(workload_id("Deployment", &object.metadata), spec.replicas, Some(&spec.template), rolls))
 }
 
 pub fn stateful_set(object: apps::StatefulSet) -> Option<Workload> {

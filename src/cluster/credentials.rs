@@ -1,6 +1,5 @@
 //! The one cluster and user that a command works with, pinned when it starts.
 
-use std::error::Error;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
@@ -8,8 +7,8 @@ use kube::Config;
 use kube::config::{Kubeconfig, KubeconfigError};
 
 use super::requests::chain;
-use crate::model::config::host_and_port;
-use crate::model::problem::Problem;
+use crate::model::k8s::config::host_and_port;
+use crate::model::output::{Cause, Error};
 
 #[derive(Clone)]
 pub struct Credentials {
@@ -22,10 +21,10 @@ pub struct Credentials {
 
 impl Credentials {
     /// Finds the kubeconfig as kubectl does.
-    pub fn find(path: Option<&Path>, context: Option<&str>) -> Result<Self, Problem> {
+    pub fn find(path: Option<&Path>, context: Option<&str>) -> Result<Self, Error> {
         let file = match path.map_or_else(Kubeconfig::read, Kubeconfig::read_from) {
             Err(_) if path.is_none() && context.is_none() && Config::incluster().is_ok() => None,
-            file => Some(pin(file.map_err(unreadable)?, context)?),
+            file => Some(pin(file, context).map_err(invalid)?),
         };
         Ok(Self { path: path.map(Path::to_owned), file, tunnelled_to: None })
     }
@@ -44,8 +43,8 @@ impl Credentials {
     }
 
     /// A control plane's admin.conf, whose server is to be reached at `entrance`.
-    pub fn through_tunnel(admin_conf: &str, entrance: SocketAddr) -> Result<Self, Problem> {
-        let mut file = pin(Kubeconfig::from_yaml(admin_conf).map_err(unreadable)?, None)?;
+    pub fn through_tunnel(admin_conf: &str, entrance: SocketAddr) -> Result<Self, Error> {
+        let mut file = pin(Kubeconfig::from_yaml(admin_conf), None).map_err(|reason| Cause::AdminConf { reason })?;
         let cluster = file.clusters.first_mut().and_then(|named| named.cluster.as_mut());
         let tunnelled_to = cluster.and_then(|cluster| {
             let server = cluster.server.replace(format!("https://{entrance}"))?;
@@ -66,32 +65,40 @@ impl Credentials {
     }
 }
 
-fn pin(mut file: Kubeconfig, context: Option<&str>) -> Result<Kubeconfig, Problem> {
-    let name = context
-        .map(str::to_owned)
-        .or(file.current_context.take())
-        .ok_or_else(|| unusable(&Problem::new("it has no current context")))?;
+fn pin(file: Result<Kubeconfig, KubeconfigError>, context: Option<&str>) -> Result<Kubeconfig, String> {
+    let mut file = file.map_err(|error| match error {
+        // A parser's message quotes the file, keys and all.
+        KubeconfigError::Parse(_) => "it is not a valid kubeconfig".to_owned(),
+        _ => chain(&error),
+    })?;
+    let name = context.map(str::to_owned).or(file.current_context.take());
+    let name = name.ok_or("it has no current context")?;
     file.contexts.retain(|context| context.name == name);
-    let context = file
-        .contexts
-        .first()
-        .and_then(|named| named.context.clone())
-        .ok_or_else(|| unusable(&Problem::new(format!("it has no context called {name}"))))?;
+    let context = file.contexts.first().and_then(|named| named.context.clone());
+    let context = context.ok_or_else(|| format!("it has no context called {name}"))?;
     file.clusters.retain(|cluster| cluster.name == context.cluster);
     file.auth_infos.retain(|user| Some(&user.name) == context.user.as_ref());
     file.current_context = Some(name);
     Ok(file)
 }
 
-fn unreadable(error: KubeconfigError) -> Problem {
-    match error {
-        // A parser's message quotes the file, keys and all.
-        KubeconfigError::Parse(_) => unusable(&Problem::new("it is not a valid kubeconfig")),
-        _ => unusable(&error),
-    }
+pub(super) fn unusable(error: &dyn std::error::Error) -> Error {
+    invalid(chain(error))
 }
 
-pub(super) fn unusable(error: &dyn Error) -> Problem {
-    let hint = "Set `kubeconfig` and `context` in the plan, or pass --kubeconfig and --context. If the API cannot be reached from here, set `ssh.tunnel`.";
-    Problem::new(format!("cannot use the kubeconfig: {}", chain(error))).hint(hint)
+pub(super) fn invalid(reason: impl Into<String>) -> Error {
+    Cause::Kubeconfig { reason: reason.into() }.into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_damaged_admin_conf_is_a_failure_and_is_not_quoted() {
+        for text in ["users: secret", "clusters: []"] {
+            let error = Credentials::through_tunnel(text, ([127, 0, 0, 1], 1).into()).err().unwrap();
+            assert!(error.cause.outcome().exit_code() == 1 && !error.to_string().contains("secret"), "{error}");
+        }
+    }
 }

@@ -12,33 +12,26 @@ use kube::Api;
 use kube::api::{DeleteParams, ListParams, Patch, PatchParams, PostParams, Preconditions};
 use serde_json::{Map, Value, json};
 
-use super::client::{Connection, is_gone};
+use super::client::{ApiClient, is_gone};
 use super::credentials::Credentials;
 use super::watch::Watches;
 use super::{access, announce, config, convert, surroundings, tokens};
 use crate::log::Log;
-use crate::model::announcement::Announcement;
-use crate::model::cluster::ClusterState;
-use crate::model::config::ClusterConfig;
-use crate::model::inventory::{Volume, Webhook};
-use crate::model::memory::CsiDrivers;
-use crate::model::node::{Identity, Node};
-use crate::model::pod::Pod;
-use crate::model::problem::Problem;
-use crate::model::progress::Hop;
-use crate::model::selector::Labels;
-use crate::world::{Answer, Cluster, ClusterView, Eviction, Fault, Leadership, Token};
+use crate::model::k8s::{Announcement, ClusterConfig, ClusterState, Labels, Node, NodeMetadata, Pod};
+use crate::model::output::Error;
+use crate::model::upgrade::{CsiDrivers, Hop, Volume, Webhook};
+use crate::ports::{Answer, Cluster, ClusterView, Eviction, Fault, Leadership, Token};
 
 pub const LEASE: &str = "kupgrade";
 
 pub struct Kubernetes {
-    pub(super) api: Rc<Connection>,
+    pub(super) api: Rc<ApiClient>,
     watches: OnceCell<Watches>,
 }
 
 impl Kubernetes {
-    pub async fn open(credentials: Credentials, log: Log) -> Result<Self, Problem> {
-        Ok(Self { api: Rc::new(Connection::open(credentials, log).await?), watches: OnceCell::new() })
+    pub async fn open(credentials: Credentials, log: Log) -> Result<Self, Error> {
+        Ok(Self { api: Rc::new(ApiClient::open(credentials, log).await?), watches: OnceCell::new() })
     }
 
     /// A kubeconfig for hooks, which knows no other cluster.
@@ -93,11 +86,8 @@ impl ClusterView for Kubernetes {
 
     async fn csi_drivers(&self, node: &str) -> Answer<CsiDrivers> {
         let found = self.api.find(Api::<CSINode>::all(self.api.client()).get(node)).await?;
-        Ok(found
-            .into_iter()
-            .flat_map(|node| node.spec.drivers)
-            .map(|driver| (driver.name, driver.topology_keys.unwrap_or_default()))
-            .collect())
+        let drivers = found.into_iter().flat_map(|node| node.spec.drivers);
+        Ok(drivers.map(|driver| (driver.name, driver.topology_keys.unwrap_or_default())).collect())
     }
 
     async fn leadership(&self, component: &str) -> Answer<Option<Leadership>> {
@@ -129,8 +119,8 @@ impl Cluster for Kubernetes {
         self.api.call(self.nodes().create(&PostParams::default(), &convert::new_node(node))).await.map(drop)
     }
 
-    async fn edit_node(&self, node: &Node, identity: &Identity) -> Answer {
-        let patch = Patch::Merge(node_patch(node, identity));
+    async fn edit_node(&self, node: &Node, metadata: &NodeMetadata) -> Answer {
+        let patch = Patch::Merge(node_patch(node, metadata));
         self.api.call(self.nodes().patch(&node.name, &PatchParams::default(), &patch)).await.map(drop)
     }
 
@@ -199,21 +189,18 @@ fn only(uid: &str) -> DeleteParams {
 }
 
 /// A merge patch replaces a list whole, so one that changes taints holds only for the Node as it was read.
-fn node_patch(node: &Node, identity: &Identity) -> Value {
+fn node_patch(node: &Node, metadata: &NodeMetadata) -> Value {
     let changes = |old: &Labels, new: &Labels| -> Map<String, Value> {
-        old.keys()
-            .chain(new.keys())
-            .filter(|key| old.get(*key) != new.get(*key))
-            .map(|key| (key.clone(), json!(new.get(key))))
-            .collect()
+        let changed = old.keys().chain(new.keys()).filter(|key| old.get(*key) != new.get(*key));
+        changed.map(|key| (key.clone(), json!(new.get(key)))).collect()
     };
-    let old = &node.identity;
-    let mut patch = json!({ "metadata": { "uid": node.uid, "labels": changes(&old.labels, &identity.labels), "annotations": changes(&old.annotations, &identity.annotations) } });
-    if old.cordoned != identity.cordoned {
-        patch["spec"]["unschedulable"] = json!(identity.cordoned);
+    let old = &node.metadata;
+    let mut patch = json!({ "metadata": { "uid": node.uid, "labels": changes(&old.labels, &metadata.labels), "annotations": changes(&old.annotations, &metadata.annotations) } });
+    if old.cordoned != metadata.cordoned {
+        patch["spec"]["unschedulable"] = json!(metadata.cordoned);
     }
-    if old.taints != identity.taints {
-        patch["spec"]["taints"] = json!(identity.taints);
+    if old.taints != metadata.taints {
+        patch["spec"]["taints"] = json!(metadata.taints);
         patch["metadata"]["resourceVersion"] = json!(node.resource_version);
     }
     patch

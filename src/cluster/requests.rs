@@ -15,8 +15,8 @@ use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use crate::log::{Kind, Log, Transcript};
-use crate::model::secrets::redact;
-use crate::model::words;
+use crate::model::output::secrets::redact;
+use crate::model::output::words;
 
 const LONGEST_MESSAGE: usize = 600;
 const LONGEST_EXCERPT: usize = 160;
@@ -117,10 +117,8 @@ fn excerpt(body: &str) -> String {
 
 /// An error's message and its root cause.
 pub fn chain(error: &dyn Error) -> String {
-    let root = std::iter::successors(Some(error), |error| (*error).source())
-        .last()
-        .map(ToString::to_string)
-        .unwrap_or_default();
+    let causes = std::iter::successors(Some(error), |error| (*error).source());
+    let root = causes.last().map(ToString::to_string).unwrap_or_default();
     match error.to_string() {
         text if text.contains(&root) => text,
         text if text.starts_with("ServiceError") => root,

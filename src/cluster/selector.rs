@@ -3,18 +3,12 @@
 use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 
-use crate::model::placement::NAME_FIELD;
-use crate::model::selector::{Requirement, Selector, Test};
+use crate::model::k8s::{NAME_FIELD, Requirement, Selector, Test};
 
 pub fn selector(selector: LabelSelector) -> Selector {
     let mut converted = Selector::equal_to(&selector.match_labels.unwrap_or_default());
-    converted.0.extend(
-        selector
-            .match_expressions
-            .into_iter()
-            .flatten()
-            .map(|expression| requirement(expression.key, &expression.operator, expression.values)),
-    );
+    let expressions = selector.match_expressions.into_iter().flatten();
+    converted.0.extend(expressions.map(|own| requirement(own.key, &own.operator, own.values)));
     converted
 }
 
@@ -22,12 +16,7 @@ pub fn node_terms(selector: &core::NodeSelector) -> Vec<Selector> {
     let term = |term: &core::NodeSelectorTerm| {
         let labels = term.match_expressions.iter().flatten().map(|expression| (expression.key.clone(), expression));
         let fields = term.match_fields.iter().flatten().map(|expression| (NAME_FIELD.to_owned(), expression));
-        Selector(
-            labels
-                .chain(fields)
-                .map(|(key, expression)| requirement(key, &expression.operator, expression.values.clone()))
-                .collect(),
-        )
+        Selector(labels.chain(fields).map(|(key, own)| requirement(key, &own.operator, own.values.clone())).collect())
     };
     selector.node_selector_terms.iter().map(term).collect()
 }

@@ -17,8 +17,8 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::kubernetes::{Kubernetes, LEASE};
-use crate::model::claim::{Claim, Holder, LAPSE};
-use crate::world::{Answer, Fault, Page, Store, StoreView};
+use crate::model::k8s::{Holder, LEASE_DURATION, LeaseRecord};
+use crate::ports::{Answer, Fault, Page, Store, StoreView};
 
 const CHECKPOINT: &str = "kupgrade/checkpoint";
 const NODES: &str = "kupgrade/nodes";
@@ -47,7 +47,7 @@ impl Kubernetes {
 
 #[async_trait(?Send)]
 impl StoreView for Kubernetes {
-    async fn claim(&self) -> Answer<Option<Claim>> {
+    async fn lease(&self) -> Answer<Option<LeaseRecord>> {
         Ok(self.api.find(self.leases().get(LEASE)).await?.map(|lease| {
             let note = |key: &str| lease.annotations().get(key).cloned();
             let spec = lease.spec.clone().unwrap_or_default();
@@ -57,7 +57,7 @@ impl StoreView for Kubernetes {
                 since: spec.acquire_time.map(|time| time.0).unwrap_or_default(),
                 nodes: note(NODES),
             };
-            Claim { holder, stamp: stamp_of(&lease) }
+            LeaseRecord { holder, stamp: stamp_of(&lease) }
         }))
     }
 
@@ -70,12 +70,12 @@ impl StoreView for Kubernetes {
 
 #[async_trait(?Send)]
 impl Store for Kubernetes {
-    async fn write_claim(&self, holder: &Holder, stamp: Option<&str>) -> Answer<String> {
+    async fn write_lease(&self, holder: &Holder, stamp: Option<&str>) -> Answer<String> {
         let notes = [(CHECKPOINT, &holder.checkpoint), (NODES, &holder.nodes)];
         let annotations = notes.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value.clone()?))).collect();
         let spec = LeaseSpec {
             holder_identity: Some(holder.identity.clone()),
-            lease_duration_seconds: LAPSE.as_secs().try_into().ok(),
+            lease_duration_seconds: LEASE_DURATION.as_secs().try_into().ok(),
             acquire_time: Some(MicroTime(holder.since)),
             renew_time: Some(MicroTime(Timestamp::now())),
             ..LeaseSpec::default()
@@ -84,7 +84,7 @@ impl Store for Kubernetes {
         self.put(self.leases(), Lease { metadata, spec: Some(spec) }).await
     }
 
-    async fn delete_claim(&self, stamp: &str) -> Answer {
+    async fn delete_lease(&self, stamp: &str) -> Answer {
         let ObjectMeta { uid, resource_version, .. } = named(LEASE.to_owned(), Some(stamp));
         let only = DeleteParams::default().preconditions(Preconditions { uid, resource_version });
         self.api.find(self.leases().delete(LEASE, &only)).await.map(drop)

@@ -9,14 +9,14 @@ use kube::Api;
 use kube::api::ListParams;
 use serde::de::DeserializeOwned;
 
-use super::client::Connection;
+use super::client::ApiClient;
 use super::selector::node_terms;
-use crate::model::inventory::{Volume, Webhook};
-use crate::model::selector::Selector;
-use crate::world::Answer;
+use crate::model::k8s::Selector;
+use crate::model::upgrade::{Volume, Webhook};
+use crate::ports::Answer;
 
 async fn list<K: kube::Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned>(
-    api: &Connection,
+    api: &ApiClient,
 ) -> Answer<Vec<K>> {
     let (mut all, mut page) = (Vec::new(), ListParams::default().limit(500));
     loop {
@@ -29,7 +29,7 @@ async fn list<K: kube::Resource<DynamicType = ()> + Clone + Debug + DeserializeO
     }
 }
 
-pub async fn volumes(api: &Connection) -> Answer<BTreeMap<String, Volume>> {
+pub async fn volumes(api: &ApiClient) -> Answer<BTreeMap<String, Volume>> {
     let bound = |volume: PersistentVolume| {
         let spec = volume.spec.filter(|_| volume.status.and_then(|status| status.phase).as_deref() == Some("Bound"))?;
         let claim = spec.claim_ref?;
@@ -41,19 +41,13 @@ pub async fn volumes(api: &Connection) -> Answer<BTreeMap<String, Volume>> {
     Ok(list(api).await?.into_iter().filter_map(bound).collect())
 }
 
-pub async fn webhooks(api: &Connection) -> Answer<Vec<Webhook>> {
+pub async fn webhooks(api: &ApiClient) -> Answer<Vec<Webhook>> {
     let (validating, mutating) =
         tokio::try_join!(list::<ValidatingWebhookConfiguration>(api), list::<MutatingWebhookConfiguration>(api))?;
-    let validating = validating
-        .into_iter()
-        .flat_map(|all| all.webhooks)
-        .flatten()
-        .map(|hook| (hook.name, hook.failure_policy, hook.client_config));
-    let mutating = mutating
-        .into_iter()
-        .flat_map(|all| all.webhooks)
-        .flatten()
-        .map(|hook| (hook.name, hook.failure_policy, hook.client_config));
+    let validating = validating.into_iter().flat_map(|all| all.webhooks).flatten();
+    let validating = validating.map(|hook| (hook.name, hook.failure_policy, hook.client_config));
+    let mutating = mutating.into_iter().flat_map(|all| all.webhooks).flatten();
+    let mutating = mutating.map(|hook| (hook.name, hook.failure_policy, hook.client_config));
     let closed = validating.chain(mutating).filter(|(_, policy, _)| policy.as_deref() != Some("Ignore"));
     let services: BTreeMap<(String, String), String> = closed
         .filter_map(|(name, _, client)| client.service.map(|service| ((service.namespace, service.name), name)))

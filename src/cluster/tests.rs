@@ -12,7 +12,7 @@ use tokio::time::{sleep, timeout};
 
 use super::*;
 use crate::log::Log;
-use crate::world::{ClusterView, Fault};
+use crate::ports::{ClusterView, Fault};
 
 /// Answers each request by its head. `None` keeps the connection open and silent.
 async fn serve(answer: impl Fn(&str) -> Option<(u16, Value)> + 'static) -> (Kubernetes, tempfile::NamedTempFile) {

@@ -18,7 +18,8 @@ use rustls::sign::{Signer, SigningKey};
 use rustls::{SignatureAlgorithm, SignatureScheme};
 use secrecy::ExposeSecret;
 
-use crate::model::problem::Problem;
+use super::credentials::invalid;
+use crate::model::output::Error;
 
 /// kube takes the process's provider, so this must come before the first client is built.
 pub fn accept_v1_client_certificates() {
@@ -43,7 +44,7 @@ pub fn own_certificate(user: &AuthInfo) -> Option<String> {
 }
 
 /// What cannot be read is left for kube to report.
-pub fn check_key_pair(user: &AuthInfo) -> Result<(), Problem> {
+pub fn check_key_pair(user: &AuthInfo) -> Result<(), Error> {
     let matches = || {
         let certificate = CertificateDer::from_pem_slice(own_certificate(user)?.as_bytes()).ok()?;
         let (_, certificate) = x509_parser::parse_x509_certificate(&certificate).ok()?;
@@ -52,7 +53,7 @@ pub fn check_key_pair(user: &AuthInfo) -> Result<(), Problem> {
         Some(*key.public_key()? == *certificate.public_key().raw)
     };
     match matches() {
-        Some(false) => Err(Problem::new("its client key does not belong to its client certificate")),
+        Some(false) => Err(invalid("its client key does not belong to its client certificate")),
         _ => Ok(()),
     }
 }

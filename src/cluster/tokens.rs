@@ -6,14 +6,14 @@ use kube::Api;
 use kube::api::{DeleteParams, ListParams, ObjectMeta, PostParams};
 use sha2::{Digest, Sha256};
 
-use super::client::Connection;
-use crate::model::progress::Hop;
-use crate::world::{Answer, Fault, Token};
+use super::client::ApiClient;
+use crate::model::upgrade::Hop;
+use crate::ports::{Answer, Fault, Token};
 
 /// A backstop for a run that never resumes, with room for clocks that disagree.
 const LIFETIME: SignedDuration = SignedDuration::from_hours(2);
 
-pub async fn issue(api: &Connection, hop: &Hop, node: &str) -> Answer<Token> {
+pub async fn issue(api: &ApiClient, hop: &Hop, node: &str) -> Answer<Token> {
     let (id, secret) = (random::<6>()?, random::<16>()?);
     let expiration = (Timestamp::now() + LIFETIME).strftime("%Y-%m-%dT%H:%M:%SZ").to_string();
     let data = [
@@ -38,13 +38,13 @@ pub async fn issue(api: &Connection, hop: &Hop, node: &str) -> Answer<Token> {
     Ok(Token(format!("{id}.{secret}")))
 }
 
-pub async fn revoke(api: &Connection, hop: &Hop, node: Option<&str>) -> Answer {
+pub async fn revoke(api: &ApiClient, hop: &Hop, node: Option<&str>) -> Answer {
     let selector: Vec<String> = labels(hop, node).map(|(key, value)| format!("{key}={value}")).collect();
     let tokens = ListParams::default().labels(&selector.join(",")).fields("type=bootstrap.kubernetes.io/token");
     api.call(secrets(api).delete_collection(&DeleteParams::default(), &tokens)).await.map(drop)
 }
 
-fn secrets(api: &Connection) -> Api<Secret> {
+fn secrets(api: &ApiClient) -> Api<Secret> {
     Api::namespaced(api.client(), "kube-system")
 }
 

@@ -18,10 +18,10 @@ use serde::de::DeserializeOwned;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
 
-use super::client::{Connection, READ_LIMIT};
+use super::client::{ApiClient, READ_LIMIT};
 use super::convert;
-use crate::model::cluster::ClusterState;
-use crate::world::{Answer, Fault};
+use crate::model::k8s::ClusterState;
+use crate::ports::{Answer, Fault};
 
 const RETRY_PAUSE: Duration = Duration::from_millis(300);
 const STALE: Duration = Duration::from_secs(3);
@@ -50,7 +50,7 @@ pub struct Watches {
 }
 
 impl Watches {
-    pub fn start(api: &Rc<Connection>) -> Self {
+    pub fn start(api: &Rc<ApiClient>) -> Self {
         let mut watches = Self { shared: Rc::default(), tasks: JoinSet::new() };
         watches.follow::<core::Node>(api);
         watches.follow::<core::Pod>(api);
@@ -76,13 +76,13 @@ impl Watches {
         }
     }
 
-    fn follow<K: Kind>(&mut self, api: &Rc<Connection>) {
+    fn follow<K: Kind>(&mut self, api: &Rc<ApiClient>) {
         self.shared.borrow_mut().unlisted += 1;
         self.tasks.spawn_local(follow::<K>(api.clone(), self.shared.clone()));
     }
 }
 
-async fn follow<K: Kind>(api: Rc<Connection>, shared: Rc<RefCell<Shared>>) {
+async fn follow<K: Kind>(api: Rc<ApiClient>, shared: Rc<RefCell<Shared>>) {
     let config = watcher::Config::default().timeout(READ_LIMIT.as_secs() as u32 * 2 / 3);
     let watch = || watcher::watcher(Api::<K>::all(api.client()), config.clone()).boxed();
     let mut events = watch();

@@ -1,46 +1,30 @@
-//! Which node goes next, and what happens when a step fails or the operator interrupts.
+//! Runs a command. Its parts import down this list.
 
-mod abort;
-mod admission;
-mod apply;
-mod backup;
-mod chronicle;
-mod compare;
-mod generate;
-mod hooks;
-mod inspect;
-mod jobs;
-mod kept;
-mod last_hooks;
-mod lease;
-mod observe;
-mod pace;
-mod pod_network;
-mod reconcile;
-mod removed;
-mod rescue;
-mod return_to_service;
-mod run;
-mod serving_certificate;
-mod settings;
-mod slow;
-mod staging;
-mod status;
-mod steering;
+mod commands;
+mod prelude;
+
+mod session;
+
+mod rollout;
+
 mod steps;
-mod survey;
-mod tenure;
-mod traffic;
-mod travel;
-mod visit;
-mod wait;
-mod window;
 
-pub use self::abort::abort;
-pub use self::admission::{Caller, unless_interrupted};
-pub use self::apply::{Consent, apply, preview};
-pub use self::lease::locked;
-pub use self::observe::cluster as observe_cluster;
-pub use self::pace::Pace;
-pub use self::status::status;
-pub use self::survey::Survey;
+mod assessment;
+
+mod context;
+mod in_flight;
+mod interrupt;
+mod slow;
+mod stopwatch;
+mod targets;
+mod wait;
+
+pub use self::assessment::gather_facts::cluster as gather_cluster_facts;
+pub use self::assessment::summary::Assessment;
+pub use self::commands::abort::abort;
+pub use self::commands::apply::{Consent, apply};
+pub use self::commands::dry_run::dry_run;
+pub use self::commands::status::status;
+pub use self::interrupt::unless_interrupted;
+pub use self::rollout::stop_conditions::StopConditions;
+pub use self::session::lease::Caller;

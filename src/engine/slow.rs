@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use tokio::time::sleep;
 
-use super::chronicle::Stopwatch;
-use crate::model::event::Event;
-use crate::world::Events;
+use super::stopwatch::Stopwatch;
+use crate::model::output::Event;
+use crate::ports::Events;
 
 const SLOW: Duration = Duration::from_secs(10);
 const PAUSE: Duration = Duration::from_secs(5);

@@ -4,12 +4,9 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
-use super::lease::Lease;
-use crate::model::event::Event;
 use crate::model::host::NoAccess;
-use crate::model::problem::Problem;
-use crate::model::words;
-use crate::world::{Events, Fault};
+use crate::model::output::{Cause, Error, Event, words};
+use crate::ports::{Events, Fault};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_millis(400);
@@ -23,14 +20,14 @@ const UNREMARKABLE: Duration = Duration::from_secs(1);
 #[derive(Debug)]
 pub enum Halt {
     NotYet(String),
-    Failed(Problem),
+    Failed(Error),
 }
 
 impl From<Fault> for Halt {
     fn from(fault: Fault) -> Self {
         match fault {
             Fault::Unknown(reason) => Self::NotYet(reason),
-            Fault::Refused(reason) => Self::Failed(Problem::new(reason)),
+            Fault::Refused(reason) => Cause::Refused { reason }.into(),
         }
     }
 }
@@ -41,13 +38,19 @@ impl From<NoAccess> for Halt {
     }
 }
 
-impl From<Problem> for Halt {
-    fn from(problem: Problem) -> Self {
-        Self::Failed(problem)
+impl From<Error> for Halt {
+    fn from(error: Error) -> Self {
+        Self::Failed(error)
     }
 }
 
-/// For a call whose refusal may pass by itself, or be mended while the run waits.
+impl From<Cause> for Halt {
+    fn from(cause: Cause) -> Self {
+        Self::Failed(cause.into())
+    }
+}
+
+/// For a call whose refusal may pass by itself, or be fixed while the run waits.
 pub fn not_yet(reason: impl ToString) -> Halt {
     Halt::NotYet(reason.to_string())
 }
@@ -56,11 +59,16 @@ pub fn require(holds: bool, otherwise: impl FnOnce() -> String) -> Result<(), Ha
     if holds { Ok(()) } else { Err(Halt::NotYet(otherwise())) }
 }
 
+/// Says whether this run may begin something. It may not while its Lease is in doubt.
+pub trait Guard {
+    fn check(&self) -> Result<(), Halt>;
+}
+
 pub struct Wait<'a> {
     events: &'a dyn Events,
     node: Option<&'a str>,
     limit: Duration,
-    lease: Option<&'a Lease<'a>>,
+    lease: Option<&'a dyn Guard>,
 }
 
 impl<'a> Wait<'a> {
@@ -69,31 +77,31 @@ impl<'a> Wait<'a> {
     }
 
     /// With no Lease, for what has to be done even while the API is down.
-    pub fn under(self, lease: Option<&'a Lease<'a>>) -> Self {
+    pub fn under(self, lease: Option<&'a dyn Guard>) -> Self {
         Self { lease, ..self }
     }
 
     /// Repeats `attempt` until it succeeds, fails for good, or the time is up. An attempt must
     /// look before it acts, since the last one may have acted and lost the reply.
-    pub async fn until<T>(&self, mut attempt: impl AsyncFnMut() -> Result<T, Halt>) -> Result<T, Problem> {
+    pub async fn until<T>(&self, mut attempt: impl AsyncFnMut() -> Result<T, Halt>) -> Result<T, Error> {
         let started = Instant::now();
         let deadline = started + self.limit;
         let mut pause = FIRST_PAUSE;
         let (mut reason, mut told) = ("no answer came".to_owned(), None);
         let result = loop {
             let guarded = async {
-                self.lease.map_or(Ok(()), Lease::check)?;
+                self.lease.map_or(Ok(()), Guard::check)?;
                 attempt().await
             };
             let attempted = Instant::now();
             match timeout_at(deadline, guarded).await {
                 Ok(Ok(value)) => break Ok(value),
-                Ok(Err(Halt::Failed(problem))) => break Err(problem),
+                Ok(Err(Halt::Failed(error))) => break Err(error),
                 Ok(Err(Halt::NotYet(latest))) => reason = latest,
                 Err(_) => {}
             }
             if Instant::now() + pause >= deadline {
-                break Err(Problem::new(&reason).detail(format!("gave up after {}", words::span(self.limit))));
+                break Err(Cause::TimedOut { waiting_for: reason, limit: words::span(self.limit) }.into());
             }
             let headline = reason.lines().next().map(str::to_owned);
             if started.elapsed() >= UNREMARKABLE && told != headline {
@@ -111,7 +119,7 @@ impl<'a> Wait<'a> {
 
     /// For what is worth a try, and no wait.
     pub async fn once<T>(&self, attempt: impl AsyncFnOnce() -> Result<T, Halt>) -> Option<T> {
-        self.lease.map_or(Ok(()), Lease::check).ok()?;
+        self.lease.map_or(Ok(()), Guard::check).ok()?;
         timeout(self.limit, attempt()).await.ok()?.ok()
     }
 

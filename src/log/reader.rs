@@ -45,11 +45,8 @@ impl Reader {
 fn start_of_last_run(files: &[PathBuf]) -> io::Result<usize> {
     let (mut start, mut runs) = (files.len().saturating_sub(1), BTreeSet::new());
     for (index, path) in files.iter().enumerate().rev() {
-        let own: BTreeSet<String> = entries(path, &mut 0)?
-            .into_iter()
-            .filter(|entry| entry.kind == Kind::Run)
-            .map(|entry| entry.text)
-            .collect();
+        let headers = entries(path, &mut 0)?.into_iter().filter(|entry| entry.kind == Kind::Run);
+        let own: BTreeSet<String> = headers.map(|entry| entry.text).collect();
         if own.is_empty() {
             continue;
         }

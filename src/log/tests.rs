@@ -4,8 +4,8 @@ use std::path::Path;
 
 use super::files::{Limits, list};
 use super::*;
-use crate::model::event::Event;
-use crate::world::Events;
+use crate::model::output::Event;
+use crate::ports::Events;
 
 #[derive(Default)]
 struct Told(std::cell::RefCell<Vec<Event>>);

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use super::entry::{Entry, Kind};
 use super::writer::Log;
-use crate::model::secrets::HIDDEN;
+use crate::model::output::HIDDEN;
 
 /// Of a command that prints more lines than these together, the middle is left out.
 const FIRST_LINES: usize = 2000;

@@ -5,11 +5,10 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::entry::{Entry, Kind, Scope};
 use super::files::{LIMITS, Limits, Writer};
-use crate::model::drift::edit::Kept;
-use crate::model::event::{Event, StepState, Summary};
-use crate::model::secrets::{HIDDEN, redact};
-use crate::model::words;
-use crate::world::Events;
+use crate::model::host::drift::edit::KeptEdit;
+use crate::model::output::secrets::redact;
+use crate::model::output::{Event, HIDDEN, StepState, Summary, words};
+use crate::ports::Events;
 
 const LONGEST_LINE: usize = 4000;
 
@@ -78,9 +77,9 @@ impl Log {
         self.state().writer.as_ref().is_some_and(Writer::has_begun)
     }
 
-    pub fn summary(&self, Summary { outcome, account }: &Summary) {
-        let message = format!("{outcome}: {}", account.message);
-        for line in [&message].into_iter().chain(&account.details).chain(&account.hint) {
+    pub fn summary(&self, Summary { outcome, message, details, hint }: &Summary) {
+        let message = format!("{outcome}: {message}");
+        for line in [&message].into_iter().chain(details).chain(hint) {
             self.write(Entry::new(Kind::Message, line));
         }
     }
@@ -113,8 +112,8 @@ impl Events for LoggedEvents<'_> {
             }
             Event::Notice { node, message } => Some((node.clone(), current.step, message.clone())),
             Event::Vanished { node } => Some((Some(node.clone()), None, "has left the cluster".to_owned())),
-            Event::Kept { edits } => {
-                let line = |kept: &Kept| format!("kept in {} {}: {}", kept.place, kept.nodes.join(" "), kept.edit);
+            Event::KeptEdit { edits } => {
+                let line = |kept: &KeptEdit| format!("kept in {} {}: {}", kept.place, kept.nodes.join(" "), kept.edit);
                 Some((None, None, edits.iter().map(line).collect::<Vec<_>>().join("; ")))
             }
             Event::Finding(finding) => {

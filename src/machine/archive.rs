@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 use super::script::Report;
-use crate::model::drift::{document::list, pod::on_host};
+use crate::model::host::drift::document::list;
+use crate::model::host::drift::pod::on_host;
 
 const ALWAYS: [&str; 7] = [
     "/etc/kubernetes",

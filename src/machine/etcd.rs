@@ -5,12 +5,11 @@ use serde_json::{Value, json};
 
 use super::fleet::Fleet;
 use super::script::{Report, script};
-use crate::model::config::ClusterConfig;
-use crate::model::drift::document::list;
-use crate::model::quorum::{Member, Members};
-use crate::model::version::Version;
-use crate::route::Login;
-use crate::world::{Answer, Etcd, EtcdView, Fault};
+use crate::model::host::drift::document::list;
+use crate::model::k8s::{ClusterConfig, Member, Members};
+use crate::model::upgrade::Version;
+use crate::planner::Login;
+use crate::ports::{Answer, Etcd, EtcdView, Fault};
 
 #[async_trait(?Send)]
 impl EtcdView for Fleet<'_> {

@@ -5,16 +5,16 @@ use std::collections::BTreeSet;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::failure;
 use super::script::Report;
-use super::{failure, jobs};
-use crate::model::certificate;
-use crate::model::cluster::{API_SERVER, COMPONENTS, ETCD};
-use crate::model::config::ClusterConfig;
-use crate::model::drift::node::NAMED_CERTIFICATES;
-use crate::model::host::{ControlPlane, DeprecatedApi, Facts, Flag, Generated, Installation, manifest_file};
-use crate::model::job::{JobName, JobState};
-use crate::model::memory::MachineId;
-use crate::model::version::Version;
+use super::ssh::jobs;
+use crate::model::host::drift::node::NAMED_CERTIFICATES;
+use crate::model::host::facts::manifest_file;
+use crate::model::host::{
+    ControlPlane, DeprecatedApi, Facts, Flag, Generated, Installation, JobName, JobState, MachineId, certificate,
+};
+use crate::model::k8s::{API_SERVER, COMPONENTS, ClusterConfig, ETCD};
+use crate::model::upgrade::Version;
 
 pub fn machine(report: &Report) -> MachineId {
     MachineId {

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use super::script::Report;
-use crate::model::secrets::redact;
-use crate::model::words;
+use crate::model::output::secrets::redact;
+use crate::model::output::words;
 
 const LINES_SHOWN: usize = 10;
 const KUBELET_LINES_SHOWN: usize = 6;

@@ -11,24 +11,24 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde_json::json;
 
 use super::script::{QUICK, Report, Script, script};
-use super::ssh::Connections;
-use super::tunnel::{Opening, Tunnel};
-use super::{archive, facts, failure, jobs, kubeadm, link, parcels, settings, supply};
+use super::ssh::client::Connections;
+use super::ssh::tunnel::{Opening, Tunnel};
+use super::ssh::{connection, jobs};
+use super::{archive, facts, failure, kubeadm, settings, supply, transfer};
 use crate::log::Log;
-use crate::model::config::{ClusterConfig, host_and_port};
-use crate::model::drift::node::NodeSettings;
-use crate::model::host::{DeprecatedApi, Facts, Generated, Installation, NoAccess, PodNetwork, Supply};
-use crate::model::memory::MachineId;
-use crate::model::pod::Pod;
-use crate::model::preserved::Preserved;
-use crate::model::problem::Problem;
-use crate::model::progress::Hop;
-use crate::model::request::{Reply, Request};
-use crate::model::secrets::redact;
-use crate::model::version::Version;
+use crate::model::host::drift::node::NodeSettings;
+use crate::model::host::{
+    DeprecatedApi, Facts, Generated, Installation, JobName, JobState, MachineId, NoAccess, PodNetwork, Preserved,
+    Supply,
+};
+use crate::model::k8s::config::host_and_port;
+use crate::model::k8s::{ClusterConfig, Pod, Reply, Request};
+use crate::model::output::Error;
+use crate::model::output::secrets::redact;
+use crate::model::upgrade::{Hop, Version};
 use crate::plan::Plan;
-use crate::route::Login;
-use crate::world::{Answer, Fault, Generate, Job, JobName, JobState, MachineView, Machines, Parcel};
+use crate::planner::Login;
+use crate::ports::{Answer, Fault, Generate, Job, MachineView, Machines, Transfer};
 
 /// For a script that downloads, or waits for processes to end.
 const SLOW: Duration = Duration::from_secs(240);
@@ -52,7 +52,7 @@ impl<'a> Fleet<'a> {
     }
 
     /// Opens a way to the API through whichever of these control planes answers.
-    pub async fn open_tunnel(&mut self, control_planes: Vec<Login>) -> Result<Opening, Problem> {
+    pub async fn open_tunnel(&mut self, control_planes: Vec<Login>) -> Result<Opening, Error> {
         let (tunnel, opening) = Tunnel::open(self.ssh.clone(), control_planes).await?;
         self.tunnel = Some(tunnel);
         Ok(opening)
@@ -114,7 +114,7 @@ fn list(paths: BTreeSet<PathBuf>) -> String {
 #[async_trait(?Send)]
 impl MachineView for Fleet<'_> {
     async fn facts(&self, login: &Login, config: &ClusterConfig) -> Result<Facts, NoAccess> {
-        self.ssh.link(login).await?;
+        self.ssh.connection(login).await?;
         let addresses = [config.endpoint(), Some(&config.join_server), config.proxy_server.as_deref()];
         let hosts: BTreeSet<&str> = addresses.into_iter().flatten().map(|address| host_and_port(address).0).collect();
         let report = self.ssh.run(login, script!("facts", config.certificates_dir()).args(hosts)).await;
@@ -176,7 +176,7 @@ impl MachineView for Fleet<'_> {
         let script = script!("supply")
             .args(jobs::packages(self.plan, to))
             .args([facts.cri_socket.clone(), proxy, cluster].map(Option::unwrap_or_default))
-            .arg(settings::to_judge(facts, config));
+            .arg(settings::to_check(facts, config));
         supply::read(&self.ssh.run(login, script.unseen().within(SLOW)).await?, to).map_err(Fault::Refused)
     }
 
@@ -198,7 +198,7 @@ impl MachineView for Fleet<'_> {
     }
 
     async fn host_key(&self, login: &Login) -> Answer<String> {
-        link::host_key(login).await
+        connection::host_key(login).await
     }
 
     async fn hang_up(&self, login: &Login) {
@@ -222,12 +222,12 @@ impl MachineView for Fleet<'_> {
         Ok(jobs::state(&report))
     }
 
-    async fn holds(&self, login: &Login, hop: &Hop, parcel: Parcel<'_>) -> Answer<bool> {
-        parcels::is_on(&self.ssh, login, hop, parcel).await
+    async fn holds(&self, login: &Login, hop: &Hop, transfer: Transfer<'_>) -> Answer<bool> {
+        transfer::is_on(&self.ssh, login, hop, transfer).await
     }
 
-    fn has_backup(&self, hop: &Hop, parcel: Parcel<'_>, directory: &Path) -> bool {
-        directory.join(parcels::places(parcel, hop).1).is_file()
+    fn has_backup(&self, hop: &Hop, transfer: Transfer<'_>, directory: &Path) -> bool {
+        directory.join(transfer::places(transfer, hop).1).is_file()
     }
 
     fn has_directory(&self, directory: &Path) -> bool {
@@ -267,7 +267,7 @@ impl Machines for Fleet<'_> {
         Ok(self.ssh.run(login, script).await?.lines("large").map(str::to_owned).collect())
     }
 
-    async fn keep_files(&self, login: &Login, hop: &Hop, preserved: &Preserved, settings: &NodeSettings) -> Answer {
+    async fn preserve_files(&self, login: &Login, hop: &Hop, preserved: &Preserved, settings: &NodeSettings) -> Answer {
         let paths = archive::portable(archive::paths(&self.ssh.run(login, script!("configuration")).await?));
         let script =
             script!("keep", &hop.run, preserved.remade.join("\n"), preserved.required.join("\n"), json!(settings))
@@ -301,12 +301,12 @@ impl Machines for Fleet<'_> {
         self.act(login, script!("restore-files", &hop.run)).await
     }
 
-    async fn download(&self, login: &Login, hop: &Hop, parcel: Parcel<'_>, directory: &Path) -> Answer {
-        parcels::download(&self.ssh, login, hop, parcel, directory).await
+    async fn download(&self, login: &Login, hop: &Hop, transfer: Transfer<'_>, directory: &Path) -> Answer {
+        transfer::download(&self.ssh, login, hop, transfer, directory).await
     }
 
-    async fn upload(&self, login: &Login, hop: &Hop, parcel: Parcel<'_>, directory: &Path) -> Answer {
-        parcels::upload(&self.ssh, login, hop, parcel, directory).await
+    async fn upload(&self, login: &Login, hop: &Hop, transfer: Transfer<'_>, directory: &Path) -> Answer {
+        transfer::upload(&self.ssh, login, hop, transfer, directory).await
     }
 
     async fn restore_volumes(&self, login: &Login) -> Answer {

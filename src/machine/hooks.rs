@@ -12,16 +12,17 @@ use tempfile::NamedTempFile;
 use tokio::process::{Child, Command};
 use tokio::time::{Instant, timeout};
 
+use super::failure;
 use super::fleet::Fleet;
 use super::script::script;
-use super::ssh::logged;
+use super::ssh::client::logged;
+use super::ssh::jobs;
 use super::tail::Tail;
-use super::{failure, jobs};
 use crate::log::{Kind, Transcript};
-use crate::model::progress::Hop;
-use crate::model::words;
-use crate::route::Login;
-use crate::world::{Answer, Fault, HookCall, Hooks};
+use crate::model::output::words;
+use crate::model::upgrade::Hop;
+use crate::planner::Login;
+use crate::ports::{Answer, Fault, HookCall, Hooks};
 
 pub const SUDO_PASSWORD: &str = "KUPGRADE_SUDO_PASSWORD";
 const GRACE: Duration = Duration::from_secs(5);
@@ -163,7 +164,7 @@ impl Drop for Group {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::hook::Moment;
+    use crate::model::upgrade::Moment;
     use crate::plan::Plan;
 
     async fn run(directory: &Path, command: &str, timeout: &str) -> (Answer<String>, Vec<String>) {

@@ -4,14 +4,13 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde_json::{Value, json};
 
-use crate::model::cluster::ETCD;
-use crate::model::config::ClusterConfig;
-use crate::model::drift::document::list;
-use crate::model::drift::node::NAMED_CERTIFICATES;
 use crate::model::host::ControlPlane;
-use crate::model::version::Version;
+use crate::model::host::drift::document::list;
+use crate::model::host::drift::node::NAMED_CERTIFICATES;
+use crate::model::k8s::{ClusterConfig, ETCD};
+use crate::model::upgrade::Version;
 use crate::plan::Kubeadm;
-use crate::world::Join;
+use crate::ports::Join;
 
 const API_VERSION: &str = "kubeadm.k8s.io/v1beta4";
 

@@ -14,7 +14,7 @@ pub const QUICK: Duration = Duration::from_secs(30);
 /// `script!("name", arguments…)` is `scripts/name.sh` with those arguments.
 macro_rules! script {
     ($name:literal $(, $argument:expr)* $(,)?) => {
-        $crate::machine::script::Script::new($name, include_str!(concat!("scripts/", $name, ".sh")))$(.arg($argument))*
+        $crate::machine::script::Script::new($name, include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/src/machine/scripts/", $name, ".sh")))$(.arg($argument))*
     };
 }
 pub(super) use script;

@@ -1,11 +1,11 @@
-//! The flags and feature gates that people have set, for the target's kubelet to judge.
+//! The flags and feature gates that people have set, for the target's kubelet to check.
 
 use std::collections::BTreeSet;
 
-use crate::model::cluster::{COMPONENTS, ETCD};
-use crate::model::config::ClusterConfig;
-use crate::model::drift::{document::list, pod};
+use crate::model::host::drift::document::list;
+use crate::model::host::drift::pod;
 use crate::model::host::{Facts, Flag};
+use crate::model::k8s::{COMPONENTS, ClusterConfig, ETCD};
 
 const PAUSE_FLAG: &str = "pod-infra-container-image";
 /// Every kubelet has these, so they are no reason to download the target's.
@@ -20,7 +20,7 @@ const ORDINARY_FLAGS: &[&str] = &[
 ];
 
 /// One `COMPONENT ARGUMENT` a line. A flag's value is left out: it may be a secret.
-pub fn to_judge(facts: &Facts, config: &ClusterConfig) -> String {
+pub fn to_check(facts: &Facts, config: &ClusterConfig) -> String {
     // kubeadm takes this one out of its own file, and out of no other.
     let pauses = |flags: &[Flag]| flags.iter().filter(|flag| flag.name == PAUSE_FLAG).count();
     let is_kubeadms = |name: &str| name == PAUSE_FLAG && pauses(&facts.running_flags) <= pauses(&facts.kubelet_flags);
@@ -58,7 +58,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_what_people_have_set_is_judged() {
+    fn only_what_people_have_set_is_checked() {
         let flag = |name: &str, value: &str| Flag { name: name.into(), value: value.into() };
         let pause = flag("pod-infra-container-image", "pause");
         let mut facts = Facts {
@@ -66,13 +66,13 @@ mod tests {
             running_flags: vec![flag("config", "x"), pause.clone()],
             ..Facts::default()
         };
-        assert_eq!(to_judge(&facts, &ClusterConfig::default()), "");
+        assert_eq!(to_check(&facts, &ClusterConfig::default()), "");
 
         facts.running_flags.extend([pause, flag("feature-gates", "A=true")]);
         let config = ClusterConfig { kubelet: json!({"featureGates": {"B": false}}), ..ClusterConfig::default() };
-        let judged = to_judge(&facts, &config);
+        let checked = to_check(&facts, &config);
         assert_eq!(
-            judged,
+            checked,
             "kubelet --feature-gates=A=true\nkubelet --feature-gates=B=false\nkubelet --pod-infra-container-image=1"
         );
     }

@@ -1,8 +1,8 @@
-//! Judges the report of `supply.sh`: what installing will do on a machine, and what would stop it.
+//! Reads the report of `supply.sh`: what installing will do on a machine, and what would stop it.
 
 use super::script::Report;
 use crate::model::host::Supply;
-use crate::model::version::Version;
+use crate::model::upgrade::Version;
 
 pub fn read(report: &Report, to: Version) -> Result<Supply, String> {
     let image = |name: &str| report.lines("images").find(|image| image.contains(name)).and_then(Version::of_image);

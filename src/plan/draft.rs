@@ -2,12 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::model::address::Address;
-use crate::model::inventory::Inventory;
-use crate::model::node::{Node, Role};
-use crate::model::node_deletion::NodeDeletion;
-use crate::model::version::Version;
-use crate::model::words;
+use crate::model::host::Address;
+use crate::model::k8s::{Node, NodeDeletion, Role};
+use crate::model::output::words;
+use crate::model::upgrade::{Inventory, Version};
 
 /// What a label's key holds when it tells kinds of nodes apart, the most telling first.
 const TELLING: &[&str] = &["pool", "group", "role", "instance-type", "zone"];
@@ -63,10 +61,8 @@ impl Draft<'_> {
             entry(node, through.map(|(host, _)| host), &deletion)
         }));
         lines.push("\nworkers: # in this order".to_owned());
-        lines.extend(
-            pools(&workers, &deletion)
-                .unwrap_or_else(|| workers.iter().map(|node| entry(node, None, &deletion)).collect()),
-        );
+        let flat = || workers.iter().map(|node| entry(node, None, &deletion)).collect();
+        lines.extend(pools(&workers, &deletion).unwrap_or_else(flat));
         lines.push("\n# hooks:\n#   gate: ./healthy.sh # before each node, until it passes\n".to_owned());
         lines.join("\n")
     }
@@ -74,11 +70,8 @@ impl Draft<'_> {
     fn ssh(&self) -> Vec<String> {
         let through = self.through.as_ref().map(|(host, _)| host);
         let mut lines = vec!["ssh: # what is not set here is left to ~/.ssh/config and the agent".to_owned()];
-        lines.push(
-            through
-                .and_then(|host| host.user.as_deref())
-                .map_or("  # user: ops".to_owned(), |user| format!("  user: {}", scalar(user))),
-        );
+        let user = through.and_then(|host| host.user.as_deref());
+        lines.push(user.map_or("  # user: ops".to_owned(), |user| format!("  user: {}", scalar(user))));
         lines.push(match self.names_resolve {
             true => "  address: name".to_owned(),
             false => "  address: internal-ip # the Nodes' names do not resolve here; use `name` if your ssh_config knows them".to_owned(),
@@ -112,10 +105,10 @@ fn why_in_place<'a>(nodes: &[&'a Node], deletion: &NodeDeletion<'a>) -> Option<S
 
 /// A pool for each value of the label that best tells the workers apart, if one does.
 fn pools<'a>(workers: &[&'a Node], deletion: &NodeDeletion<'a>) -> Option<Vec<String>> {
-    let keys: BTreeSet<&String> = workers.iter().flat_map(|node| node.identity.labels.keys()).collect();
+    let keys: BTreeSet<&String> = workers.iter().flat_map(|node| node.metadata.labels.keys()).collect();
     let groups = |key: &str| {
         let mut groups: BTreeMap<Option<&String>, Vec<&Node>> = BTreeMap::new();
-        workers.iter().for_each(|node| groups.entry(node.identity.labels.get(key)).or_default().push(node));
+        workers.iter().for_each(|node| groups.entry(node.metadata.labels.get(key)).or_default().push(node));
         groups
     };
     let rank = |key: &str| TELLING.iter().position(|word| key.contains(word));
@@ -153,16 +146,15 @@ fn scalar(text: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::cluster::ClusterState;
-    use crate::model::node::CONTROL_PLANE_LABEL;
-    use crate::plan::file::{Drift, Strategy};
-    use crate::plan::resolved::{Member, Plan};
+    use crate::model::k8s::{CONTROL_PLANE_LABEL, ClusterState};
+    use crate::plan::file::{Drift, StrategyKey};
+    use crate::plan::resolved::{NodeEntry, Plan};
 
     fn cluster(labels: &[(&str, &[(&str, &str)])]) -> Inventory {
         let mut state = ClusterState::default();
         for (name, labels) in labels {
             let mut node = Node { name: name.to_string(), ..Node::default() };
-            node.identity.labels = labels.iter().map(|(key, value)| (key.to_string(), value.to_string())).collect();
+            node.metadata.labels = labels.iter().map(|(key, value)| (key.to_string(), value.to_string())).collect();
             state.nodes.insert(node.name.clone(), node);
         }
         Inventory { state: state.into(), ..Inventory::default() }
@@ -195,7 +187,7 @@ mod tests {
             ("w3", &[("topology.kubernetes.io/zone", "b")]),
         ]);
         assert_eq!(
-            Plan::of(&text).members.iter().filter(|member| matches!(member, Member::Selected { .. })).count(),
+            Plan::of(&text).members.iter().filter(|member| matches!(member, NodeEntry::Selected { .. })).count(),
             3
         );
         insta::assert_snapshot!(text);
@@ -227,7 +219,7 @@ mod tests {
             assert!(text.contains("# deleting the Node w2 would make TopoLVM destroy its volumes\n"), "{text}");
             Plan::of(&text)
         };
-        let in_place = Some(Strategy::InPlace);
+        let in_place = Some(StrategyKey::InPlace);
         let listed = with_pools(["a", "a", "a"]);
         assert_eq!(listed.named().map(|node| node.strategy).collect::<Vec<_>>(), [in_place, None, in_place, None]);
         assert!(listed.named().next().unwrap().host.is_some());

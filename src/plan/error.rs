@@ -5,8 +5,7 @@ use std::path::Path;
 
 use serde::de;
 
-use crate::model::problem::Problem;
-use crate::model::words;
+use crate::model::output::{Cause, Error, words};
 
 /// Both count from 1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,12 +19,12 @@ pub struct Position {
 pub struct PlanError {
     pub position: Option<Position>,
     pub cause: String,
-    pub cure: Option<String>,
+    pub hint: Option<String>,
 }
 
 impl PlanError {
-    pub fn new(cause: impl Into<String>, cure: impl Into<String>) -> Self {
-        Self { position: None, cause: cause.into(), cure: Some(cure.into()) }
+    pub fn new(cause: impl Into<String>, hint: impl Into<String>) -> Self {
+        Self { position: None, cause: cause.into(), hint: Some(hint.into()) }
     }
 
     /// Places the error, unless something more exact already has.
@@ -56,18 +55,20 @@ impl PlanError {
     }
 
     /// The error with the file's name and the offending line.
-    pub fn explain(self, path: &Path, source: &str) -> Problem {
+    pub fn explain(self, path: &Path, source: &str) -> Error {
         let place = self.position.map(|at| format!(":{}:{}", at.line, at.column)).unwrap_or_default();
         let details = self.position.and_then(|at| excerpt(source, at)).unwrap_or_default();
-        Problem { message: format!("{}{place}: {}", path.display(), self.cause), details, hint: self.cure }
+        let cause =
+            Cause::InvalidPlan { place: format!("{}{place}", path.display()), reason: self.cause, fix: self.hint };
+        details.into_iter().fold(cause.into(), Error::detail)
     }
 
     fn unknown(what: &str, word: &str, known: &[&str]) -> Self {
-        let cure = match words::closest(word, known.iter().copied()) {
+        let hint = match words::closest(word, known.iter().copied()) {
             Some(near) => format!("did you mean `{near}`?"),
             None => format!("use one of: {}", known.join(", ")),
         };
-        Self::new(format!("unknown {what} `{word}`"), cure)
+        Self::new(format!("unknown {what} `{word}`"), hint)
     }
 }
 
@@ -88,8 +89,8 @@ impl de::Error for PlanError {
     fn custom<T: fmt::Display>(message: T) -> Self {
         let message = message.to_string();
         match message.rsplit_once("; ") {
-            Some((cause, cure)) => Self::new(cause, cure),
-            None => Self { position: None, cause: message, cure: None },
+            Some((cause, hint)) => Self::new(cause, hint),
+            None => Self { position: None, cause: message, hint: None },
         }
     }
 

@@ -9,9 +9,9 @@ use serde::{Deserialize, Deserializer};
 
 use super::reader::{Placed, WordOrKeys};
 use super::values::{LabelKey, LabelQuery, Mirror, NodeName, NodePath, Release, Share, Span, SshUser, Word};
-use crate::model::address::Address;
-use crate::model::finding::Allowance;
-use crate::model::hook::Moment;
+use crate::model::host::Address;
+use crate::model::output::Allowance;
+use crate::model::upgrade::Moment;
 
 #[derive(Debug, Deserialize, JsonSchema)]
 #[schemars(title = "kupgrade plan")]
@@ -31,7 +31,7 @@ pub struct File {
     /// By default, the kubeconfig's current one.
     pub context: Option<String>,
     /// By default replace, but in place for a sole control plane.
-    pub strategy: Option<Strategy>,
+    pub strategy: Option<StrategyKey>,
     /// What becomes of hand edits to manifests and kubelets. By default the run is refused.
     pub drift: Option<Drift>,
     /// Approve the request for a serving certificate of each kubelet that has just joined.
@@ -83,7 +83,8 @@ enum ApiVersion {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
-pub enum Strategy {
+#[schemars(rename = "Strategy")]
+pub enum StrategyKey {
     Replace,
     InPlace,
 }
@@ -217,7 +218,7 @@ pub struct Entry {
     pub host: Option<Address>,
     /// The machine that replaces this node.
     pub replacement: Option<WordOrKeys<Replacement>>,
-    pub strategy: Option<Strategy>,
+    pub strategy: Option<StrategyKey>,
     /// A pool's name.
     pub pool: Option<Word>,
     /// A label selector for the pool's Nodes, as for kubectl.

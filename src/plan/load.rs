@@ -8,15 +8,15 @@ use super::error::PlanError;
 use super::reader::{Environment, Reader};
 use super::resolved::Plan;
 use super::{file, resolve, tree, values};
-use crate::model::address::Address;
-use crate::model::problem::Problem;
+use crate::model::host::Address;
+use crate::model::output::Error;
 
 /// A plan of 5,000 nodes, each with a host and a comment, is under 1 MiB.
 pub const MAX_BYTES: usize = 8 << 20;
 
 impl Plan {
     /// Reads the contents of the file at `path`, which also anchors the plan's relative paths.
-    pub fn read(path: &Path, bytes: &[u8], environment: Environment<'_>) -> Result<Self, Problem> {
+    pub fn read(path: &Path, bytes: &[u8], environment: Environment<'_>) -> Result<Self, Error> {
         let source = decode(bytes).map_err(|error| error.explain(path, ""))?;
         let read = || {
             let tree = tree::parse(&source)?;
@@ -32,7 +32,7 @@ impl Plan {
         kubeconfig: Option<PathBuf>,
         context: Option<String>,
         through: Option<&Address>,
-    ) -> Result<Self, Problem> {
+    ) -> Result<Self, Error> {
         let control_planes: Vec<_> =
             through.iter().map(|host| serde_json::json!({ "name": "entrance", "host": host })).collect();
         let text = serde_json::json!({ "version": values::OLDEST, "backupDir": ".", "ssh": { "tunnel": through.is_some() }, "controlPlane": control_planes });
@@ -43,10 +43,8 @@ impl Plan {
 /// YAML may be UTF-8 or UTF-16, with a byte order mark or without.
 fn decode(bytes: &[u8]) -> Result<String, PlanError> {
     if bytes.len() > MAX_BYTES {
-        return Err(PlanError::new(
-            format!("the file is larger than {} MiB", MAX_BYTES >> 20),
-            "check that it is the plan",
-        ));
+        let cause = format!("the file is larger than {} MiB", MAX_BYTES >> 20);
+        return Err(PlanError::new(cause, "check that it is the plan"));
     }
     let encoding = match bytes {
         [0xff, 0xfe, ..] | [1..=0xff, 0, ..] => encoding_rs::UTF_16LE,

@@ -69,16 +69,12 @@ fn expand(text: &str, environment: Environment<'_>) -> Result<String, PlanError>
     for piece in pieces {
         let is_name = |name: &str| !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
         let Some((name, rest)) = piece.split_once('}').filter(|(name, _)| is_name(name)) else {
-            return Err(PlanError::new(
-                "`${` is not followed by a variable's name and `}`",
-                "write it as ${NAME}, with no default value",
-            ));
+            let cause = "`${` is not followed by a variable's name and `}`";
+            return Err(PlanError::new(cause, "write it as ${NAME}, with no default value"));
         };
         let unset = || {
-            PlanError::new(
-                format!("the environment variable {name} is not set"),
-                "export it, or write the value in the plan",
-            )
+            let cause = format!("the environment variable {name} is not set");
+            PlanError::new(cause, "export it, or write the value in the plan")
         };
         expanded += &environment(name).ok_or_else(unset)?;
         expanded += rest;
@@ -153,7 +149,7 @@ impl<'de> de::Deserializer<'de> for Reader<'_> {
 
     /// `Placed` is the plan's only tuple.
     fn deserialize_tuple<V: Visitor<'de>>(self, _: usize, visitor: V) -> Result<V::Value, PlanError> {
-        visitor.visit_seq(Placement(self, 0))
+        visitor.visit_seq(PlacedAccess(self, 0))
     }
 
     serde::forward_to_deserialize_any! {
@@ -199,9 +195,9 @@ pub struct Placed<T> {
 }
 
 /// Hands `Placed` a line, a column and then the value.
-struct Placement<'a>(Reader<'a>, usize);
+struct PlacedAccess<'a>(Reader<'a>, usize);
 
-impl<'de> SeqAccess<'de> for Placement<'_> {
+impl<'de> SeqAccess<'de> for PlacedAccess<'_> {
     type Error = PlanError;
 
     fn next_element_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, PlanError> {

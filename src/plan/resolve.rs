@@ -5,15 +5,13 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::error::{PlanError, Position};
-use super::file::{Entries, Entry, File, Hooks, Ssh, Strategy};
+use super::file::{Entries, Entry, File, Hooks, Ssh, StrategyKey};
 use super::reader::{Environment, Placed};
-use super::resolved::{Member, Plan, PlannedNode, Selection, Settings, Timeouts};
+use super::resolved::{NodeEntry, Plan, PlannedNode, Selection, Settings, Timeouts};
 use super::values::{Release, Share, Span};
-use crate::model::address::Address;
-use crate::model::hook::{Hook, Moment};
-use crate::model::node::Role;
-use crate::model::turn::Spare;
-use crate::model::version::Version;
+use crate::model::host::Address;
+use crate::model::k8s::Role;
+use crate::model::upgrade::{Hook, Moment, NewMachine, Version};
 
 const MAX_POOLS: usize = 10_000;
 
@@ -73,10 +71,8 @@ pub fn resolve(file: File, directory: &Path, environment: Environment<'_>) -> Re
     builder.entries(file.workers, Role::Worker, None)?;
     let plan = builder.plan;
     if plan.settings.ssh.tunnel == Some(true) && plan.named().all(|node| node.role != Role::ControlPlane) {
-        return Err(PlanError::new(
-            "`ssh.tunnel` needs a control plane to go through",
-            "name one under `controlPlane`",
-        ));
+        let cause = "`ssh.tunnel` needs a control plane to go through";
+        return Err(PlanError::new(cause, "name one under `controlPlane`"));
     }
     Ok(plan)
 }
@@ -87,8 +83,8 @@ fn stops(via: &[Placed<Release>], version: Version) -> Result<Vec<Version>, Plan
     for (stop, next) in via.iter().zip(&stops[1..]) {
         let from = stop.value.0;
         if *next <= from || next.minors_above(from) > 1 {
-            let cure = "list the stops in rising order, one for each minor below `version`";
-            return Err(PlanError::new(format!("there is no upgrade from {from} to {next}"), cure).at(stop.position));
+            let hint = "list the stops in rising order, one for each minor below `version`";
+            return Err(PlanError::new(format!("there is no upgrade from {from} to {next}"), hint).at(stop.position));
         }
     }
     Ok(stops)
@@ -130,26 +126,22 @@ impl Builder<'_> {
         ];
         refuse_keys(&pools_keys, "a pool", "put the node in a pool of its own")?;
         self.seen.machine(&name, entry.host.as_ref(), position)?;
-        let replacement = entry.replacement.map(|spare| {
-            let (name, host) = (spare.0.name.0, spare.0.host);
-            Spare { host: host.unwrap_or_else(|| Address::of_host(&name)), name }
+        let replacement = entry.replacement.map(|new_machine| {
+            let (name, host) = (new_machine.0.name.0, new_machine.0.host);
+            NewMachine { host: host.unwrap_or_else(|| Address::of_host(&name)), name }
         });
-        if let Some(spare) = &replacement {
-            self.seen.machine(&spare.name, Some(&spare.host), position)?;
-            if entry.strategy == Some(Strategy::InPlace) {
-                return Err(PlanError::new(
-                    format!("{name} cannot both go in place and have a replacement"),
-                    "remove one of the two",
-                ));
+        if let Some(new_machine) = &replacement {
+            self.seen.machine(&new_machine.name, Some(&new_machine.host), position)?;
+            if entry.strategy == Some(StrategyKey::InPlace) {
+                let cause = format!("{name} cannot both go in place and have a replacement");
+                return Err(PlanError::new(cause, "remove one of the two"));
             }
             if self.plan.stops.len() > 1 {
-                return Err(PlanError::new(
-                    "`via` does not go with a `replacement`: a machine can replace a node for only one minor",
-                    "upgrade one minor at a time, or use the `provision` hook",
-                ));
+                let cause = "`via` does not go with a `replacement`: a machine can replace a node for only one minor";
+                return Err(PlanError::new(cause, "upgrade one minor at a time, or use the `provision` hook"));
             }
         }
-        self.plan.members.push(Member::Node(PlannedNode {
+        self.plan.members.push(NodeEntry::Node(PlannedNode {
             host: entry.host,
             strategy: entry.strategy,
             replacement,
@@ -160,24 +152,19 @@ impl Builder<'_> {
 
     fn pool(&mut self, entry: Entry, role: Role, position: Position) -> Result<(), PlanError> {
         let pool = entry.pool.map(|pool| pool.0).unwrap_or_default();
-        refuse_keys(
-            &[
-                ("name", entry.name.is_some()),
-                ("host", entry.host.is_some()),
-                ("replacement", entry.replacement.is_some()),
-            ],
-            "a node",
-            "move it under the pool's `nodes`",
-        )?;
+        let keys = [
+            ("name", entry.name.is_some()),
+            ("host", entry.host.is_some()),
+            ("replacement", entry.replacement.is_some()),
+        ];
+        refuse_keys(&keys, "a node", "move it under the pool's `nodes`")?;
         if role == Role::ControlPlane {
             let keys = [("maxUnavailable", entry.max_unavailable.is_some()), ("maxSurge", entry.max_surge.is_some())];
             refuse_keys(&keys, "a pool of workers", "remove it: control planes go one at a time")?;
         }
         if self.plan.pools.len() >= MAX_POOLS {
-            return Err(PlanError::new(
-                format!("the plan has more than {MAX_POOLS} pools"),
-                "put nodes with the same settings in one",
-            ));
+            let cause = format!("the plan has more than {MAX_POOLS} pools");
+            return Err(PlanError::new(cause, "put nodes with the same settings in one"));
         }
         self.seen.once(format!("the pool {pool}"), position)?;
         let (base, ssh) = (self.plan.settings.clone(), self.paths.resolve_ssh(entry.ssh.unwrap_or_default())?);
@@ -192,13 +179,11 @@ impl Builder<'_> {
         self.plan.pools.insert(pool.clone(), settings);
         self.hooks(entry.hooks.unwrap_or_default(), Some(&pool))?;
         match (entry.selector, entry.nodes) {
-            (Some(selector), None) => self.plan.members.push(Member::Selected { role, pool, selector: selector.0 }),
+            (Some(selector), None) => self.plan.members.push(NodeEntry::Selected { role, pool, selector: selector.0 }),
             (None, Some(nodes)) => self.entries(nodes, role, Some(&pool))?,
             _ => {
-                return Err(PlanError::new(
-                    format!("the pool {pool} needs either a `selector` that is not empty, or `nodes`"),
-                    "give it exactly one of them",
-                ));
+                let cause = format!("the pool {pool} needs either a `selector` that is not empty, or `nodes`");
+                return Err(PlanError::new(cause, "give it exactly one of them"));
             }
         }
         Ok(())
@@ -213,17 +198,13 @@ impl Builder<'_> {
                 return Err(PlanError::new(format!("the `{moment}` hook has no command"), "give it one, or remove it")
                     .at(position));
             }
-            if remote
-                && matches!(
-                    moment,
-                    Moment::Before | Moment::After | Moment::Provision | Moment::OnFailure | Moment::OnFinish
-                )
-            {
-                return Err(PlanError::new(
-                    format!("the `{moment}` hook has no node to run on"),
-                    "remove `remote`, and use ssh in its command",
-                )
-                .at(position));
+            let is_local = matches!(
+                moment,
+                Moment::Before | Moment::After | Moment::Provision | Moment::OnFailure | Moment::OnFinish
+            );
+            if remote && is_local {
+                let cause = format!("the `{moment}` hook has no node to run on");
+                return Err(PlanError::new(cause, "remove `remote`, and use ssh in its command").at(position));
             }
             self.plan.hooks.push(Hook {
                 moment,
@@ -237,10 +218,10 @@ impl Builder<'_> {
     }
 }
 
-fn refuse_keys(keys: &[(&str, bool)], owner: &str, cure: &str) -> Result<(), PlanError> {
+fn refuse_keys(keys: &[(&str, bool)], owner: &str, hint: &str) -> Result<(), PlanError> {
     keys.iter()
         .find(|(_, given)| *given)
-        .map_or(Ok(()), |(key, _)| Err(PlanError::new(format!("`{key}` belongs to {owner}"), cure)))
+        .map_or(Ok(()), |(key, _)| Err(PlanError::new(format!("`{key}` belongs to {owner}"), hint)))
 }
 
 #[derive(Default)]

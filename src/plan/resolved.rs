@@ -4,15 +4,12 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::file::{Drift, Kubeadm, Packages, Source, Ssh, Strategy};
+use super::file::{Drift, Kubeadm, Packages, Source, Ssh, StrategyKey};
 use super::values::Share;
-use crate::model::address::Address;
-use crate::model::finding::{Allowance, Id};
-use crate::model::hook::{Hook, Moment};
-use crate::model::node::Role;
-use crate::model::selector::{Labels, Selector};
-use crate::model::turn::Spare;
-use crate::model::version::Version;
+use crate::model::host::Address;
+use crate::model::k8s::{Labels, Role, Selector};
+use crate::model::output::{Allowance, Id};
+use crate::model::upgrade::{Hook, Moment, NewMachine, Version};
 
 #[derive(Clone, Debug)]
 pub struct Plan {
@@ -41,7 +38,7 @@ pub struct Plan {
     pub settings: Settings,
     pub pools: BTreeMap<String, Settings>,
     /// Control planes first, and otherwise in the file's order.
-    pub members: Vec<Member>,
+    pub members: Vec<NodeEntry>,
     pub selection: Selection,
 }
 
@@ -54,7 +51,7 @@ pub struct Timeouts {
 
 #[derive(Clone, Debug)]
 pub struct Settings {
-    pub strategy: Option<Strategy>,
+    pub strategy: Option<StrategyKey>,
     pub reboot: bool,
     pub max_unavailable: Share,
     pub max_surge: Share,
@@ -62,7 +59,7 @@ pub struct Settings {
 }
 
 #[derive(Clone, Debug)]
-pub enum Member {
+pub enum NodeEntry {
     Node(PlannedNode),
     /// The Nodes of this role that match, less those that the plan names or an earlier pool has.
     Selected {
@@ -78,8 +75,8 @@ pub struct PlannedNode {
     pub role: Role,
     pub pool: Option<String>,
     pub host: Option<Address>,
-    pub strategy: Option<Strategy>,
-    pub replacement: Option<Spare>,
+    pub strategy: Option<StrategyKey>,
+    pub replacement: Option<NewMachine>,
 }
 
 impl PlannedNode {
@@ -117,15 +114,15 @@ impl Plan {
     }
 
     pub fn named(&self) -> impl Iterator<Item = &PlannedNode> {
-        self.members.iter().filter_map(|member| if let Member::Node(node) = member { Some(node) } else { None })
+        self.members.iter().filter_map(|member| if let NodeEntry::Node(node) = member { Some(node) } else { None })
     }
 
     pub fn has_selectors(&self) -> bool {
-        self.members.iter().any(|member| matches!(member, Member::Selected { .. }))
+        self.members.iter().any(|member| matches!(member, NodeEntry::Selected { .. }))
     }
 
     pub fn selects(&self, role: Role, labels: &Labels) -> bool {
-        let selects = |member: &Member| matches!(member, Member::Selected { role: own, selector, .. } if *own == role && selector.matches(labels));
+        let selects = |member: &NodeEntry| matches!(member, NodeEntry::Selected { role: own, selector, .. } if *own == role && selector.matches(labels));
         self.members.iter().any(selects)
     }
 
@@ -161,7 +158,7 @@ impl Plan {
     pub fn allows(&self, id: Id, object: &str) -> bool {
         match self.drift {
             Some(drift) if id == Id::ManifestDrift => drift == Drift::Overwrite,
-            _ => self.allow.iter().any(|allowance| allowance.lifts(id, object)),
+            _ => self.allow.iter().any(|allowance| allowance.overrides(id, object)),
         }
     }
 

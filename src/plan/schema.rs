@@ -9,8 +9,8 @@ use serde_json::{Map, Value};
 use super::file::File;
 use super::reader::{Placed, WordOrKeys};
 use super::values::{LabelKey, LabelQuery, Mirror, NodeName, NodePath, Release, Share, Span, SshUser, Word};
-use crate::model::address::Address;
-use crate::model::finding::{Allowance, Id, Weight};
+use crate::model::host::Address;
+use crate::model::output::{Allowance, Id, Weight};
 
 const VERSION: &str = r"^[vV]?\d+\.\d+\.\d+(-[\d.]+)?$|\$\{";
 
@@ -82,16 +82,16 @@ inline! {
     LabelKey = |_| { "type": "string" };
     LabelQuery = |_| { "type": "string" };
     Address = |_| { "type": "string" };
-    Allowance = |_| { "type": "string", "examples": allowances(), "not": { "enum": lifted_by_name() } };
+    Allowance = |_| { "type": "string", "examples": allowances(), "not": { "enum": allowed_by_name() } };
     Placed<T> where T = |generator| { "allOf": [generator.subschema_for::<T>()] };
     WordOrKeys<T> where T = |generator| { "anyOf": [{ "type": ["string", "number", "boolean"] }, generator.subschema_for::<T>()] };
 }
 
 fn allowances() -> Vec<String> {
-    let example = |id: Id| if id.weight() == Weight::LiftableByName { format!("{id}:NODE") } else { id.to_string() };
-    Id::liftable().map(example).collect()
+    let example = |id: Id| if id.weight() == Weight::OverridableByName { format!("{id}:NODE") } else { id.to_string() };
+    Id::overridable().map(example).collect()
 }
 
-fn lifted_by_name() -> Vec<&'static str> {
-    Id::liftable().filter(|id| id.weight() == Weight::LiftableByName).map(Id::name).collect()
+fn allowed_by_name() -> Vec<&'static str> {
+    Id::overridable().filter(|id| id.weight() == Weight::OverridableByName).map(Id::name).collect()
 }

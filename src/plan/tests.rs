@@ -2,9 +2,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::*;
-use crate::model::hook::Moment;
-use crate::model::problem::Problem;
-use crate::model::version::Version;
+use crate::model::output::Error;
+use crate::model::upgrade::{Moment, Version};
 
 fn environment(name: &str) -> Option<String> {
     [("HOME", "/home/ops"), ("TARGET", "1.34.3")]
@@ -13,7 +12,7 @@ fn environment(name: &str) -> Option<String> {
         .map(|(_, value)| value.to_string())
 }
 
-fn read(bytes: impl AsRef<[u8]>) -> Result<Plan, Problem> {
+fn read(bytes: impl AsRef<[u8]>) -> Result<Plan, Error> {
     Plan::read(Path::new("site/plan.yaml"), bytes.as_ref(), &environment)
 }
 
@@ -73,7 +72,7 @@ fn a_plan_reads_the_same_however_it_was_saved() {
 }
 
 #[test]
-fn each_error_shows_its_place_its_cause_and_its_cure() {
+fn each_error_shows_its_place_its_cause_and_its_fix() {
     let mut report = String::new();
     for text in [
         "",
@@ -115,9 +114,9 @@ fn each_error_shows_its_place_its_cause_and_its_cure() {
         let problem = read(text).unwrap_err();
         report += &format!(
             "{}\n{}hint: {}\n\n",
-            problem.message,
+            problem,
             problem.details.iter().map(|line| format!("  {line}\n")).collect::<String>(),
-            problem.hint.unwrap()
+            problem.hint().unwrap()
         );
     }
     insta::assert_snapshot!(report);
@@ -126,13 +125,16 @@ fn each_error_shows_its_place_its_cause_and_its_cure() {
 #[test]
 fn a_plan_that_would_exhaust_memory_is_refused() {
     let aliases: String = (1..12).map(|n| format!("a{n}: &a{n} [{}]\n", format!("*a{}, ", n - 1).repeat(9))).collect();
-    assert!(read(format!("a0: &a0 x\n{aliases}")).unwrap_err().message.contains("aliases expanded"));
-    assert!(read(format!("[[{}]]", "a,".repeat(500_000))).unwrap_err().message.contains("more than 400000 values"));
+    assert!(read(format!("a0: &a0 x\n{aliases}")).unwrap_err().to_string().contains("aliases expanded"));
+    assert!(read(format!("[[{}]]", "a,".repeat(500_000))).unwrap_err().to_string().contains("more than 400000 values"));
     assert!(
-        read(format!("version: 1.33.4\ncontext: {}", "a".repeat(5000))).unwrap_err().message.contains("longer than")
+        read(format!("version: 1.33.4\ncontext: {}", "a".repeat(5000)))
+            .unwrap_err()
+            .to_string()
+            .contains("longer than")
     );
-    assert!(read("- ".repeat(100_000)).unwrap_err().message.contains("nests deeper"));
-    assert!(read(vec![b' '; MAX_BYTES + 1]).unwrap_err().message.contains("larger than"));
+    assert!(read("- ".repeat(100_000)).unwrap_err().to_string().contains("nests deeper"));
+    assert!(read(vec![b' '; MAX_BYTES + 1]).unwrap_err().to_string().contains("larger than"));
 }
 
 #[test]
@@ -180,7 +182,7 @@ fn no_input_makes_the_reader_panic() {
         prop_assert!(
             read(bytes)
                 .err()
-                .is_none_or(|problem| problem.message.starts_with("site/plan.yaml") && problem.hint.is_some())
+                .is_none_or(|problem| problem.to_string().starts_with("site/plan.yaml") && problem.hint().is_some())
         );
         Ok(())
     };

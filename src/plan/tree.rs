@@ -87,11 +87,8 @@ impl<'a> Reader<'a> {
 
     fn value(&mut self, event: Event<'a>, position: Position, depth: usize) -> Result<Rc<Tree>, PlanError> {
         if depth > MAX_DEPTH {
-            return Err(PlanError::new(
-                format!("the plan nests deeper than {MAX_DEPTH} levels"),
-                "check its brackets and indentation",
-            )
-            .at(position));
+            let cause = format!("the plan nests deeper than {MAX_DEPTH} levels");
+            return Err(PlanError::new(cause, "check its brackets and indentation").at(position));
         }
         let before = self.total;
         let (kind, anchor) = match event {
@@ -157,18 +154,12 @@ fn keys(children: &[Rc<Tree>]) -> Result<Vec<Pair>, PlanError> {
     let mut seen: HashMap<&str, Position> = HashMap::new();
     for [key, value] in children.as_chunks::<2>().0 {
         let name = key.text().ok_or_else(|| {
-            PlanError::new(
-                "this key is not a word",
-                "write `key: value`, and put a value that holds `{`, `[` or `:` in quotes",
-            )
-            .at(key.position)
+            let hint = "write `key: value`, and put a value that holds `{`, `[` or `:` in quotes";
+            PlanError::new("this key is not a word", hint).at(key.position)
         })?;
         if let Some(first) = seen.insert(name, key.position) {
-            return Err(PlanError::new(
-                format!("`{name}` is given twice, first on line {}", first.line),
-                "keep one of them",
-            )
-            .at(key.position));
+            let cause = format!("`{name}` is given twice, first on line {}", first.line);
+            return Err(PlanError::new(cause, "keep one of them").at(key.position));
         }
         match &value.kind {
             Kind::List(sources) if name == "<<" => merged.extend(sources),

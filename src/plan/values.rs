@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
-use crate::model::address::check_ssh_word;
-use crate::model::selector::Selector;
-use crate::model::version::Version;
+use crate::model::host::address::check_ssh_word;
+use crate::model::k8s::Selector;
+use crate::model::upgrade::Version;
 
 /// Lets serde read a type through its `FromStr`.
 macro_rules! from_text {

@@ -2,13 +2,13 @@
 
 use std::net::IpAddr;
 
-use super::Case;
+use super::case::Case;
 use super::merges::{self, KUBELET, NodeMerge, file_of};
-use crate::model::cluster::ETCD;
-use crate::model::drift::addons::Addon;
-use crate::model::drift::edit::{Edit, Kind, Merged, tag};
-use crate::model::finding::{Finding, Id};
-use crate::model::step::Way;
+use crate::model::host::drift::addons::Addon;
+use crate::model::host::drift::edit::{Edit, Kind, Merged, tag};
+use crate::model::k8s::ETCD;
+use crate::model::output::{Finding, Id};
+use crate::model::upgrade::Strategy;
 use crate::plan::{Drift, Plan};
 
 const KEEP: &str = "Add `drift: keep` to the plan.";
@@ -84,7 +84,7 @@ fn odd_name(node: &NodeMerge<'_>) -> Option<Finding> {
     let is_label = |label: &str| !label.is_empty() && label.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
     let is_odd =
         |name: &&String| name.parse::<IpAddr>().is_err() && !name.trim_start_matches("*.").split('.').all(is_label);
-    let mut names = node.settings.extra_names.iter().filter(|_| node.target.way() != Way::InPlace);
+    let mut names = node.settings.extra_names.iter().filter(|_| node.target.strategy() != Strategy::InPlace);
     let (certificate, odd) = names.find_map(|(certificate, names)| Some((certificate, names.iter().find(is_odd)?)))?;
     let message =
         format!("{}'s {certificate}.crt has the name {odd}, which kubeadm cannot put in a new one", node.target.name);
@@ -94,7 +94,10 @@ fn odd_name(node: &NodeMerge<'_>) -> Option<Finding> {
 /// kubeadm adds a member at the API server's address, whatever the manifest says.
 fn own_peer_url(node: &NodeMerge<'_>) -> Option<Finding> {
     let (name, flag) = (&node.target.name, "--initial-advertise-peer-urls");
-    node.merged.get(ETCD)?.kept().find(|edit| edit.change.flag() == Some(flag) && node.target.way() != Way::InPlace)?;
+    node.merged
+        .get(ETCD)?
+        .kept()
+        .find(|edit| edit.change.flag() == Some(flag) && node.target.strategy() != Strategy::InPlace)?;
     let file = node.machine.facts.locate(ETCD, flag).unwrap_or_else(|| file_of(ETCD));
     let message = format!("{name}'s {file} has a peer URL of its own, with which kubeadm cannot join it to etcd");
     Some(Finding::new(Id::NodePrerequisite, name, message, "Give that node `strategy: in-place`."))

@@ -1,6 +1,6 @@
 //! Flags that a component no longer takes. The kubelet is not here: the target's own is asked.
 
-use crate::model::version::Version;
+use crate::model::upgrade::Version;
 
 /// The first release without them, the component, and the flags. etcd's releases are its own, and `*`
 /// stands for the rest of a name. Through 1.34 this is what the binaries refuse; the rest is from release notes.

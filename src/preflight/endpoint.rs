@@ -2,28 +2,29 @@
 
 use std::net::IpAddr;
 
-use super::{Case, nodes};
-use crate::model::config::host_and_port;
-use crate::model::finding::{Finding, Id};
+use super::case::Case;
+use super::nodes;
 use crate::model::host::Facts;
-use crate::model::node::Node;
-use crate::model::step::Way;
-use crate::route::Target;
+use crate::model::k8s::Node;
+use crate::model::k8s::config::host_and_port;
+use crate::model::output::{Finding, Id};
+use crate::model::upgrade::Strategy;
+use crate::planner::Target;
 
 pub fn check(case: &Case<'_>) -> Vec<Finding> {
     let replaced = case.upcoming().filter(|(target, node)| {
-        target.is_control_plane() && node.role() == target.role() && target.way() != Way::InPlace
+        target.is_control_plane() && node.role() == target.role() && target.strategy() != Strategy::InPlace
     });
     let staying = case.inventory.state.control_planes().filter(|node| !case.is_excused(&node.name)).count();
     let returns = |target: &&Target| {
         target.is_control_plane()
             && case.is_excused(&target.name)
-            && (!target.course.dead || target.way() == Way::Successor)
+            && (!target.is_dead() || target.strategy() == Strategy::NewMachine)
     };
-    let sole = staying + case.route.due().filter(returns).count() == 1;
+    let sole = staying + case.execution.due().filter(returns).count() == 1;
     let finding = |target: &Target, node: &Node| {
         let name = &node.name;
-        if sole && target.way() == Way::Replace {
+        if sole && target.strategy() == Strategy::Replace {
             let message = format!("{name} is the only control plane, and a reset would erase the cluster");
             let may_be_replaced = dependence(case, node).is_none() && case.plan.stops.len() == 1;
             let otherwise = if may_be_replaced { " Or give it a `replacement`." } else { "" };
@@ -31,12 +32,8 @@ pub fn check(case: &Case<'_>) -> Vec<Finding> {
         }
         let hint = nodes::in_place_hint(target)
             + " Or put a load balancer or a virtual IP in front of the API servers, and point `controlPlaneEndpoint`, cluster-info, kube-proxy and every kubeconfig at it.";
-        Some(Finding::new(
-            Id::NoStableEndpoint,
-            name,
-            format!("{name} cannot be replaced: {}", dependence(case, node)?),
-            hint,
-        ))
+        let message = format!("{name} cannot be replaced: {}", dependence(case, node)?);
+        Some(Finding::new(Id::NoStableEndpoint, name, message, hint))
     };
     replaced.filter_map(|(target, node)| finding(target, node)).collect()
 }
@@ -68,10 +65,8 @@ fn dependence(case: &Case<'_>, node: &Node) -> Option<String> {
         ("cluster-info", Some(&*config.join_server), true),
         ("kube-proxy", config.proxy_server.as_deref(), false),
     ];
-    if let Some((user, url)) = shared
-        .into_iter()
-        .find_map(|(user, url, loopback)| Some((user, url.filter(|url| leads_here(url, own, loopback))?)))
-    {
+    let mut urls = shared.into_iter().filter_map(|(user, url, loopback)| Some((user, url?, loopback)));
+    if let Some((user, url, _)) = urls.find(|(_, url, loopback)| leads_here(url, own, *loopback)) {
         return Some(format!("{user} names {url}, which is that node's own address"));
     }
     if !config.own_server_ips.is_empty() && config.own_server_ips.iter().all(|ip| is_own(ip)) {

@@ -1,13 +1,12 @@
 //! etcd's health, its data and its own version rules.
 
-use super::{Case, nodes, versions};
-use crate::model::finding::{CLUSTER, Finding, Id};
+use super::case::Case;
+use super::{nodes, versions};
 use crate::model::host::Facts;
-use crate::model::inventory::Inventory;
-use crate::model::quorum::{Member, Members};
-use crate::model::step::Way;
-use crate::model::version::Version;
-use crate::route::Target;
+use crate::model::k8s::{Member, Members};
+use crate::model::output::{CLUSTER, Finding, Id};
+use crate::model::upgrade::{Inventory, Strategy, Version};
+use crate::planner::Target;
 
 /// What every member must run before the next minor. Earlier patches can bring removed members
 /// back, or turn voters into learners, and changing the membership provokes it.
@@ -41,7 +40,7 @@ fn colocated<'a>(case: &'a Case<'_>) -> impl Iterator<Item = Finding> + 'a {
         false => facts.has_etcd_data,
     };
     case.upcoming_machines()
-        .filter(move |(target, machine)| target.way() != Way::InPlace && is_foreign(target, &machine.facts))
+        .filter(move |(target, machine)| target.strategy() != Strategy::InPlace && is_foreign(target, &machine.facts))
         .map(|(target, machine)| {
             let message = format!(
                 "kubeadm reset would erase the data of an etcd on {} that kubeadm does not manage",
@@ -59,14 +58,14 @@ fn colocated<'a>(case: &'a Case<'_>) -> impl Iterator<Item = Finding> + 'a {
 
 fn membership(case: &Case<'_>, member: &Member) -> Option<Finding> {
     let listens_at = |name: &str| {
-        let remembered = case.progress.memory(name).and_then(|memory| memory.control_plane.as_ref());
+        let remembered = case.progress.saved(name).and_then(|saved| saved.control_plane.as_ref());
         let listens = remembered.or_else(|| case.inventory.machine(name)?.facts.control_plane.as_ref());
         listens.is_some_and(|listens| member.peer_hosts().any(|host| host == listens.etcd_host()))
     };
     let mut in_hand = case
         .progress
         .unsettled()
-        .flat_map(|(name, turn)| [Some(name), turn.successor.as_ref().map(|successor| &successor.spare.name)])
+        .flat_map(|(name, upgrade)| [Some(name), upgrade.new_machine().map(|new| &new.name)])
         .flatten();
     if in_hand.any(|name| listens_at(name)) {
         return None;
@@ -102,7 +101,7 @@ fn membership(case: &Case<'_>, member: &Member) -> Option<Finding> {
 }
 
 fn two_voters(case: &Case<'_>, members: &Members) -> Option<Finding> {
-    let one_is_out = case.route.visits().any(|visit| visit.resumed && visit.target.is_control_plane());
+    let one_is_out = case.execution.tasks().any(|task| task.resumed && task.target.is_control_plane());
     let message = "etcd has two voters, so the loss of either stops the cluster";
     (members.voters().count() == 2 && !one_is_out)
         .then(|| Finding::new(Id::TwoVoters, CLUSTER, message, "Add a third control plane."))
@@ -112,11 +111,8 @@ fn two_voters(case: &Case<'_>, members: &Members) -> Option<Finding> {
 /// where no machine could be asked, the first that the minor shipped with.
 pub fn brought_by(inventory: &Inventory, kubernetes: Version) -> Option<Version> {
     let shipped = SHIPPED.iter().rfind(|(since, _)| kubernetes >= *since).map(|(_, etcd)| *etcd);
-    inventory
-        .config
-        .pinned_etcd()
-        .or_else(|| inventory.hosts.values().flatten().find_map(|machine| machine.supply.etcd))
-        .or(shipped)
+    let named = || inventory.hosts.values().flatten().find_map(|machine| machine.supply.etcd);
+    inventory.config.pinned_etcd().or_else(named).or(shipped)
 }
 
 fn too_old(case: &Case<'_>, members: &Members) -> Option<Finding> {

@@ -2,15 +2,14 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Case, nodes};
-use crate::model::finding::{CLUSTER, Finding, Id};
-use crate::model::inventory::Machine;
-use crate::model::node_deletion::is_known_finalizer;
-use crate::model::step::Way;
-use crate::model::version::Version;
-use crate::route::Target;
+use super::case::Case;
+use super::nodes;
+use crate::model::k8s::node_deletion::is_known_finalizer;
+use crate::model::output::{CLUSTER, Finding, Id};
+use crate::model::upgrade::{Machine, Strategy, Version};
+use crate::planner::Target;
 
-/// A certificate that lapses within this would do so in the middle of the run.
+/// A certificate that expires within this would do so in the middle of the run.
 const MARGIN: SignedDuration = SignedDuration::from_hours(1);
 /// Packages and their unpacked copies; and on a control plane, its images and a snapshot.
 const WORKER_MEGABYTES: u64 = 700;
@@ -20,32 +19,23 @@ const NO_CONTAINERD_1: Version = Version::new(1, 38, 0);
 
 pub fn check(case: &Case<'_>) -> Vec<Finding> {
     let mut findings = Vec::new();
-    if let Some(lapse) = case
-        .inventory
-        .config
-        .own_expiry
-        .and_then(|expiry| lapse(case, expiry, MARGIN))
-        .filter(|_| !case.route.legs.is_empty())
-    {
-        findings.push(Finding::new(
-            Id::CertificateExpired,
-            CLUSTER,
-            format!("the certificate in kupgrade's own kubeconfig {lapse}"),
-            "Get a new one first.",
-        ));
+    let own_expiry = case.inventory.config.own_expiry.filter(|_| !case.execution.phases.is_empty());
+    if let Some(expiry_note) = own_expiry.and_then(|expiry| expiry_note(case, expiry, MARGIN)) {
+        let message = format!("the certificate in kupgrade's own kubeconfig {expiry_note}");
+        findings.push(Finding::new(Id::CertificateExpired, CLUSTER, message, "Get a new one first."));
     }
     for (target, machine) in case.upcoming_machines() {
         findings.extend(certificates(case, target, machine));
         findings.extend(prerequisites(case, target, machine));
     }
     // What the run has staged takes the room that it was checked for.
-    for target in case.route.staged().filter(|target| !case.progress.has_staged(&target.name, case.plan.version)) {
+    for target in case.execution.staged().filter(|target| !case.progress.has_staged(&target.name, case.plan.version)) {
         findings.extend(case.inventory.machine(&target.name).and_then(|machine| disk(target, machine)));
     }
     findings
 }
 
-fn lapse(case: &Case<'_>, expiry: Timestamp, margin: SignedDuration) -> Option<String> {
+fn expiry_note(case: &Case<'_>, expiry: Timestamp, margin: SignedDuration) -> Option<String> {
     let left = expiry.duration_since(case.inventory.now);
     (left < margin).then(|| format!("{} {expiry:.0}", if left.is_negative() { "expired at" } else { "expires at" }))
 }
@@ -53,19 +43,19 @@ fn lapse(case: &Case<'_>, expiry: Timestamp, margin: SignedDuration) -> Option<S
 fn certificates(case: &Case<'_>, target: &Target, machine: &Machine) -> Option<Finding> {
     // A kubelet renews a rotating certificate by itself, however short its life.
     let margin = |file: &str| if file.contains("kubelet-client-current") { SignedDuration::ZERO } else { MARGIN };
-    let (mut hints, lapsing): (Vec<String>, Vec<String>) = machine
+    let (mut hints, expiring): (Vec<String>, Vec<String>) = machine
         .facts
         .expiries
         .iter()
         .filter_map(|(file, expiry)| {
-            Some((renewal_hint(&target.name, file), format!("{file} {}", lapse(case, *expiry, margin(file))?)))
+            Some((renewal_hint(&target.name, file), format!("{file} {}", expiry_note(case, *expiry, margin(file))?)))
         })
         .unzip();
     hints.sort();
     hints.dedup();
     let message = format!("{} has a certificate that will not last the run", target.name);
-    (!lapsing.is_empty())
-        .then(|| Finding::new(Id::CertificateExpired, &target.name, message, hints.join(" ")).with_details(lapsing))
+    (!expiring.is_empty())
+        .then(|| Finding::new(Id::CertificateExpired, &target.name, message, hints.join(" ")).with_details(expiring))
 }
 
 /// `kubeadm certs renew` renews neither a CA nor the kubelet's certificate.
@@ -98,7 +88,8 @@ fn disk(target: &Target, machine: &Machine) -> Option<Finding> {
 fn prerequisites(case: &Case<'_>, target: &Target, machine: &Machine) -> Vec<Finding> {
     let (name, to) = (&target.name, case.plan.version);
     let Some(node) = case.inventory.state.nodes.get(name) else { return Vec::new() };
-    let (stays, tolerates_v1) = (target.way() != Way::Successor, machine.facts.kubelet_config["failCgroupV1"] == false);
+    let (stays, tolerates_v1) =
+        (target.strategy() != Strategy::NewMachine, machine.facts.kubelet_config["failCgroupV1"] == false);
     let finalizers: Vec<&str> =
         node.finalizers.iter().map(String::as_str).filter(|own| !is_known_finalizer(own)).collect();
     let needs = [
@@ -113,14 +104,11 @@ fn prerequisites(case: &Case<'_>, target: &Target, machine: &Machine) -> Vec<Fin
             "Move it to containerd 2; allow this if the `maintain` hook sees to that.".to_owned(),
         ),
         (
-            target.way() != Way::InPlace && !finalizers.is_empty(),
+            target.strategy() != Strategy::InPlace && !finalizers.is_empty(),
             format!("the finalizer {} would hold the Node {name} when it is deleted", finalizers.join(", ")),
             format!("{} Or remove the finalizer, unless its controller is sure to.", nodes::in_place_hint(target)),
         ),
     ];
-    needs
-        .into_iter()
-        .filter(|(unmet, ..)| *unmet)
-        .map(|(_, message, hint)| Finding::new(Id::NodePrerequisite, name, message, hint))
-        .collect()
+    let unmet = needs.into_iter().filter(|(is_unmet, ..)| *is_unmet);
+    unmet.map(|(_, message, hint)| Finding::new(Id::NodePrerequisite, name, message, hint)).collect()
 }

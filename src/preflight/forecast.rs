@@ -5,16 +5,15 @@ use std::rc::Rc;
 use serde_json::json;
 
 use super::etcd;
-use crate::model::cluster::COMPONENTS;
-use crate::model::finding::{Finding, Id};
-use crate::model::inventory::Inventory;
-use crate::model::pod::Pod;
-use crate::route::Route;
+use crate::model::k8s::{COMPONENTS, Pod};
+use crate::model::output::{Finding, Id};
+use crate::model::upgrade::Inventory;
+use crate::planner::ExecutionPlan;
 
-pub fn after(route: &Route, inventory: &Inventory) -> Inventory {
-    let (mut next, to) = (inventory.clone(), route.to);
+pub fn after(execution: &ExecutionPlan, inventory: &Inventory) -> Inventory {
+    let (mut next, to) = (inventory.clone(), execution.to);
     let state = Rc::make_mut(&mut next.state);
-    for target in route.due() {
+    for target in execution.due() {
         state.nodes.entry(target.name.clone()).and_modify(|node| node.kubelet = Some(to));
         for component in COMPONENTS {
             if let Some(pod) = state.component(component, &target.name).cloned() {
@@ -32,16 +31,7 @@ pub fn after(route: &Route, inventory: &Inventory) -> Inventory {
 
 /// Whether a later hop's finding can be trusted, and is not the first hop's over again.
 pub fn depends_on_version(finding: &Finding) -> bool {
-    matches!(
-        finding.id,
-        Id::VersionDowngrade
-            | Id::VersionSkip
-            | Id::VersionSkew
-            | Id::PackageUnavailable
-            | Id::EtcdVersion
-            | Id::RemovedApi
-            | Id::RemovedFlag
-            | Id::PinnedImage
-            | Id::NodePrerequisite
-    )
+    let versions = [Id::VersionDowngrade, Id::VersionSkip, Id::VersionSkew, Id::EtcdVersion, Id::PinnedImage];
+    let machines = [Id::PackageUnavailable, Id::RemovedApi, Id::RemovedFlag, Id::NodePrerequisite];
+    versions.contains(&finding.id) || machines.contains(&finding.id)
 }

@@ -1,29 +1,26 @@
 //! Whether each machine can be reached, is the right one, and can get the target release.
 
-use super::{Case, versions};
-use crate::model::finding::{CLUSTER, Finding, Id};
+use super::case::Case;
+use super::versions;
 use crate::model::host::NoAccess;
-use crate::model::step::{Step, Way};
-use crate::route::Target;
+use crate::model::output::{CLUSTER, Finding, Id};
+use crate::model::upgrade::{ClusterStep, Strategy};
+use crate::planner::Target;
 
 pub(super) fn check(case: &Case<'_>) -> Vec<Finding> {
     let known = |target: &&Target| {
         case.inventory.state.nodes.contains_key(&target.name) || case.progress.is_unsettled(&target.name)
     };
-    let needed = case.route.targets.iter().filter(|target| target.is_included()).filter(known);
-    let spares = case.route.staged().filter(|target| target.is_successor());
-    let mut findings: Vec<Finding> = needed.chain(spares).filter_map(|target| access(case, target)).collect();
+    let needed = case.execution.targets.iter().filter(|target| target.is_included()).filter(known);
+    let new_machines = case.execution.staged().filter(|target| target.is_replacement());
+    let mut findings: Vec<Finding> = needed.chain(new_machines).filter_map(|target| access(case, target)).collect();
     if versions::jump(case.inventory.starting_version(), case.plan.version).is_none() {
         for (name, machine) in case.inventory.hosts.iter().filter_map(|(name, host)| Some((name, host.as_ref().ok()?)))
         {
             findings.extend(machine.supply.missing.iter().map(|reason| unavailable(name, reason)));
             let note = |note: &String| {
-                Finding::new(
-                    Id::PackageChange,
-                    name,
-                    format!("{name}: {note}"),
-                    "There is nothing to do, unless that is unwanted.",
-                )
+                let hint = "There is nothing to do, unless that is unwanted.";
+                Finding::new(Id::PackageChange, name, format!("{name}: {note}"), hint)
             };
             findings.extend(machine.supply.notes.iter().map(note));
         }
@@ -35,15 +32,14 @@ pub(super) fn check(case: &Case<'_>) -> Vec<Finding> {
 
 /// Preinstalled packages that `maintain` brings come too late for the kubeadm commands before it.
 fn kubeadm_in_time(case: &Case<'_>) -> Vec<Finding> {
-    let advances = case.route.has_step(Step::Advance);
-    let has_lender = case.route.due().any(|target| target.is_control_plane() && target.way() == Way::Successor);
-    let first = case
-        .route
-        .due()
-        .find(|target| target.is_control_plane() && !target.course.dead)
-        .filter(|_| advances && !has_lender);
-    let needs_it =
-        |target: &Target| target.way() == Way::InPlace || first.is_some_and(|first| first.name == target.name);
+    let advances = case.execution.has_step(ClusterStep::Advance);
+    let has_lender =
+        case.execution.due().any(|target| target.is_control_plane() && target.strategy() == Strategy::NewMachine);
+    let first = case.execution.due().find(|target| target.is_control_plane() && !target.is_dead());
+    let first = first.filter(|_| advances && !has_lender);
+    let needs_it = |target: &Target| {
+        target.strategy() == Strategy::InPlace || first.is_some_and(|first| first.name == target.name)
+    };
     let late = case.upcoming_machines().filter(|(target, machine)| {
         case.plan.is_preinstalled()
             && needs_it(target)
@@ -52,13 +48,9 @@ fn kubeadm_in_time(case: &Case<'_>) -> Vec<Finding> {
     });
     let finding = |name: &str| {
         let message =
-            format!("{name} needs kubeadm {} before its turn, and packages are preinstalled", case.plan.version);
-        Finding::new(
-            Id::PackageUnavailable,
-            name,
-            message,
-            "Install that kubeadm there first, or give a control plane a `replacement` to borrow it from.",
-        )
+            format!("{name} needs kubeadm {} before its upgrade, and packages are preinstalled", case.plan.version);
+        let hint = "Install that kubeadm there first, or give a control plane a `replacement` to borrow it from.";
+        Finding::new(Id::PackageUnavailable, name, message, hint)
     };
     late.map(|(target, _)| finding(&target.name)).collect()
 }
@@ -70,7 +62,7 @@ fn external_ca(case: &Case<'_>) -> Option<Finding> {
         format!("{keyless} has no key for the cluster's CA, so nothing may sign a joining kubelet's certificate");
     let hint = "Use `strategy: in-place`, with no `replacement`, unless a signer outside the cluster answers certificate requests.";
     case.upcoming()
-        .any(|(target, _)| target.way() != Way::InPlace)
+        .any(|(target, _)| target.strategy() != Strategy::InPlace)
         .then(|| Finding::new(Id::NodePrerequisite, CLUSTER, message, hint))
 }
 
@@ -85,14 +77,14 @@ fn access(case: &Case<'_>, target: &Target) -> Option<Finding> {
     let (name, address) = (&target.name, &target.login.address);
     Some(match case.inventory.hosts.get(name)? {
         Err(NoAccess::Unreachable(reason)) => {
-            let otherwise = match target.is_successor() {
-                true => format!("Or give {} another `replacement`.", target.turn),
+            let otherwise = match target.is_replacement() {
+                true => format!("Or give {} another `replacement`.", target.original),
                 false => format!("If it is off for good, pass `--dead {name}`."),
             };
             let hint = format!("Check that `ssh` reaches it, or give the node a `host` in the plan. {otherwise}");
             Finding::new(Id::HostUnreachable, name, format!("cannot log in to {name} at {address}: {reason}"), hint)
         }
-        Err(NoAccess::Stranger(reason) | NoAccess::Denied(reason)) => {
+        Err(NoAccess::HostKeyMismatch(reason) | NoAccess::Denied(reason)) => {
             let hint = "`ssh` must reach it with no prompt: check your key, and its entry in known_hosts. `ssh.hostKeys: accept-new` trusts a host on first sight.";
             Finding::new(Id::HostUnreachable, name, format!("cannot log in to {name} at {address}: {reason}"), hint)
         }
@@ -102,29 +94,21 @@ fn access(case: &Case<'_>, target: &Target) -> Option<Finding> {
             format!("cannot become root on {name}: {reason}"),
             "Log in as root, or as a user who may run sudo. Give its password with -K, or in KUPGRADE_SUDO_PASSWORD.",
         ),
-        Ok(machine) if target.is_successor() => {
+        Ok(machine) if target.is_replacement() => {
             let has_joined = machine.facts.mismatch(name, &case.inventory.config, None).is_none();
-            if has_joined && case.progress.is_half_done(&target.turn) {
+            if has_joined && case.progress.is_unfinished(&target.original) {
                 return None;
             }
             let taken =
                 case.inventory.state.nodes.contains_key(name).then(|| "the cluster has a Node of that name".to_owned());
             let message = format!("the host {address} cannot become {name}: {}", machine.facts.prior_use().or(taken)?);
-            Finding::new(
-                Id::HostMismatch,
-                name,
-                message,
-                format!("Give {} a `replacement` that is in no cluster, under a new name.", target.turn),
-            )
+            let hint = format!("Give {} a `replacement` that is in no cluster, under a new name.", target.original);
+            Finding::new(Id::HostMismatch, name, message, hint)
         }
         Ok(machine) => {
-            let mismatch = machine.facts.mismatch(name, &case.inventory.config, case.progress.memory(name))?;
-            Finding::new(
-                Id::HostMismatch,
-                name,
-                format!("the host {address} is not {name}: {mismatch}"),
-                format!("Correct {name}'s `host` in the plan."),
-            )
+            let mismatch = machine.facts.mismatch(name, &case.inventory.config, case.progress.machine(name))?;
+            let message = format!("the host {address} is not {name}: {mismatch}");
+            Finding::new(Id::HostMismatch, name, message, format!("Correct {name}'s `host` in the plan."))
         }
     })
 }

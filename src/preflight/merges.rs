@@ -4,17 +4,17 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use super::{Case, etcd};
-use crate::model::cluster::ETCD;
-use crate::model::drift::addons::{Addon, Upgrade};
-use crate::model::drift::edit::{Merged, with_tag};
-use crate::model::drift::merge::merge;
-use crate::model::drift::node::NodeSettings;
-use crate::model::host::{KUBELET_CONFIG, Manifests, manifest_file};
-use crate::model::inventory::Machine;
-use crate::model::step::Step;
-use crate::model::version::Version;
-use crate::route::Target;
+use super::case::Case;
+use super::etcd;
+use crate::model::host::drift::addons::{Addon, Upgrade};
+use crate::model::host::drift::edit::{Merged, with_tag};
+use crate::model::host::drift::merge::merge;
+use crate::model::host::drift::node::NodeSettings;
+use crate::model::host::facts::manifest_file;
+use crate::model::host::{KUBELET_CONFIG, Manifests};
+use crate::model::k8s::ETCD;
+use crate::model::upgrade::{ClusterStep, Machine, Version};
+use crate::planner::Target;
 
 pub const KUBELET: &str = "kubelet";
 
@@ -46,7 +46,8 @@ pub fn nodes<'a>(case: &'a Case<'_>) -> impl Iterator<Item = NodeMerge<'a>> {
 }
 
 pub fn addons(case: &Case<'_>) -> Vec<(Addon, Upgrade)> {
-    let is_moved = |addon: &Addon| case.route.has_step(Step::Addons) && !case.inventory.config.disables(addon.key());
+    let is_moved =
+        |addon: &Addon| case.execution.has_step(ClusterStep::Addons) && !case.inventory.config.disables(addon.key());
     let upgrade =
         |addon: Addon| (addon, case.inventory.trial.addons.upgrade(addon, case.plan.overwrites(&addon.object())));
     Addon::ALL.into_iter().filter(is_moved).map(upgrade).collect()

@@ -2,24 +2,17 @@
 
 use std::collections::BTreeSet;
 
-use super::Case;
-use crate::model::finding::{CLUSTER, Finding, Id};
-use crate::model::node::Role;
-use crate::model::problem::Problem;
-use crate::model::progress::Progress;
-use crate::model::words;
+use super::case::Case;
+use crate::model::k8s::Role;
+use crate::model::output::{CLUSTER, Cause, Error, Finding, Id, words};
+use crate::model::upgrade::Progress;
 use crate::plan::Plan;
-use crate::route::{Route, Standing, Target};
+use crate::planner::{ExecutionPlan, Target};
 
 pub(super) fn check(case: &Case<'_>) -> Vec<Finding> {
     let nodes = &case.inventory.state.nodes;
     let mut findings = Vec::new();
-    for target in case
-        .route
-        .targets
-        .iter()
-        .filter(|target| target.standing != Standing::Omitted && !case.is_excused(&target.name))
-    {
+    for target in case.execution.planned().filter(|target| !case.is_excused(&target.name)) {
         let name = &target.name;
         match nodes.get(name) {
             None => {
@@ -30,12 +23,8 @@ pub(super) fn check(case: &Case<'_>) -> Vec<Finding> {
                     Some(near) => format!("Did you mean {near}? `kubectl get nodes` lists the names."),
                     None => "Check the kubeconfig's context. If the node is gone or has been replaced, take it out of the plan; `kubectl get nodes` lists the names.".to_owned(),
                 };
-                findings.push(Finding::new(
-                    Id::UnknownNode,
-                    name,
-                    format!("the cluster has no Node called {name}"),
-                    hint,
-                ));
+                let message = format!("the cluster has no Node called {name}");
+                findings.push(Finding::new(Id::UnknownNode, name, message, hint));
             }
             Some(node) if node.role() != target.role() => {
                 let key = if node.role() == Role::ControlPlane { "controlPlane" } else { "workers" };
@@ -45,35 +34,24 @@ pub(super) fn check(case: &Case<'_>) -> Vec<Finding> {
             Some(_) => {}
         }
     }
-    let planned: BTreeSet<&String> = case
-        .route
-        .targets
-        .iter()
-        .filter(|target| target.standing != Standing::Omitted)
-        .map(|target| &target.name)
-        .collect();
+    let planned: BTreeSet<&String> = case.execution.planned().map(|target| &target.name).collect();
     for node in nodes.values().filter(|node| {
         !planned.contains(&node.name) && !case.is_excused(&node.name) && node.kubelet != Some(case.plan.version)
     }) {
         let stays = node.kubelet.map(|version| format!(", and stays at {version}")).unwrap_or_default();
-        findings.push(Finding::new(
-            Id::NodeOmitted,
-            &node.name,
-            format!("{} is not in the plan{stays}", node.name),
-            "Add it to the plan to upgrade it.",
-        ));
+        let message = format!("{} is not in the plan{stays}", node.name);
+        findings.push(Finding::new(Id::NodeOmitted, &node.name, message, "Add it to the plan to upgrade it."));
     }
-    if case.route.legs.is_empty() {
+    if case.execution.phases.is_empty() {
         return findings;
     }
     for node in nodes.values().filter(|node| !node.ready && !case.is_excused(&node.name)) {
         let message = format!("{} is not Ready: {}", node.name, node.not_ready_reason);
-        findings.push(Finding::new(
-            Id::NodeNotReady,
-            &node.name,
-            message,
-            format!("Get it Ready first, or pass `--dead {}` if it is off for good: pods on it may never finish terminating.", node.name),
-        ));
+        let hint = format!(
+            "Get it Ready first, or pass `--dead {}` if it is off for good: pods on it may never finish terminating.",
+            node.name
+        );
+        findings.push(Finding::new(Id::NodeNotReady, &node.name, message, hint));
     }
     findings.extend(permission(&case.inventory.denied));
     findings
@@ -83,7 +61,7 @@ pub(super) fn check(case: &Case<'_>) -> Vec<Finding> {
 pub(super) fn in_place_hint(target: &Target) -> String {
     match target.pool().filter(|_| target.selected) {
         Some(pool) => format!("Give the pool {pool} `strategy: in-place`."),
-        None if target.course.spare.is_some() => {
+        None if target.plan.new_machine.is_some() => {
             format!("Give {} `strategy: in-place` instead of its `replacement`.", target.name)
         }
         None => format!("Give {} `strategy: in-place`.", target.name),
@@ -97,12 +75,12 @@ pub fn permission(denied: &[String]) -> Option<Finding> {
 }
 
 /// A name on the command line that matches nothing would silently mean something else.
-pub fn check_selection(plan: &Plan, route: &Route, progress: &Progress) -> Result<(), Problem> {
-    let targets = route.targets.iter().filter(|target| target.standing != Standing::Omitted).map(|target| &target.name);
+pub fn check_selection(plan: &Plan, execution: &ExecutionPlan, progress: &Progress) -> Result<(), Error> {
+    let targets = execution.planned().map(|target| &target.name);
     let nodes: BTreeSet<&String> = targets
         .chain(plan.named().map(|node| &node.name))
         .chain(progress.lineage.departed.keys())
-        .chain(progress.turns.values().filter_map(|turn| Some(&turn.successor.as_ref()?.spare.name)))
+        .chain(progress.nodes.values().filter_map(|upgrade| Some(&upgrade.new_machine()?.name)))
         .collect();
     let selection = &plan.selection;
     for (flag, names, takes_pools) in
@@ -112,9 +90,8 @@ pub fn check_selection(plan: &Plan, route: &Route, progress: &Progress) -> Resul
             names.iter().find(|name| !(nodes.contains(name) || takes_pools && plan.pools.contains_key(*name)))
         {
             let near = words::closest(name, nodes.iter().copied().chain(plan.pools.keys()).map(String::as_str));
-            let what = if takes_pools { "no node or pool of the plan" } else { "no node" };
-            return Err(Problem::new(format!("{flag} names {name}, which is {what}"))
-                .hint(near.map_or("Correct it.".to_owned(), |near| format!("Did you mean {near}?"))));
+            let wanted = if takes_pools { "node or pool of the plan" } else { "node" };
+            return Err(Cause::UnknownName { flag, name: name.clone(), wanted, near: near.map(str::to_owned) }.into());
         }
     }
     Ok(())

@@ -1,11 +1,11 @@
-//! What the pods, volumes and webhooks on each node stand to lose, apart from what a rehearsal shows.
+//! What the pods, volumes and webhooks on each node stand to lose, apart from what the drain simulation shows.
 
-use super::{Case, nodes};
-use crate::model::finding::{Finding, Id};
-use crate::model::local_volumes;
-use crate::model::node::Node;
-use crate::model::step::Way;
-use crate::route::Target;
+use super::case::Case;
+use super::nodes;
+use crate::model::k8s::{Node, local_volumes};
+use crate::model::output::{Finding, Id};
+use crate::model::upgrade::Strategy;
+use crate::planner::Target;
 
 pub fn check(case: &Case<'_>) -> Vec<Finding> {
     let mut findings = Vec::new();
@@ -13,14 +13,10 @@ pub fn check(case: &Case<'_>) -> Vec<Finding> {
         for pod in case.inventory.state.pods.on(&target.name).filter(|pod| pod.is_unmanaged()) {
             let message =
                 format!("pod {} on {} has no controller, so nothing would bring it back", pod.object(), target.name);
-            findings.push(Finding::new(
-                Id::UnmanagedPod,
-                &pod.object(),
-                message,
-                "Delete it, or put it under a Deployment.",
-            ));
+            let hint = "Delete it, or put it under a Deployment.";
+            findings.push(Finding::new(Id::UnmanagedPod, &pod.object(), message, hint));
         }
-        if target.way() == Way::Successor {
+        if target.strategy() == Strategy::NewMachine {
             findings.extend(volumes_left_behind(case, target, node));
         }
     }
@@ -55,11 +51,7 @@ fn webhooks<'a>(case: &'a Case<'_>) -> impl Iterator<Item = Finding> + 'a {
             "the webhook {} fails closed and has one pod, on {}: what it checks is refused while that moves",
             webhook.name, target.name
         );
-        Some(Finding::new(
-            Id::Webhook,
-            &format!("{}/{}", webhook.namespace, webhook.service),
-            message,
-            "Add a replica. If it checks pods, it may keep its own from being made again.",
-        ))
+        let hint = "Add a replica. If it checks pods, it may keep its own from being made again.";
+        Some(Finding::new(Id::Webhook, &format!("{}/{}", webhook.namespace, webhook.service), message, hint))
     })
 }

@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
+use super::case::Case;
 use super::dropped_flags::DROPPED_FLAGS;
+use super::etcd;
 use super::merges::{self, KUBELET, NodeMerge};
-use super::{Case, etcd};
-use crate::model::cluster::ETCD;
-use crate::model::drift::pod;
-use crate::model::finding::{CLUSTER, Finding, Id};
-use crate::model::words;
+use crate::model::host::drift::pod;
+use crate::model::k8s::ETCD;
+use crate::model::output::{CLUSTER, Finding, Id, words};
 
 /// kubeadm itself stops writing these in time.
 const KUBEADMS_OWN: [&str; 2] =
@@ -25,26 +25,18 @@ pub fn check(case: &Case<'_>) -> Vec<Finding> {
         let refusals = of_manifests.chain(node.machine.supply.refused.iter().cloned());
         findings.extend(refusals.filter_map(|refusal| refused(case, &node, &refusal)));
     }
-    for spare in case.route.staged().filter(|target| target.is_successor()) {
-        for refusal in case.inventory.machine(&spare.name).iter().flat_map(|machine| &machine.supply.refused) {
-            let message = format!("Kubernetes {to} would not start on {}: {refusal}", spare.name);
-            findings.push(Finding::new(
-                Id::RemovedFlag,
-                &spare.name,
-                message,
-                "Take it out of the kubelet-config or kubeadm-config ConfigMap.",
-            ));
+    for new_machine in case.execution.staged().filter(|target| target.is_replacement()) {
+        for refusal in case.inventory.machine(&new_machine.name).iter().flat_map(|machine| &machine.supply.refused) {
+            let message = format!("Kubernetes {to} would not start on {}: {refusal}", new_machine.name);
+            let hint = "Take it out of the kubelet-config or kubeadm-config ConfigMap.";
+            findings.push(Finding::new(Id::RemovedFlag, &new_machine.name, message, hint));
         }
     }
     for (_, upgrade) in merges::addons(case) {
         let template = upgrade.merged.get("DaemonSet kube-proxy").map(|merged| &merged.document["spec"]["template"]);
         findings.extend(template.into_iter().flat_map(|pod| dropped(case, PROXY, pod)).map(|refusal| {
-            Finding::new(
-                Id::RemovedFlag,
-                CLUSTER,
-                format!("Kubernetes {to} would not start {refusal}"),
-                "Take it out of the DaemonSet kube-system/kube-proxy.",
-            )
+            let hint = "Take it out of the DaemonSet kube-system/kube-proxy.";
+            Finding::new(Id::RemovedFlag, CLUSTER, format!("Kubernetes {to} would not start {refusal}"), hint)
         }));
     }
     findings
@@ -56,10 +48,8 @@ fn dropped(case: &Case<'_>, component: &str, pod: &Value) -> Vec<String> {
         if component == ETCD { etcd::brought_by(case.inventory, case.plan.version) } else { Some(case.plan.version) };
     let tables = DROPPED_FLAGS.iter().filter(|(since, own, _)| *own == component && Some(*since) <= to);
     let is_dropped = |name: &&str| {
-        tables
-            .clone()
-            .flat_map(|(.., flags)| *flags)
-            .any(|flag| flag.strip_suffix('*').map_or(flag == name, |start| name.starts_with(start)))
+        let mut flags = tables.clone().flat_map(|(.., flags)| *flags);
+        flags.any(|flag| flag.strip_suffix('*').map_or(flag == name, |start| name.starts_with(start)))
     };
     let names = pod::words(pod).filter(|word| !KUBEADMS_OWN.contains(word)).filter_map(|word| word.split('=').next());
     names.filter(is_dropped).map(|name| format!("{component}: unknown flag: {name}")).collect()
@@ -104,11 +94,8 @@ fn apis<'a>(case: &'a Case<'_>) -> impl Iterator<Item = Finding> + 'a {
     let (from, to) = (case.inventory.starting_version(), case.plan.version);
     let mut seen_by: BTreeMap<_, Vec<&String>> = BTreeMap::new();
     for (name, host) in case.inventory.hosts.iter().filter(|_| case.moves_a_control_plane()) {
-        for api in host
-            .iter()
-            .flat_map(|machine| &machine.deprecated_apis)
-            .filter(|api| api.removed_in > from && api.removed_in <= to)
-        {
+        let apis = host.iter().flat_map(|machine| &machine.deprecated_apis);
+        for api in apis.filter(|api| api.removed_in > from && api.removed_in <= to) {
             seen_by.entry(api).or_default().push(name);
         }
     }

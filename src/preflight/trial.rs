@@ -1,24 +1,21 @@
 //! What would stop kubeadm midway, and what a node's kubelet needs of the cluster.
 
-use super::{Case, merges};
-use crate::model::drift::addons::Addon;
-use crate::model::drift::edit::Kind;
-use crate::model::finding::{CLUSTER, Finding, Id};
-use crate::model::hook::Moment;
+use super::case::Case;
+use super::merges;
 use crate::model::host::Facts;
-use crate::model::step::{Step, Way};
-use crate::model::words;
+use crate::model::host::drift::addons::Addon;
+use crate::model::host::drift::edit::Kind;
+use crate::model::k8s::WorkloadId;
+use crate::model::output::{CLUSTER, Finding, Id, words};
+use crate::model::upgrade::{ClusterStep, Moment, Strategy};
 
 pub fn check(case: &Case<'_>) -> Vec<Finding> {
     let mut findings: Vec<Finding> =
         kubeadm(case).into_iter().chain(credentials(case)).chain(approver(case)).chain(local_proxies(case)).collect();
     let trial = &case.inventory.trial;
     // A machine that cannot get the target has a finding of its own.
-    if let Some(failure) = trial
-        .failure
-        .as_ref()
-        .filter(|_| case.inventory.machine(&trial.node).is_some_and(|machine| machine.supply.missing.is_empty()))
-    {
+    let is_supplied = case.inventory.machine(&trial.node).is_some_and(|machine| machine.supply.missing.is_empty());
+    if let Some(failure) = trial.failure.as_ref().filter(|_| is_supplied) {
         let message =
             format!("the upgrade could not be tried on {}, so what kubeadm would refuse is not known", trial.node);
         let finding =
@@ -29,7 +26,7 @@ pub fn check(case: &Case<'_>) -> Vec<Finding> {
     if !refusals.is_empty() {
         let message = format!("the API server would refuse {} of the upgrade", words::count(refusals.len(), "change"));
         let hint =
-            "Lift the admission policy, the webhook or the quota that it names, for as long as the upgrade takes.";
+            "Suspend the admission policy, the webhook or the quota that it names, for as long as the upgrade takes.";
         findings.push(Finding::new(Id::UpgradeRefused, CLUSTER, message, hint).with_details(refusals.clone()));
     }
     findings
@@ -44,10 +41,7 @@ fn kubeadm(case: &Case<'_>) -> Option<Finding> {
         refusal.lines().filter(|line| line.starts_with("[ERROR")).all(|line| line.starts_with("[ERROR CoreDNS"));
     let hint = if is_of_core_dns && refusal.starts_with("[ERROR") {
         let upgrades = merges::addons(case);
-        let of_core_dns = upgrades
-            .iter()
-            .filter(|(addon, _)| *addon == Addon::CoreDns)
-            .flat_map(|(_, upgrade)| upgrade.merged.values());
+        let of_core_dns = upgrades.iter().filter(|own| own.0 == Addon::CoreDns).flat_map(|own| own.1.merged.values());
         let is_pinned = of_core_dns.flat_map(|merged| &merged.edits).any(|edit| edit.kind == Kind::Pinned);
         if is_pinned && !case.plan.overwrites(&core_dns) && !case.plan.allows(Id::PinnedImage, &core_dns) {
             return None;
@@ -64,29 +58,25 @@ fn kubeadm(case: &Case<'_>) -> Option<Finding> {
 fn credentials<'a>(case: &'a Case<'_>) -> impl Iterator<Item = Finding> + 'a {
     case.upcoming_machines().filter_map(|(target, machine)| {
         let (name, user) = (&target.name, machine.facts.kubelet_user.as_ref()?);
-        let advances = case.route.has_step(Step::Advance) && case.inventory.trial.node == *name;
+        let advances = case.execution.has_step(ClusterStep::Advance) && case.inventory.trial.node == *name;
         let message = format!("{name}'s /etc/kubernetes/kubelet.conf has the credentials of {user}, from which kubeadm cannot tell the node");
         let hint = format!(
             "Run `kubeadm kubeconfig user --org system:nodes --client-name system:node:{name}` on a control plane, save it \
              as /etc/kubernetes/kubelet.conf on {name}, and restart the kubelet."
         );
-        (advances || target.way() == Way::InPlace).then(|| Finding::new(Id::NodePrerequisite, name, message, hint))
+        (advances || target.strategy() == Strategy::InPlace).then(|| Finding::new(Id::NodePrerequisite, name, message, hint))
     })
 }
 
 /// Such a proxy lists the control planes' addresses, and a replacement has another.
 fn local_proxies(case: &Case<'_>) -> Option<Finding> {
     let (replaced, _) =
-        case.upcoming().find(|(target, _)| target.is_control_plane() && target.way() == Way::Successor)?;
+        case.upcoming().find(|(target, _)| target.is_control_plane() && target.strategy() == Strategy::NewMachine)?;
     let has_proxy = |facts: &Facts| {
         facts.control_plane.is_none() && facts.kubelet_server.as_ref().is_some_and(|url| facts.is_loopback(url))
     };
-    let names: Vec<&String> = case
-        .inventory
-        .hosts
-        .keys()
-        .filter(|name| case.inventory.machine(name).is_some_and(|machine| has_proxy(&machine.facts)))
-        .collect();
+    let uses_one = |name: &&String| case.inventory.machine(name).is_some_and(|machine| has_proxy(&machine.facts));
+    let names: Vec<&String> = case.inventory.hosts.keys().filter(uses_one).collect();
     let message = format!(
         "a proxy on {} leads to the API, and would not learn of {}'s replacement",
         words::some(&names),
@@ -98,14 +88,10 @@ fn local_proxies(case: &Case<'_>) -> Option<Finding> {
 }
 
 fn approver(case: &Case<'_>) -> Option<Finding> {
-    let has_approver = case
-        .inventory
-        .state
-        .workloads
-        .keys()
-        .any(|id| ["approver", "rubber-stamp"].iter().any(|word| id.object().contains(word)));
+    let is_approver = |id: &WorkloadId| ["approver", "rubber-stamp"].iter().any(|word| id.object().contains(word));
+    let has_approver = case.inventory.state.workloads.keys().any(is_approver);
     let asking = case.upcoming_machines().filter(|(target, machine)| {
-        target.way() != Way::InPlace && machine.facts.has_serving_certificate == Some(true)
+        target.strategy() != Strategy::InPlace && machine.facts.has_serving_certificate == Some(true)
     });
     let names: Vec<&String> = asking.map(|(target, _)| &target.name).collect();
     let message = format!(

@@ -1,13 +1,11 @@
 //! The version rules. kubeadm itself permits patch downgrades, and never compares a joining
 //! kubelet with the API servers.
 
-use super::Case;
-use crate::model::finding::{CLUSTER, Finding, Id};
-use crate::model::step::Way;
-use crate::model::version::Version;
-use crate::model::words;
+use super::case::Case;
+use crate::model::output::{CLUSTER, Finding, Id, words};
+use crate::model::upgrade::{Strategy, Version};
 use crate::plan::{OLDEST, Selection};
-use crate::route::{self, Standing, Target};
+use crate::planner::{self, Standing, Target};
 
 /// How many minors a kubelet may lag behind the newest API server.
 const KUBELET_LAG: i128 = 3;
@@ -65,25 +63,22 @@ fn lagging_kubelets<'a>(case: &'a Case<'_>) -> impl Iterator<Item = Finding> + '
     case.inventory.state.nodes.values().filter(move |node| stays(&node.name)).filter_map(move |node| {
         let kubelet = node.kubelet.filter(|&kubelet| to.minors_above(kubelet) > KUBELET_LAG)?;
         let message = format!("{}'s kubelet runs {kubelet}, more than {KUBELET_LAG} minors behind {to}", node.name);
-        Some(Finding::new(
-            Id::VersionSkew,
-            &node.name,
-            message,
-            format!("First apply a plan that has only that node, with `version: {}`. Or delete its Node, and leave it out of the plan.", case.inventory.starting_version()),
-        ))
+let hint = format!("First apply a plan that has only that node, with `version: {}`. Or delete its Node, and leave it out of the plan.", case.inventory.starting_version());
+Some(Finding::new(Id::VersionSkew, &node.name, message, hint))
     })
 }
 
 fn servers_left_behind<'a>(case: &'a Case<'_>) -> impl Iterator<Item = Finding> + 'a {
     let to = case.plan.version;
-    route::left_behind(&case.route.targets, case.inventory, to).filter_map(move |(behind, version)| {
+    planner::left_behind(&case.execution.targets, case.inventory, to).filter_map(move |(behind, version)| {
         // A control plane that joins anew talks to its own API server, so it may go ahead as a canary.
-        let is_canary = |target: &Target| target.way() != Way::InPlace && behind.standing == Standing::HeldBack;
+        let is_canary =
+            |target: &Target| target.strategy() != Strategy::InPlace && behind.standing == Standing::HeldBack;
         let passes = |target: &&Target| {
-            !target.course.dead && (!target.is_control_plane() || (to.minors_above(version) > 0 && !is_canary(target)))
+            !target.is_dead() && (!target.is_control_plane() || (to.minors_above(version) > 0 && !is_canary(target)))
         };
         let (name, passing): (_, Vec<&String>) =
-            (&behind.name, case.route.due().filter(passes).map(|target| &target.name).collect());
+            (&behind.name, case.execution.due().filter(passes).map(|target| &target.name).collect());
         let message = format!("{} would run {to} while {name}'s API server stays at {version}", words::some(&passing));
         let hint = if behind.standing == Standing::HeldBack {
             selection_hint(&case.plan.selection, behind)

@@ -1,7 +1,6 @@
 //! A workload of the simulated cluster.
 
-use crate::model::pod::WorkloadId;
-use crate::model::selector::Labels;
+use crate::model::k8s::{Labels, WorkloadId};
 
 #[derive(Clone, Debug)]
 pub struct App {

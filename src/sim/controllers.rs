@@ -1,14 +1,12 @@
 //! What Kubernetes does by itself: replacing pods, scheduling them, and reporting on nodes.
 
-use super::universe::Universe;
-use crate::model::cluster::COMPONENTS;
-use crate::model::node::Node;
-use crate::model::pod::{Phase, Pod, WorkloadId};
-use crate::model::version::Version;
+use super::state::SimState;
+use crate::model::k8s::{COMPONENTS, Node, Pod, PodPhase, WorkloadId};
+use crate::model::upgrade::Version;
 
 pub const TERMINATION_MILLIS: u64 = 600;
 
-impl Universe {
+impl SimState {
     pub fn create_node(&mut self, node: Node) {
         let uid = format!("uid-{}", self.serial());
         self.touch(&node.name);
@@ -48,17 +46,17 @@ impl Universe {
         self.edit(host, |machine| (machine.powered, machine.power_cycles) = (false, machine.power_cycles + 1));
         self.lose_jobs(host);
         let host = host.to_owned();
-        self.after(millis, move |universe| {
-            universe.edit(&host, |machine| machine.power_cycles -= 1);
-            if universe.machines.get(&host).is_some_and(|machine| machine.power_cycles > 0) {
+        self.after(millis, move |sim| {
+            sim.edit(&host, |machine| machine.power_cycles -= 1);
+            if sim.machines.get(&host).is_some_and(|machine| machine.power_cycles > 0) {
                 return;
             }
-            universe.edit(&host, |machine| (machine.powered, machine.boots) = (true, machine.boots + 1));
-            universe.edit(&host, |machine| machine.restarting = !machine.comes_up());
-            universe.after(500, move |universe| {
-                universe.kubelet_reports(&host);
-                for object in universe.state.pods.on(&host).map(Pod::object).collect::<Vec<_>>() {
-                    universe.edit_pod(&object, |pod| pod.container_id.push('+'));
+            sim.edit(&host, |machine| (machine.powered, machine.boots) = (true, machine.boots + 1));
+            sim.edit(&host, |machine| machine.restarting = !machine.comes_up());
+            sim.after(500, move |sim| {
+                sim.kubelet_reports(&host);
+                for object in sim.state.pods.on(&host).map(Pod::object).collect::<Vec<_>>() {
+                    sim.edit_pod(&object, |pod| pod.container_id.push('+'));
                 }
             });
         });
@@ -70,7 +68,7 @@ impl Universe {
             self.state().pods.insert(Pod {
                 node: Some(node.to_owned()),
                 mirror: true,
-                phase: Phase::Running,
+                phase: PodPhase::Running,
                 ready: true,
                 ..pod
             });
@@ -94,7 +92,7 @@ impl Universe {
 
     fn place_daemon(&mut self, id: &WorkloadId, node: &str) {
         let admits =
-            |live: &Node| self.state.workloads.get(id).is_some_and(|set| set.placement.admits(node, &live.identity));
+            |live: &Node| self.state.workloads.get(id).is_some_and(|set| set.placement.admits(node, &live.metadata));
         if self.state.nodes.get(node).is_some_and(admits)
             && self.state.pods.on(node).all(|pod| pod.workload.as_ref() != Some(id))
             && let Some(pod) = self.replica(id)
@@ -123,8 +121,8 @@ impl Universe {
         self.attach_volumes(&pod, &node);
         let start = pod.workload.as_ref().and_then(|id| self.apps.get(id)).map_or(0, |app| app.start_millis);
         let object = pod.object();
-        self.state().pods.insert(Pod { node: Some(node), phase: Phase::Running, ..pod });
-        self.after(start, move |universe| universe.edit_pod(&object, |pod| pod.ready = true));
+        self.state().pods.insert(Pod { node: Some(node), phase: PodPhase::Running, ..pod });
+        self.after(start, move |sim| sim.edit_pod(&object, |pod| pod.ready = true));
     }
 
     pub fn edit_pod(&mut self, object: &str, change: impl FnOnce(&mut Pod)) {
@@ -139,10 +137,10 @@ impl Universe {
         self.check_budget(pod);
         pod.workload.iter().for_each(|id| self.replenish(id));
         let pod = pod.clone();
-        self.after(self.tempo * TERMINATION_MILLIS, move |universe| {
+        self.after(self.tempo * TERMINATION_MILLIS, move |sim| {
             // Only a kubelet confirms that a pod has ended.
-            if pod.node.as_ref().and_then(|node| universe.state.nodes.get(node)).is_none_or(|node| node.ready) {
-                universe.remove_pod(&pod);
+            if pod.node.as_ref().and_then(|node| sim.state.nodes.get(node)).is_none_or(|node| node.ready) {
+                sim.remove_pod(&pod);
             }
         });
     }
@@ -172,7 +170,7 @@ impl Universe {
         workload.image.clone_from(&image);
         for (n, object) in (1..).zip(self.state.pods.of(id).map(Pod::object).collect::<Vec<_>>()) {
             let image = image.clone();
-            self.after(n * 100, move |universe| universe.edit_pod(&object, |pod| pod.image = image));
+            self.after(n * 100, move |sim| sim.edit_pod(&object, |pod| pod.image = image));
         }
     }
 }

@@ -2,11 +2,11 @@
 
 use serde_json::{Value, json};
 
-use crate::model::cluster::API_SERVER;
-use crate::model::drift::node::Overrides;
-use crate::model::drift::pod;
 use crate::model::host::Manifests;
-use crate::model::version::Version;
+use crate::model::host::drift::node::Overrides;
+use crate::model::host::drift::pod;
+use crate::model::k8s::API_SERVER;
+use crate::model::upgrade::Version;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Edits {

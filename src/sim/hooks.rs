@@ -3,38 +3,35 @@
 use async_trait::async_trait;
 
 use super::simulator::Sim;
-use super::universe::Universe;
-use crate::model::command::LOCAL;
-use crate::model::progress::Hop;
-use crate::model::version::Version;
-use crate::route::Login;
-use crate::world::{Answer, Fault, HookCall, Hooks};
+use super::state::SimState;
+use crate::model::output::LOCAL;
+use crate::model::upgrade::{Hop, Version};
+use crate::planner::Login;
+use crate::ports::{Answer, Fault, HookCall, Hooks};
 
 #[async_trait(?Send)]
 impl Hooks for Sim {
     async fn stop(&self, login: &Login) -> Answer {
-        self.act(|universe| universe.on(login, |_| ())).await
+        self.act(|sim| sim.on(login, |_| ())).await
     }
 
     async fn call(&self, hop: &Hop, call: HookCall<'_>) -> Answer<String> {
         let variable = |name: &str| call.variables.iter().find(|(own, _)| *own == name).map(|(_, value)| value.clone());
         let node = variable("KUPGRADE_NODE").unwrap_or_default();
         self.ran(call.on.map_or(LOCAL, |login| &login.address.host), &call.hook.command);
-        self.act(|universe| {
+        self.act(|sim| {
             let told = ["KUPGRADE_OUTCOME", "KUPGRADE_STEP", "KUPGRADE_ERROR"].map(variable).into_iter().flatten();
-            universe
-                .hooks_told
-                .push(told.fold(format!("{}:{node}", call.hook.moment), |line, value| line + " " + &value));
+            sim.hooks_told.push(told.fold(format!("{}:{node}", call.hook.moment), |line, value| line + " " + &value));
             let pool = call.hook.pool.as_ref().map(|pool| format!("{pool}.")).unwrap_or_default();
-            let successor = variable("KUPGRADE_NEW_NODE").map(|new| format!(">{new}")).unwrap_or_default();
-            let entry = format!("{pool}{}:{node}{successor}", call.hook.moment);
-            universe.hook_calls.push(entry.clone());
-            let tries = universe.hook_calls.iter().filter(|own| **own == entry).count();
+            let replacement = variable("KUPGRADE_NEW_NODE").map(|new| format!(">{new}")).unwrap_or_default();
+            let entry = format!("{pool}{}:{node}{replacement}", call.hook.moment);
+            sim.hook_calls.push(entry.clone());
+            let tries = sim.hook_calls.iter().filter(|own| **own == entry).count();
             match call.hook.command.split_once(' ').unwrap_or((&call.hook.command, "")) {
                 ("ok", _) => {}
-                ("make", _) => return Ok(universe.make_successor(&node, hop.to)),
-                ("destroy", _) => drop(universe.machines.remove(&node)),
-                ("reimage", _) => universe.reimage(&node),
+                ("make", _) => return Ok(sim.make_replacement(&node, hop.to)),
+                ("destroy", _) => drop(sim.machines.remove(&node)),
+                ("reimage", _) => sim.reimage(&node),
                 ("pass-on-try", first) if first.parse().is_ok_and(|first: usize| tries >= first) => {}
                 ("fail-on", own) if own != node => {}
                 _ => {
@@ -48,23 +45,24 @@ impl Hooks for Sim {
     }
 }
 
-impl Universe {
-    fn make_successor(&mut self, old: &str, version: Version) -> String {
+impl SimState {
+    fn make_replacement(&mut self, old: &str, version: Version) -> String {
         let new = format!("{old}n");
         if let Some(role) =
             self.machines.get(old).map(|machine| machine.role).filter(|_| !self.machines.contains_key(&new))
         {
             self.add_machine(&new, role, version);
             self.edit(&new, |machine| machine.host_key = 1);
-            self.successors.insert(old.to_owned(), new.clone());
+            self.replacements.insert(old.to_owned(), new.clone());
         }
         serde_json::json!({ "name": new, "host": new }).to_string()
     }
 
     fn reimage(&mut self, host: &str) {
         self.edit(host, |machine| {
-            (machine.staged, machine.kept, machine.has_snapshot, machine.jobs, machine.installed) = Default::default();
-            (machine.edits, machine.saved_settings, machine.kept_settings) = Default::default();
+            (machine.staged, machine.preserved, machine.has_snapshot, machine.jobs, machine.installed) =
+                Default::default();
+            (machine.edits, machine.saved_settings, machine.preserved_settings) = Default::default();
             machine.host_key += 1;
         });
         self.power_cycle(host, super::machines::REBOOT_MILLIS);

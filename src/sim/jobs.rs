@@ -3,14 +3,12 @@
 use serde_json::json;
 
 use super::edits::{self, Edits};
-use super::universe::{Hang, Machine, Universe};
-use crate::model::memory::HOLDING_TAINT;
-use crate::model::node::{CONTROL_PLANE_LABEL, Node, Role, Taint};
-use crate::model::pod::WorkloadId;
-use crate::model::quorum::Member;
-use crate::model::version::Version;
-use crate::route::Login;
-use crate::world::{Answer, Job, JobName, JobState, Join};
+use super::state::{Hang, Machine, SimState};
+use crate::model::host::{JobName, JobState};
+use crate::model::k8s::{CONTROL_PLANE_LABEL, Member, Node, Role, Taint, WorkloadId};
+use crate::model::upgrade::{HOLDING_TAINT, Version};
+use crate::planner::Login;
+use crate::ports::{Answer, Job, Join};
 
 pub const KUBELET_MILLIS: u64 = 300;
 
@@ -57,7 +55,7 @@ pub fn millis(job: JobName, role: Role) -> u64 {
     }
 }
 
-impl Universe {
+impl SimState {
     /// Gives the time that the job will take.
     pub fn start_job(&mut self, login: &Login, job: Job<'_>, to: Version, fails: bool) -> Answer<u64> {
         let (host, name) = (login.address.host.clone(), job.name());
@@ -80,7 +78,7 @@ impl Universe {
             self.start_swap(job, machine.edits.flags);
         } else {
             let ended = begun.and(if fails { Err(MADE_TO_FAIL) } else { Ok(()) });
-            self.continue_job(job, length, move |universe, job| universe.end_job(&job, ended));
+            self.continue_job(job, length, move |sim, job| sim.end_job(&job, ended));
         }
         Ok(length)
     }
@@ -93,11 +91,11 @@ impl Universe {
         next: impl FnOnce(&mut Self, RunningJob) + 'static,
     ) {
         let hang = job.hang.take();
-        self.after_as(job.serial, millis + hang.map_or(0, |_| HANG_MILLIS), move |universe| {
-            match universe.machines.get(&job.host).filter(|machine| machine.boots == job.boots) {
-                Some(machine) if machine.powered && hang == Some(Hang::LostInReboot) => universe.cut_power(&job.host),
-                Some(machine) if machine.powered => next(universe, job),
-                Some(_) => universe.lose_jobs(&job.host),
+        self.after_as(job.serial, millis + hang.map_or(0, |_| HANG_MILLIS), move |sim| {
+            match sim.machines.get(&job.host).filter(|machine| machine.boots == job.boots) {
+                Some(machine) if machine.powered && hang == Some(Hang::LostInReboot) => sim.cut_power(&job.host),
+                Some(machine) if machine.powered => next(sim, job),
+                Some(_) => sim.lose_jobs(&job.host),
                 None => {}
             }
         });
@@ -176,17 +174,17 @@ impl Universe {
         }
         self.edit(host, |machine| machine.member_of = Some(join.node.to_owned()));
         self.edit(host, |machine| {
-            machine.saved_settings = machine.saved_settings.take().or(machine.kept_settings.clone())
+            machine.saved_settings = machine.saved_settings.take().or(machine.preserved_settings.clone())
         });
         self.configure(host, Edits::of(join.overrides));
         if join.kubelet_flags.iter().any(|flag| flag.value.starts_with(HOLDING_TAINT)) {
             let mut node = Node { name: join.node.to_owned(), ..Node::default() };
-            node.identity.add_taint(Taint::new(HOLDING_TAINT, "NoSchedule"));
-            node.identity.labels.extend(join.control_plane.map(|_| (CONTROL_PLANE_LABEL.to_owned(), String::new())));
+            node.metadata.add_taint(Taint::new(HOLDING_TAINT, "NoSchedule"));
+            node.metadata.labels.extend(join.control_plane.map(|_| (CONTROL_PLANE_LABEL.to_owned(), String::new())));
             self.create_node(node);
         }
         if join.control_plane.is_some() {
-            if !machine.kept {
+            if !machine.preserved {
                 return Err("the shared certificates are missing");
             }
             self.etcd().check_healthy().map_err(|_| "the etcd cluster is not healthy")?;
@@ -232,7 +230,7 @@ impl Universe {
                     .filter(|member| member.peer_urls == [machine.peer_url()])
                     .for_each(|member| member.learner = false);
                 let host = host.to_owned();
-                self.after(self.tempo * KUBELET_MILLIS, move |universe| universe.kubelet_reports(&host));
+                self.after(self.tempo * KUBELET_MILLIS, move |sim| sim.kubelet_reports(&host));
             }
         }
     }

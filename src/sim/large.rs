@@ -6,10 +6,10 @@ use super::app::App;
 use super::controllers::TERMINATION_MILLIS;
 use super::jobs::{KUBELET_MILLIS, millis};
 use super::simulator::Sim;
-use super::site::Site;
-use crate::model::budget::implied_room;
-use crate::model::node::Role;
-use crate::world::JobName;
+use super::spec::ClusterSpec;
+use crate::model::host::JobName;
+use crate::model::k8s::Role;
+use crate::model::k8s::budget::implied_room;
 
 const PODS_ON_A_NODE: usize = 30;
 const TEMPO: u64 = 10;
@@ -17,8 +17,8 @@ const DAEMON_MILLIS: u64 = 5000;
 const REPLICAS: [usize; 11] = [1, 2, 2, 3, 3, 5, 8, 12, 20, 40, 100];
 const APPS_IN_A_NAMESPACE: usize = 20;
 
-impl Site {
-    /// Pods take 2 to 14 s to start. Every other workload has a budget, of 10% and at least one pod.
+impl ClusterSpec {
+    /// Pods take 2 to 14 s to start. Every other workload has a PodDisruptionBudget, of 10% and at least one pod.
     pub fn large(workers: usize) -> Self {
         let mut apps =
             vec![App { start_millis: DAEMON_MILLIS, ..App::new("DaemonSet", "kube-system", "kube-proxy", 0) }];
@@ -50,23 +50,24 @@ pub struct Score {
 
 impl Sim {
     pub fn allow_out(&self, workers: usize) {
-        self.now().judge.more_workers_out = workers - 1;
+        self.now().invariants.more_workers_out = workers - 1;
     }
 
-    pub fn score(&self, site: &Site) -> Score {
-        let judge = &self.now().judge;
+    pub fn score(&self, spec: &ClusterSpec) -> Score {
+        let invariants = &self.now().invariants;
         let jobs: u64 =
             [JobName::Reset, JobName::Install, JobName::Join].iter().map(|job| millis(*job, Role::Worker)).sum();
-        let turn = site.tempo * (TERMINATION_MILLIS + jobs + KUBELET_MILLIS) + DAEMON_MILLIS;
-        let by_window = site.workers.div_ceil(judge.more_workers_out + 1) as u64 * turn;
+        let upgrade = spec.tempo * (TERMINATION_MILLIS + jobs + KUBELET_MILLIS) + DAEMON_MILLIS;
+        let by_concurrency = spec.workers.div_ceil(invariants.more_workers_out + 1) as u64 * upgrade;
         let by_budget = |app: &App| {
             let rounds = app.replicas.div_ceil(app.budget.unwrap_or(implied_room(app.replicas)));
             rounds.saturating_sub(1) as u64 * app.start_millis
         };
         Score {
-            took: judge.workers_phase.map(|(first, last)| last - first).unwrap_or_default(),
-            bound: Duration::from_millis(site.apps.iter().map(by_budget).fold(by_window, u64::max)),
-            evictions_of_a_pod: judge.evictions as f64 / site.apps.iter().map(|app| app.replicas).sum::<usize>() as f64,
+            took: invariants.workers_phase.map(|(first, last)| last - first).unwrap_or_default(),
+            bound: Duration::from_millis(spec.apps.iter().map(by_budget).fold(by_concurrency, u64::max)),
+            evictions_of_a_pod: invariants.evictions as f64
+                / spec.apps.iter().map(|app| app.replicas).sum::<usize>() as f64,
         }
     }
 }

@@ -8,23 +8,23 @@ mod api_load;
 mod app;
 mod controllers;
 mod edits;
+mod faults;
 mod hooks;
+mod invariants;
 mod jobs;
-mod judge;
 mod large;
 mod machines;
-mod outages;
 mod runner;
 mod scheduler;
 mod simulator;
-mod site;
+mod spec;
+mod state;
 mod store;
 mod swap;
 #[cfg(test)]
 pub mod tests;
-mod universe;
 mod volumes;
 mod watches;
 
 pub use self::simulator::Sim;
-pub use self::site::Site;
+pub use self::spec::ClusterSpec;

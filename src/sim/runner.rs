@@ -3,11 +3,10 @@
 use async_trait::async_trait;
 use jiff::Timestamp;
 
-use super::outages::Mishap;
+use super::faults::InjectedFault;
 use super::simulator::Sim;
-use crate::model::event::{Outcome, Summary};
-use crate::model::problem::Problem;
-use crate::world::{Clock, Disk, Events, Operator, World};
+use crate::model::output::{Cause, Error};
+use crate::ports::{Clock, Disk, Events, Operator, World};
 
 pub struct Runner<'a> {
     sim: &'a Sim,
@@ -30,12 +29,9 @@ impl Runner<'_> {
 
 #[async_trait(?Send)]
 impl Operator for Runner<'_> {
-    async fn confirm(&self, question: &str) -> Result<(), Summary> {
-        if self.sim.declines.get() {
-            Err(Outcome::Stopped.saying(format!("not confirmed: {question}")))
-        } else {
-            Ok(())
-        }
+    async fn confirm(&self, question: &str) -> Result<(), Error> {
+        self.sim.question.set(question.to_owned());
+        if self.sim.declines.get() { Err(Cause::NotConfirmed.into()) } else { Ok(()) }
     }
 }
 
@@ -54,27 +50,31 @@ impl Disk for Runner<'_> {
         Some(self.name())
     }
 
-    fn read(&self) -> Result<Vec<u8>, Problem> {
+    fn read(&self) -> Result<Vec<u8>, Error> {
         Ok(self.sim.disks.borrow().get(&self.number).cloned().unwrap_or_default())
     }
 
-    fn write(&self, offset: usize, bytes: &[u8]) -> Result<(), Problem> {
+    fn write(&self, offset: usize, bytes: &[u8]) -> Result<(), Error> {
         let sim = self.sim;
         sim.writes.borrow_mut().insert(sim.actions.get());
-        let mishap = sim.next_mishap();
-        let is_whole = !sim.crashed.get() && mishap != Some(Mishap::Fail);
+        let fault = sim.next_fault();
+        let is_whole = !sim.crashed.get() && fault != Some(InjectedFault::Fail);
         // A write that a crash or a full disk ends leaves half of its line.
-        if is_whole || mishap.is_some() {
+        if is_whole || fault.is_some() {
             let mut disks = sim.disks.borrow_mut();
             let file = disks.entry(self.number).or_default();
             file.truncate(offset);
             file.extend(&bytes[..if is_whole { bytes.len() } else { bytes.len() / 2 }]);
         }
-        sim.crash_if(matches!(mishap, Some(Mishap::CrashAfter | Mishap::LoseRunner)));
-        if is_whole && !sim.crashed.get() { Ok(()) } else { Err(Problem::new("the disk is full")) }
+        sim.crash_if(matches!(fault, Some(InjectedFault::CrashAfter | InjectedFault::LoseRunner)));
+        if is_whole && !sim.crashed.get() {
+            Ok(())
+        } else {
+            Err(Cause::Refused { reason: "the disk is full".to_owned() }.into())
+        }
     }
 
-    fn set_aside(&self) -> Result<(), Problem> {
+    fn set_aside(&self) -> Result<(), Error> {
         Ok(())
     }
 }

@@ -10,32 +10,34 @@ use tokio::sync::Notify;
 use tokio::time::{Instant, sleep};
 
 use super::api_load::TOO_MANY_REQUESTS;
-use super::outages::Mishap;
-use super::site::Site;
-use super::universe::Universe;
+use super::faults::InjectedFault;
+use super::spec::ClusterSpec;
+use super::state::SimState;
 use crate::log::Scope;
-use crate::model::drift::node::NodeSettings;
-use crate::model::version::Version;
-use crate::world::{Answer, Fault};
+use crate::model::host::drift::node::NodeSettings;
+use crate::model::upgrade::Version;
+use crate::ports::{Answer, Fault};
 
 const LATENCY: Duration = Duration::from_millis(10);
 
 pub struct Sim {
-    universe: RefCell<Universe>,
+    state: RefCell<SimState>,
     /// Each runner's checkpoint.
     pub(super) disks: RefCell<BTreeMap<usize, Vec<u8>>>,
     /// The files in `backupDir`.
     pub(super) backups: RefCell<BTreeSet<String>>,
-    /// The settings among each node's kept files, as they were last downloaded.
-    pub(super) kept_settings: RefCell<BTreeMap<String, Rc<NodeSettings>>>,
+    /// The settings among each node's preserved files, as they were last downloaded.
+    pub(super) preserved_settings: RefCell<BTreeMap<String, Rc<NodeSettings>>>,
     pub(super) began: (Instant, jiff::Timestamp),
     /// By the number of the action that each befalls.
-    pub(super) mishaps: RefCell<BTreeMap<usize, Mishap>>,
+    pub(super) injected: RefCell<BTreeMap<usize, InjectedFault>>,
     pub(super) actions: Cell<usize>,
     /// Which of the actions were writes to the journal, where no message can be lost.
     pub(super) writes: RefCell<BTreeSet<usize>>,
     /// Whether the operator says no when asked.
     pub(super) declines: Cell<bool>,
+    /// What the operator was last asked.
+    pub(super) question: Cell<String>,
     /// What has been done, if a test wants to know: in which step, where, and a part of the command.
     pub(super) commands: RefCell<Option<Vec<(Scope, String, String)>>>,
     pub(super) crashed: Cell<bool>,
@@ -43,17 +45,18 @@ pub struct Sim {
 }
 
 impl Sim {
-    pub fn new(site: &Site) -> Self {
+    pub fn new(spec: &ClusterSpec) -> Self {
         Self {
-            universe: RefCell::new(site.build()),
+            state: RefCell::new(spec.build()),
             disks: RefCell::default(),
             backups: RefCell::default(),
-            kept_settings: RefCell::default(),
+            preserved_settings: RefCell::default(),
             began: (Instant::now(), jiff::Timestamp::now()),
-            mishaps: RefCell::default(),
+            injected: RefCell::default(),
             actions: Cell::new(0),
             writes: RefCell::default(),
             declines: Cell::new(false),
+            question: Cell::default(),
             commands: RefCell::default(),
             crashed: Cell::new(false),
             crash: Notify::new(),
@@ -62,15 +65,15 @@ impl Sim {
 
     /// Every promise that was broken on the way, and all that falls short of an upgrade to `version`.
     pub fn faults(&self, version: Version) -> Vec<String> {
-        let universe = self.now();
-        let litter = universe.littered().into_iter().map(|host| format!("files are left on {host}"));
-        universe.verdict(version).into_iter().chain(litter).collect()
+        let sim = self.now();
+        let litter = sim.littered().into_iter().map(|host| format!("files are left on {host}"));
+        sim.verdict(version).into_iter().chain(litter).collect()
     }
 
-    pub(super) fn now(&self) -> RefMut<'_, Universe> {
-        let mut universe = self.universe.borrow_mut();
-        universe.catch_up();
-        universe
+    pub(super) fn now(&self) -> RefMut<'_, SimState> {
+        let mut sim = self.state.borrow_mut();
+        sim.catch_up();
+        sim
     }
 
     pub(super) fn ran(&self, host: &str, command: &str) {
@@ -79,27 +82,27 @@ impl Sim {
         }
     }
 
-    pub(super) async fn look<T>(&self, look: impl FnOnce(&mut Universe) -> T) -> T {
+    pub(super) async fn look<T>(&self, look: impl FnOnce(&mut SimState) -> T) -> T {
         sleep(LATENCY).await;
         self.unless_crashed().await;
         look(&mut self.now())
     }
 
-    pub(super) async fn act<T>(&self, act: impl FnOnce(&mut Universe) -> Answer<T>) -> Answer<T> {
+    pub(super) async fn act<T>(&self, act: impl FnOnce(&mut SimState) -> Answer<T>) -> Answer<T> {
         self.act_or_fail(
-            |universe, fails| if fails { Err(Fault::Refused("it was made to fail".to_owned())) } else { act(universe) },
+            |sim, fails| if fails { Err(Fault::Refused("it was made to fail".to_owned())) } else { act(sim) },
         )
         .await
     }
 
-    pub(super) async fn api_read<T>(&self, read: impl FnOnce(&mut Universe) -> Answer<T>) -> Answer<T> {
+    pub(super) async fn api_read<T>(&self, read: impl FnOnce(&mut SimState) -> Answer<T>) -> Answer<T> {
         let delay = self.send_request().await?;
         let answer = self.look(read).await;
         self.delay(delay).await;
         answer
     }
 
-    pub(super) async fn api_write<T>(&self, write: impl FnOnce(&mut Universe) -> Answer<T>) -> Answer<T> {
+    pub(super) async fn api_write<T>(&self, write: impl FnOnce(&mut SimState) -> Answer<T>) -> Answer<T> {
         let delay = self.send_request().await?;
         let answer = self.act(write).await;
         self.delay(delay).await;
@@ -108,7 +111,7 @@ impl Sim {
 
     /// Gives the time by which the answer will be late.
     async fn send_request(&self) -> Answer<Duration> {
-        let delay = self.universe.borrow_mut().api_load.admit(Instant::now());
+        let delay = self.state.borrow_mut().api_load.admit(Instant::now());
         self.delay(delay.unwrap_or(LATENCY)).await;
         delay.ok_or_else(|| Fault::Unknown(TOO_MANY_REQUESTS.to_owned()))
     }
@@ -120,36 +123,36 @@ impl Sim {
         }
     }
 
-    pub(super) async fn act_or_fail<T>(&self, act: impl FnOnce(&mut Universe, bool) -> Answer<T>) -> Answer<T> {
+    pub(super) async fn act_or_fail<T>(&self, act: impl FnOnce(&mut SimState, bool) -> Answer<T>) -> Answer<T> {
         sleep(LATENCY).await;
-        let mishap = self.next_mishap();
+        let fault = self.next_fault();
         self.unless_crashed().await;
         let lost = || Err(Fault::Unknown("the reply was lost".to_owned()));
-        if mishap == Some(Mishap::LoseRequest) {
+        if fault == Some(InjectedFault::LoseRequest) {
             return lost();
         }
-        let answer = act(&mut self.now(), mishap == Some(Mishap::Fail));
+        let answer = act(&mut self.now(), fault == Some(InjectedFault::Fail));
         self.now().check();
-        self.crash_if(matches!(mishap, Some(Mishap::CrashAfter | Mishap::LoseRunner)));
+        self.crash_if(matches!(fault, Some(InjectedFault::CrashAfter | InjectedFault::LoseRunner)));
         self.unless_crashed().await;
-        if mishap == Some(Mishap::LoseReply) { lost() } else { answer }
+        if fault == Some(InjectedFault::LoseReply) { lost() } else { answer }
     }
 
-    pub(super) fn next_mishap(&self) -> Option<Mishap> {
+    pub(super) fn next_fault(&self) -> Option<InjectedFault> {
         if self.crashed.get() {
             return None;
         }
-        let mishap = self.mishaps.borrow_mut().remove(&self.actions.replace(self.actions.get() + 1))?;
-        let mut universe = self.now();
-        match mishap {
-            Mishap::CrashBefore => self.crash_if(true),
-            Mishap::CutBystander => universe.bystander().iter().for_each(|host| universe.cut_power(host)),
-            Mishap::CutMachine => universe.last_host.clone().iter().for_each(|host| universe.cut_power(host)),
-            Mishap::LoseBalancer => universe.lose_balancer(),
-            Mishap::ThrottleApi => universe.api_load.throttled_since = Some(universe.clock),
+        let fault = self.injected.borrow_mut().remove(&self.actions.replace(self.actions.get() + 1))?;
+        let mut sim = self.now();
+        match fault {
+            InjectedFault::CrashBefore => self.crash_if(true),
+            InjectedFault::CutBystander => sim.bystander().iter().for_each(|host| sim.cut_power(host)),
+            InjectedFault::CutMachine => sim.last_host.clone().iter().for_each(|host| sim.cut_power(host)),
+            InjectedFault::LoseLoadBalancer => sim.lose_load_balancer(),
+            InjectedFault::ThrottleApi => sim.api_load.throttled_since = Some(sim.clock),
             _ => {}
         }
-        Some(mishap)
+        Some(fault)
     }
 
     pub(super) fn crash_if(&self, crashes: bool) {

@@ -5,54 +5,54 @@ use std::collections::BTreeMap;
 use async_trait::async_trait;
 
 use super::simulator::Sim;
-use crate::model::claim::{Claim, Holder};
-use crate::world::{Answer, Fault, Page, Store, StoreView};
+use crate::model::k8s::{Holder, LeaseRecord};
+use crate::ports::{Answer, Fault, Page, Store, StoreView};
 
 #[async_trait(?Send)]
 impl StoreView for Sim {
-    async fn claim(&self) -> Answer<Option<Claim>> {
-        self.api_read(|universe| Ok(universe.api()?.claim.clone())).await
+    async fn lease(&self) -> Answer<Option<LeaseRecord>> {
+        self.api_read(|sim| Ok(sim.api()?.lease.clone())).await
     }
 
     async fn pages(&self) -> Answer<BTreeMap<usize, Page>> {
-        self.api_read(|universe| Ok(universe.api()?.pages.clone())).await
+        self.api_read(|sim| Ok(sim.api()?.pages.clone())).await
     }
 }
 
 #[async_trait(?Send)]
 impl Store for Sim {
-    async fn write_claim(&self, holder: &Holder, stamp: Option<&str>) -> Answer<String> {
-        self.api_write(|universe| {
-            unchanged(universe.api()?.claim.as_ref().map(|claim| &claim.stamp), stamp)?;
-            let stamp = universe.serial().to_string();
-            universe.claim = Some(Claim { holder: holder.clone(), stamp: stamp.clone() });
+    async fn write_lease(&self, holder: &Holder, stamp: Option<&str>) -> Answer<String> {
+        self.api_write(|sim| {
+            unchanged(sim.api()?.lease.as_ref().map(|lease| &lease.stamp), stamp)?;
+            let stamp = sim.serial().to_string();
+            sim.lease = Some(LeaseRecord { holder: holder.clone(), stamp: stamp.clone() });
             Ok(stamp)
         })
         .await
     }
 
-    async fn delete_claim(&self, stamp: &str) -> Answer {
-        self.api_write(|universe| {
-            unchanged(universe.api()?.claim.as_ref().map(|claim| &claim.stamp), Some(stamp))?;
-            universe.claim = None;
+    async fn delete_lease(&self, stamp: &str) -> Answer {
+        self.api_write(|sim| {
+            unchanged(sim.api()?.lease.as_ref().map(|lease| &lease.stamp), Some(stamp))?;
+            sim.lease = None;
             Ok(())
         })
         .await
     }
 
     async fn write_page(&self, number: usize, bytes: &[u8], stamp: Option<&str>) -> Answer<String> {
-        self.api_write(|universe| {
-            unchanged(universe.api()?.pages.get(&number).map(|page| &page.stamp), stamp)?;
-            let stamp = universe.serial().to_string();
-            universe.pages.insert(number, Page { bytes: bytes.to_vec(), stamp: stamp.clone() });
+        self.api_write(|sim| {
+            unchanged(sim.api()?.pages.get(&number).map(|page| &page.stamp), stamp)?;
+            let stamp = sim.serial().to_string();
+            sim.pages.insert(number, Page { bytes: bytes.to_vec(), stamp: stamp.clone() });
             Ok(stamp)
         })
         .await
     }
 
     async fn erase_pages(&self) -> Answer {
-        self.api_write(|universe| universe.api().map(|universe| drop(universe.pages.remove(&0)))).await?;
-        self.api_write(|universe| universe.api().map(|universe| universe.pages.clear())).await
+        self.api_write(|sim| sim.api().map(|sim| drop(sim.pages.remove(&0)))).await?;
+        self.api_write(|sim| sim.api().map(|sim| sim.pages.clear())).await
     }
 }
 

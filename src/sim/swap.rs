@@ -6,13 +6,13 @@
 use std::mem;
 
 use super::jobs::{MADE_TO_FAIL, RunningJob};
-use super::universe::{Machine, SwapStage, Universe};
-use crate::world::JobName;
+use super::state::{Machine, SimState, SwapStage};
+use crate::model::host::JobName;
 
 /// How long Kubernetes takes to notice that a kubelet has stopped.
 const NODE_GRACE_MILLIS: u64 = 40_000;
 
-impl Universe {
+impl SimState {
     /// The machine has the flags that the job is to write, and its manifests still have `old_flags`.
     pub fn start_swap(&mut self, job: RunningJob, old_flags: Vec<String>) {
         let configured = self.config.version();
@@ -30,14 +30,14 @@ impl Universe {
         }
         set_aside(machine, SwapStage::StoppingOld);
         let millis = job.length / 4;
-        self.continue_job(job, millis, move |universe, job| {
-            universe.edit(&job.host, |machine| {
+        self.continue_job(job, millis, move |sim, job| {
+            sim.edit(&job.host, |machine| {
                 if is_upgrade {
                     (machine.control_plane, machine.edits.flags) = (configured, flags);
                 }
                 start(machine, SwapStage::StartingNew);
             });
-            universe.await_health(job);
+            sim.await_health(job);
         });
     }
 
@@ -48,7 +48,7 @@ impl Universe {
             self.continue_job(job, quarter, Self::roll_back);
         } else {
             let rest = job.length - quarter;
-            self.continue_job(job, rest, |universe, job| universe.end_swap(&job, Ok(())));
+            self.continue_job(job, rest, |sim, job| sim.end_swap(&job, Ok(())));
         }
     }
 
@@ -60,15 +60,15 @@ impl Universe {
             set_aside(machine, SwapStage::StoppingNew);
         }
         let quarter = job.length / 4;
-        self.continue_job(job, quarter, move |universe, job| {
-            universe.edit(&job.host, |machine| {
+        self.continue_job(job, quarter, move |sim, job| {
+            sim.edit(&job.host, |machine| {
                 if let Some((version, flags)) = before {
                     (machine.control_plane, machine.edits.flags) = (Some(version), flags);
                 }
                 start(machine, SwapStage::StartingOld);
             });
             let rest = job.length - 3 * quarter;
-            universe.continue_job(job, rest, Self::end_roll_back);
+            sim.continue_job(job, rest, Self::end_roll_back);
         });
     }
 
@@ -79,10 +79,10 @@ impl Universe {
         if job.name == JobName::Restart {
             // The old kubelet is ended too. What it has started outlives it.
             self.edit(&job.host, |machine| machine.kubelet_stopped = true);
-            self.after_as(job.serial, NODE_GRACE_MILLIS, move |universe| {
-                let machine = universe.machines.get(&job.host).filter(|machine| machine.kubelet_stopped);
+            self.after_as(job.serial, NODE_GRACE_MILLIS, move |sim| {
+                let machine = sim.machines.get(&job.host).filter(|machine| machine.kubelet_stopped);
                 if let Some(name) = machine.and_then(|machine| machine.member_of.clone()) {
-                    universe.node(&name).into_iter().for_each(|node| node.ready = false);
+                    sim.node(&name).into_iter().for_each(|node| node.ready = false);
                 }
             });
         }

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use crate::model::cluster::ClusterState;
-use crate::world::{Answer, Fault};
+use crate::model::k8s::ClusterState;
+use crate::ports::{Answer, Fault};
 
 /// Like the real ones, they pass off their last state for this long into an outage.
 const STALE: Duration = Duration::from_secs(3);

@@ -8,14 +8,11 @@ use std::time::Duration;
 use console::{Term, style, truncate_str};
 use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressState, ProgressStyle};
 
-use super::print;
-use super::tally::MOST_SHOWN;
-use super::tally::{Activity, Ended, Tally, Who};
-use super::text::timing;
-use super::text::{Page, VANISHED, clean};
-use crate::model::event::{Event, StepState};
-use crate::model::step::Step;
-use crate::model::words;
+use super::stdout::print;
+use super::tally::{Activity, Ended, MOST_SHOWN, Tally, Who};
+use super::text::{Layout, VANISHED, clean, timing};
+use crate::model::output::{Event, StepState, words};
+use crate::model::upgrade::Step;
 
 const FRAME: Duration = Duration::from_millis(100);
 
@@ -41,7 +38,7 @@ impl Bars {
     /// `write` prints whatever text goes with the event, while the bars are out of its way.
     pub fn show(&mut self, event: &Event, write: impl FnOnce()) {
         let ended = self.tally.add(event);
-        let ran = matches!(event, Event::Summary(_) | Event::Route(_))
+        let ran = matches!(event, Event::Summary(_) | Event::ExecutionPlan(_))
             && self.overall.take().inspect(|bar| self.clear(bar)).is_some();
         if matches!(event, Event::Step { .. }) && self.overall.is_none() {
             let template = "{prefix:.dim}\n{wide_bar:.green/dim} {msg}  {span:>6}";
@@ -65,9 +62,9 @@ impl Bars {
                 format!("{} {:width$} {:8}{VANISHED}\n", style("•").yellow(), clean(node), "")
             }
             (Event::Notice { node: None, message }, _) => {
-                Page::for_terminal().hang(&format!("{} ", style("•").yellow()), 2, message)
+                Layout::for_terminal().hang(&format!("{} ", style("•").yellow()), 2, message)
             }
-            (Event::Notice { node, message }, _) => Page::for_terminal().hang(
+            (Event::Notice { node, message }, _) => Layout::for_terminal().hang(
                 &format!("{} {:width$} {:8}", style("•").yellow(), name(node), ""),
                 width + 11,
                 message,
@@ -77,8 +74,8 @@ impl Bars {
             }
             (
                 Event::Finding(_)
-                | Event::Kept { .. }
-                | Event::Route(_)
+                | Event::KeptEdit { .. }
+                | Event::ExecutionPlan(_)
                 | Event::Commands { .. }
                 | Event::Status(_)
                 | Event::Summary(_),
@@ -142,13 +139,8 @@ fn draw(row: &ProgressBar, who: &Who, activity: &Activity, width: usize) {
         Some(_) => {
             let (behind, ahead) =
                 ("●".repeat(activity.behind.len()), "○".repeat(activity.steps.saturating_sub(activity.behind.len())));
-            format!(
-                "{}{} {}  {}",
-                style(behind).green(),
-                style(ahead).dim(),
-                style(step).cyan(),
-                style(step.summary()).dim()
-            )
+            let (behind, ahead) = (style(behind).green(), style(ahead).dim());
+            format!("{behind}{ahead} {}  {}", style(step).cyan(), style(step.summary()).dim())
         }
         None => step.summary().to_owned(),
     };
@@ -168,13 +160,8 @@ fn draw(row: &ProgressBar, who: &Who, activity: &Activity, width: usize) {
 fn finished(ended: &Ended, width: usize) -> String {
     let slow = ended.steps.iter().filter(|(_, took)| ended.steps.len() > 1 && took.as_secs() > 0);
     let mut steps: Vec<String> = Vec::new();
-    let line = format!(
-        "{} {:width$} {:>6}  {}",
-        style("✓").green(),
-        style(clean(&ended.name)).bold(),
-        words::span(ended.took()),
-        ended.what
-    );
+    let (name, took) = (style(clean(&ended.name)).bold(), words::span(ended.took()));
+    let line = format!("{} {name:width$} {took:>6}  {}", style("✓").green(), ended.what);
     let mut room = usize::from(Term::stdout().size().1).saturating_sub(console::measure_text_width(&line) + 2);
     let mut slow: Vec<_> = slow.collect();
     slow.sort_by_key(|(_, took)| std::cmp::Reverse(*took));

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::model::event::Event;
+use crate::model::output::Event;
 
 #[derive(Serialize)]
 struct Line<'a> {

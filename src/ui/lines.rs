@@ -4,14 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 
-use super::tally::MOST_SHOWN;
-use super::tally::{Tally, Who};
-use super::text::STILL_WORKING;
-use super::text::timing;
-use super::text::{VANISHED, clean};
-use crate::model::event::{Event, StepState};
-use crate::model::step::Step;
-use crate::model::words;
+use super::tally::{MOST_SHOWN, Tally, Who};
+use super::text::{STILL_WORKING, VANISHED, clean, timing};
+use crate::model::output::{Event, StepState, words};
+use crate::model::upgrade::Step;
 
 #[derive(Default)]
 pub struct Lines {
@@ -64,11 +60,8 @@ impl Lines {
         let crowd = (self.tally.active.len() > MOST_SHOWN).then(|| self.line(&None, None, &self.tally.crowd()));
         let still = self.tally.slowest().into_iter().map(|(who, activity)| {
             let doing = activity.waiting.as_deref().unwrap_or(activity.step.summary());
-            self.line(
-                &who.node().map(str::to_owned),
-                Some(activity.step),
-                &format!("{} so far: {doing}", words::span(activity.since.elapsed())),
-            )
+            let text = format!("{} so far: {doing}", words::span(activity.since.elapsed()));
+            self.line(&who.node().map(str::to_owned), Some(activity.step), &text)
         });
         crowd.into_iter().chain(still).collect()
     }

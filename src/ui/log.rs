@@ -16,10 +16,6 @@ pub fn line(entry: &Entry) -> String {
         entry.status.as_ref().map(|status| format!(" → {status}, in {:.2}s", entry.seconds.unwrap_or_default())),
     );
     let step = entry.scope.step.map_or_else(|| "-".to_owned(), |step| step.to_string());
-    format!(
-        "{:.3} {:8} {step:12} {}\n",
-        entry.time,
-        clean(entry.scope.node.as_deref().unwrap_or("cluster")),
-        clean(&text)
-    )
+    let node = clean(entry.scope.node.as_deref().unwrap_or("cluster"));
+    format!("{:.3} {node:8} {step:12} {}\n", entry.time, clean(&text))
 }

@@ -8,6 +8,7 @@ pub mod log;
 mod pages;
 pub mod report;
 mod status;
+mod stdout;
 mod tally;
 #[cfg(test)]
 mod tests;
@@ -22,11 +23,12 @@ use tokio::time::Instant;
 use self::bars::Bars;
 use self::lines::Lines;
 use self::pages::Pages;
-use self::text::Page;
+use self::stdout::print;
+pub use self::stdout::{deliver, is_taken};
+use self::text::Layout;
 pub use self::text::clean;
-use crate::model::event::Event;
-use crate::model::problem::Problem;
-use crate::world::Events;
+use crate::model::output::Event;
+use crate::ports::Events;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
@@ -109,8 +111,8 @@ impl Events for Display {
         let mut mode = self.mode.borrow_mut();
         let page = match &*mode {
             Mode::Json => return self.say(&json::line(&event)),
-            Mode::Bars(_) => Page::for_terminal(),
-            Mode::Lines(_) | Mode::Aside => Page::PLAIN,
+            Mode::Bars(_) => Layout::for_terminal(),
+            Mode::Lines(_) | Mode::Aside => Layout::PLAIN,
         };
         let text = self.pages.borrow_mut().show(&event, page, self.verbose);
         let to_stderr =
@@ -126,25 +128,4 @@ impl Events for Display {
             Mode::Json => {}
         }
     }
-}
-
-/// For a command's product, which is worthless if it is cut short.
-pub fn deliver(text: &str) -> Result<(), Problem> {
-    is_taken(text).map(drop)
-}
-
-/// Delivers it, and says whether anyone is still reading.
-pub fn is_taken(text: &str) -> Result<bool, Problem> {
-    let mut stdout = io::stdout().lock();
-    match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
-            Err(Problem::new(format!("cannot write the output: {error}")).hint("Send it somewhere with room."))
-        }
-        written => Ok(written.is_ok()),
-    }
-}
-
-/// A reader that has gone away is no reason to stop in the middle of a node.
-fn print(text: &str) {
-    deliver(text).ok();
 }

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use super::status;
-use super::text::Page;
-use crate::model::event::Event;
+use super::text::Layout;
+use crate::model::output::Event;
 
 #[derive(Default)]
 pub struct Pages {
@@ -13,16 +13,16 @@ pub struct Pages {
 }
 
 impl Pages {
-    pub fn show(&mut self, event: &Event, page: Page, verbose: bool) -> String {
+    pub fn show(&mut self, event: &Event, page: Layout, verbose: bool) -> String {
         match event {
             // A run that looks again finds much of it again.
             Event::Finding(finding) => {
                 Some(page.finding(finding)).filter(|text| self.findings.insert(text.clone())).unwrap_or_default()
             }
-            Event::Kept { edits } => {
+            Event::KeptEdit { edits } => {
                 Some(page.kept(edits)).filter(|text| self.findings.insert(text.clone())).unwrap_or_default()
             }
-            Event::Route(route) => page.route(route, verbose),
+            Event::ExecutionPlan(execution) => page.execution(execution, verbose),
             Event::Commands { commands } => page.commands(commands),
             Event::Status(status) => {
                 self.concerns = status::concerns(status);
@@ -31,7 +31,7 @@ impl Pages {
             Event::Summary(summary) => {
                 let mut summary = summary.clone();
                 // Those are a hook's last lines, and all of its lines have been shown.
-                summary.account.details.retain(|detail| !(verbose && detail.starts_with("| ")));
+                summary.details.retain(|detail| !(verbose && detail.starts_with("| ")));
                 page.summary(&summary, &self.concerns)
             }
             _ => String::new(),
@@ -41,25 +41,24 @@ impl Pages {
 
 #[cfg(test)]
 mod tests {
-    use super::super::lines::Lines;
     use super::*;
-    use crate::model::event::{Outcome, StepState};
-    use crate::model::finding::{Finding, Id};
-    use crate::model::problem::Problem;
-    use crate::model::status::{RunState, Status};
-    use crate::model::step::Step;
+    use crate::model::output::{Cause, Finding, Id, Outcome, RunState, Status, StepState, Summary};
+    use crate::model::upgrade::Step;
+    use crate::ui::lines::Lines;
 
     fn shown(events: &[Event]) -> String {
         let (mut lines, mut pages) = (Lines::default(), Pages::default());
         let text: String =
-            events.iter().map(|event| lines.show(event) + &pages.show(event, Page::PLAIN, true)).collect();
+            events.iter().map(|event| lines.show(event) + &pages.show(event, Layout::PLAIN, true)).collect();
         console::strip_ansi_codes(&text).into_owned()
     }
 
     #[test]
     fn nothing_is_printed_twice() {
         let (node, finding) = (Some("w1".to_owned()), Finding::new(Id::LowDisk, "w1", "a finding", "None."));
-        let problem = Problem::new("w1: join failed: the cause\nthe cause\nits log\nits log\n| a hook's line");
+        let problem = Cause::Refused {
+            reason: "w1: join failed: the cause\nthe cause\nits log\nits log\n| a hook's line".into(),
+        };
         let waiting = Event::Waiting { node: None, reason: Some("a wait".into()) };
         let text = shown(&[
             Event::Finding(finding.clone()),
@@ -68,7 +67,7 @@ mod tests {
             waiting,
             Event::Output { node: node.clone(), hook: "gate".into(), line: "a hook's line".into() },
             Event::Step { node, step: Step::Join, state: StepState::Failed, error: Some("the cause".into()) },
-            Event::Summary(problem.into()),
+            Event::Summary(Summary::of(Err(problem.into()))),
         ]);
         for part in ["a finding", "a wait", "the cause", "its log", "a hook's line"] {
             assert_eq!(text.matches(part).count(), 1, "{part}: {text}");
@@ -91,7 +90,8 @@ mod tests {
             (RunState::Finished, None, None, "warning: the API does not answer; 1 of 2 nodes done"),
         ] {
             let status = Status { state, hop: None, holder: None, step: None, error, nodes: Vec::new(), not_ready };
-            let text = shown(&[Event::Status(status), Event::Summary(Outcome::Clear.saying("1 of 2 nodes done"))]);
+            let text =
+                shown(&[Event::Status(status), Event::Summary(Summary::new(Outcome::Clear, "1 of 2 nodes done"))]);
             assert_eq!(text.lines().last(), Some(last_line));
         }
     }

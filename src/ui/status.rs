@@ -3,9 +3,8 @@
 use console::style;
 
 use super::text::clean;
-use crate::model::status::{NodeState, NodeStatus, RunState, Status};
-use crate::model::version::Version;
-use crate::model::words;
+use crate::model::output::{NodeState, NodeStatus, RunState, Status, words};
+use crate::model::upgrade::Version;
 
 pub fn text(status: &Status) -> String {
     let run = status
@@ -59,19 +58,13 @@ fn row(node: &NodeStatus) -> [String; 6] {
     };
     let mut upgrade = match node.state {
         NodeState::Done => "done",
-        NodeState::HalfDone => "half-done",
+        NodeState::Unfinished => "unfinished",
         NodeState::Pending => "pending",
         NodeState::Unknown => "unknown",
     }
     .to_owned();
     upgrade.extend(node.step.map(|step| format!(", at {step}")));
     upgrade.extend(node.error.as_ref().map(|error| format!("; failed: {error}")));
-    [
-        node.node.clone(),
-        node.role.to_string(),
-        version(node.kubelet),
-        version(node.api_server),
-        format!("{condition}{}", if node.cordoned == Some(true) { ", cordoned" } else { "" }),
-        upgrade,
-    ]
+    let condition = format!("{condition}{}", if node.cordoned == Some(true) { ", cordoned" } else { "" });
+    [node.node.clone(), node.role.to_string(), version(node.kubelet), version(node.api_server), condition, upgrade]
 }

@@ -6,9 +6,8 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::forecast::Forecast;
-use crate::model::event::{Event, Itinerary, NodeStop, StepState, Stop};
-use crate::model::step::{Step, Way};
-use crate::model::words;
+use crate::model::output::{Event, NodeTaskView, PhaseView, PlanView, StepState, words};
+use crate::model::upgrade::{Step, Strategy};
 
 pub const MOST_SHOWN: usize = 8;
 
@@ -34,12 +33,12 @@ pub struct Activity {
     pub step: Step,
     pub waiting: Option<String>,
     pub since: Instant,
-    /// The steps of this turn that have ended, and how long each took.
+    /// The steps of this task that have ended, and how long each took.
     pub behind: Vec<(Step, Duration)>,
     pub steps: usize,
 }
 
-/// A node's turn, or one of the cluster's steps, that has run to its end.
+/// A node's upgrade, or one of the cluster's steps, that has run to its end.
 pub struct Ended {
     pub name: String,
     pub what: String,
@@ -58,7 +57,7 @@ pub struct Tally {
     pub name_width: usize,
     pub steps: (usize, usize),
     pub nodes: (usize, usize),
-    visits: BTreeMap<String, VecDeque<NodeStop>>,
+    tasks: BTreeMap<String, VecDeque<NodeTaskView>>,
     unstaged: BTreeSet<String>,
     to_stage: usize,
     forecast: Forecast,
@@ -67,7 +66,7 @@ pub struct Tally {
 impl Tally {
     pub fn add(&mut self, event: &Event) -> Option<Ended> {
         match event {
-            Event::Route(route) => *self = Self::of(route),
+            Event::ExecutionPlan(execution) => *self = Self::of(execution),
             Event::Waiting { node, reason } => self.active.get_mut(&Who::of(node))?.waiting.clone_from(reason),
             Event::Step { node: Some(node), step: Step::Stage, state, .. } => return self.stage(node, *state),
             Event::Step { node, step, state: StepState::Started, .. } => self.start(&Who::of(node), *step),
@@ -76,13 +75,13 @@ impl Tally {
             Event::Summary(_) => self.active.clear(),
             Event::Vanished { node } => {
                 self.active.remove(&Who::Node(node.clone()));
-                let visits = self.visits.remove(node).unwrap_or_default();
-                visits.iter().for_each(|visit| self.forecast.end(visit, None));
-                self.nodes.0 += usize::from(!visits.is_empty());
+                let tasks = self.tasks.remove(node).unwrap_or_default();
+                tasks.iter().for_each(|task| self.forecast.end(task, None));
+                self.nodes.0 += usize::from(!tasks.is_empty());
                 return self.stage(node, StepState::Finished);
             }
             Event::Finding(_)
-            | Event::Kept { .. }
+            | Event::KeptEdit { .. }
             | Event::Commands { .. }
             | Event::Status(_)
             | Event::Timing { .. }
@@ -102,10 +101,8 @@ impl Tally {
     /// The steps that nodes are at, the most crowded first: `210 drain, 120 join`.
     pub fn crowd(&self) -> String {
         let mut counts: BTreeMap<Step, usize> = BTreeMap::new();
-        self.active
-            .iter()
-            .filter(|(who, _)| who.node().is_some())
-            .for_each(|(_, activity)| *counts.entry(activity.step).or_default() += 1);
+        let of_nodes = self.active.iter().filter(|(who, _)| who.node().is_some());
+        of_nodes.for_each(|(_, activity)| *counts.entry(activity.step).or_default() += 1);
         let mut counts: Vec<(Step, usize)> = counts.into_iter().collect();
         counts.sort_by_key(|(_, count)| std::cmp::Reverse(*count));
         let all: usize = counts.iter().map(|(_, count)| count).sum();
@@ -120,27 +117,24 @@ impl Tally {
         active
     }
 
-    fn of(route: &Itinerary) -> Self {
+    fn of(execution: &PlanView) -> Self {
         let mut tally = Self::default();
-        for leg in &route.legs {
-            tally.steps.1 += if let Stop::Node(stop) = leg { stop.steps.len() } else { 1 };
-            match leg {
-                Stop::Stage { nodes } => {
+        for phase in &execution.phases {
+            tally.steps.1 += if let PhaseView::Node(stop) = phase { stop.steps.len() } else { 1 };
+            match phase {
+                PhaseView::Stage { nodes } => {
                     (tally.unstaged, tally.to_stage) = (nodes.iter().cloned().collect(), nodes.len())
                 }
-                Stop::Node(stop) => {
+                PhaseView::Node(stop) => {
                     tally.forecast.expect(stop);
-                    tally
-                        .visits
-                        .entry(stop.node.clone())
-                        .or_default()
-                        .push_back(NodeStop { moves: Vec::new(), ..stop.clone() });
+                    let task = NodeTaskView { moves: Vec::new(), ..stop.clone() };
+                    tally.tasks.entry(stop.node.clone()).or_default().push_back(task);
                 }
-                Stop::Cluster { .. } => {}
+                PhaseView::Cluster { .. } => {}
             }
         }
-        tally.nodes.1 = tally.visits.len();
-        tally.name_width = tally.visits.keys().map(String::len).max().unwrap_or(0).clamp(8, 32);
+        tally.nodes.1 = tally.tasks.len();
+        tally.name_width = tally.tasks.keys().map(String::len).max().unwrap_or(0).clamp(8, 32);
         tally
     }
 
@@ -162,17 +156,11 @@ impl Tally {
     }
 
     fn start(&mut self, who: &Who, step: Step) {
-        let behind = self
-            .active
-            .remove(who)
-            .filter(|_| who.node().is_some())
-            .map(|activity| activity.behind)
-            .unwrap_or_default();
-        let steps = who.node().and_then(|node| self.visits.get(node)?.front()).map_or(1, |visit| visit.steps.len());
-        self.active.insert(
-            who.clone(),
-            Activity { step, waiting: None, since: Instant::now(), steps: steps.max(behind.len() + 1), behind },
-        );
+        let earlier = self.active.remove(who).filter(|_| who.node().is_some());
+        let behind = earlier.map(|activity| activity.behind).unwrap_or_default();
+        let steps = who.node().and_then(|node| self.tasks.get(node)?.front()).map_or(1, |task| task.steps.len());
+        let steps = steps.max(behind.len() + 1);
+        self.active.insert(who.clone(), Activity { step, waiting: None, since: Instant::now(), steps, behind });
     }
 
     fn finish(&mut self, who: &Who) -> Option<Ended> {
@@ -183,19 +171,21 @@ impl Tally {
         let (name, what) = match who.node() {
             None => (step.to_string(), step.summary().to_owned()),
             Some(node) => {
-                let visits = self.visits.get_mut(node)?;
-                let visit = visits.pop_front_if(|visit| visit.steps.last() == Some(&step))?;
-                self.nodes.0 += usize::from(visits.is_empty());
-                self.forecast.end(&visit, Some(activity.behind.iter().map(|(_, took)| *took).sum()));
-                let what = match visit.strategy {
+                let tasks = self.tasks.get_mut(node)?;
+                let task = tasks.pop_front_if(|task| task.steps.last() == Some(&step))?;
+                self.nodes.0 += usize::from(tasks.is_empty());
+                self.forecast.end(&task, Some(activity.behind.iter().map(|(_, took)| *took).sum()));
+                let what = match task.strategy {
                     _ if step == Step::Upgrade => "static pods upgraded".to_owned(),
-                    _ if step == Step::Provision => "its successor is made".to_owned(),
-                    _ if visit.dead && !visit.steps.contains(&Step::Join) => "dead, and removed".to_owned(),
-                    Way::Replace => "replaced".to_owned(),
-                    Way::InPlace => "upgraded in place".to_owned(),
-                    Way::Successor => format!("gave way to {}", visit.successor.as_deref().unwrap_or("a new machine")),
+                    _ if step == Step::Provision => "its replacement is made".to_owned(),
+                    _ if task.dead && !task.steps.contains(&Step::Join) => "dead, and removed".to_owned(),
+                    Strategy::Replace => "replaced".to_owned(),
+                    Strategy::InPlace => "upgraded in place".to_owned(),
+                    Strategy::NewMachine => {
+                        format!("replaced by {}", task.replacement.as_deref().unwrap_or("a new machine"))
+                    }
                 };
-                (node.to_owned(), format!("{}, {what}", visit.role))
+                (node.to_owned(), format!("{}, {what}", task.role))
             }
         };
         Some(Ended { name, what, steps: self.active.remove(who)?.behind })

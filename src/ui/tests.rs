@@ -10,9 +10,9 @@ use serde_json::Value;
 
 use super::lines::Lines;
 use super::pages::Pages;
-use super::text::Page;
+use super::text::Layout;
 use super::{Display, Mode, json, report};
-use crate::model::event::Event;
+use crate::model::output::Event;
 use crate::sim::tests::stories::{self, Story};
 
 /// Without what differs from one run to the next.
@@ -31,7 +31,7 @@ fn steady(text: &str) -> String {
 fn shown(Story { name, events }: &Story) -> String {
     let (mut lines, mut pages) = (Lines::default(), Pages::default());
     let usual = events.iter().filter(|event| !matches!(event, Event::Timing { .. } | Event::Output { .. }));
-    let text: String = usual.map(|event| lines.show(event) + &pages.show(event, Page::PLAIN, false)).collect();
+    let text: String = usual.map(|event| lines.show(event) + &pages.show(event, Layout::PLAIN, false)).collect();
     let Some(Event::Summary(summary)) = events.last() else { panic!("{name} has no summary") };
     steady(&format!("=== {name}\n{text}exit status {}\n\n", summary.outcome.exit_code()))
 }

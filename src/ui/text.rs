@@ -1,25 +1,26 @@
-//! Findings, the route and the summary as text.
+//! Findings, the execution plan and the summary as text.
 
 use std::collections::BTreeSet;
 
 use console::{Term, style};
 use textwrap::{Options, WordSeparator, WordSplitter};
 
-use crate::model::command::Command;
-use crate::model::drift::edit::Kept;
-use crate::model::event::{Change, Itinerary, NodeStop, Outage, Outcome, Stop, Summary};
-use crate::model::finding::{Finding, Severity};
-use crate::model::step::{Step, Way};
-use crate::model::words;
+use crate::model::host::drift::edit::KeptEdit;
+use crate::model::output::{
+    Change, Command, Finding, NodeTaskView, Outage, Outcome, PhaseView, PlanView, Severity, Summary, words,
+};
+use crate::model::upgrade::{Step, Strategy};
 
 pub const VANISHED: &str = "has left the cluster, so it is done";
 pub const STILL_WORKING: &str = "still working";
 
-/// Of a pool's workers, in a route.
+/// Of a pool's workers, in an execution plan.
 const WORKERS_SHOWN: usize = 12;
 
 pub fn timing(phase: &str, seconds: f64) -> String {
-    format!("the survey took {seconds:.2} s over the {phase}")
+    // The JSON has the name that was published.
+    let what = if phase == "rehearsal" { "simulating the drains".to_owned() } else { format!("reading the {phase}") };
+    format!("{what} took {seconds:.2} s")
 }
 
 /// Text from a cluster, a host or a plan must not drive the terminal.
@@ -33,12 +34,17 @@ pub fn clean(text: &str) -> String {
     text.chars().map(harmless).collect()
 }
 
+/// For an HTML element's text, or an attribute in double quotes.
+pub fn html(text: &str) -> String {
+    clean(text).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
+}
+
 #[derive(Clone, Copy)]
-pub struct Page {
+pub struct Layout {
     width: usize,
 }
 
-impl Page {
+impl Layout {
     /// A log is searched by line, so its lines are never broken.
     pub const PLAIN: Self = Self { width: 1 << 20 };
 
@@ -50,10 +56,8 @@ impl Page {
     pub fn hang(self, lead: &str, indent: usize, text: &str) -> String {
         let indent = " ".repeat(indent);
         let options = Options::new(self.width).initial_indent(lead).subsequent_indent(&indent).break_words(false);
-        textwrap::fill(
-            &clean(text),
-            options.word_separator(WordSeparator::AsciiSpace).word_splitter(WordSplitter::NoHyphenation),
-        ) + "\n"
+        let options = options.word_separator(WordSeparator::AsciiSpace).word_splitter(WordSplitter::NoHyphenation);
+        textwrap::fill(&clean(text), options) + "\n"
     }
 
     fn account(self, lead: &str, message: &str, details: &[String], hint: Option<&str>) -> String {
@@ -71,18 +75,14 @@ impl Page {
             Severity::Blocker => style(label("blocker")).red().bold(),
             Severity::Warning => style(label(if finding.allowed { "allowed" } else { "warning" })).yellow().bold(),
         };
-        self.account(
-            &format!("{lead} "),
-            &finding.message,
-            &finding.details,
-            (!finding.allowed).then_some(&finding.hint),
-        ) + "\n"
+        let hint = (!finding.allowed).then_some(&*finding.hint);
+        self.account(&format!("{lead} "), &finding.message, &finding.details, hint) + "\n"
     }
 
-    pub fn kept(self, edits: &[Kept]) -> String {
+    pub fn kept(self, edits: &[KeptEdit]) -> String {
         let mut text = format!("{}\n", style("Hand edits that are kept").bold());
         for group in edits.chunk_by(|one, other| (&one.place, &one.nodes) == (&other.place, &other.nodes)) {
-            for (index, Kept { nodes, place, edit, note }) in group.iter().enumerate() {
+            for (index, KeptEdit { nodes, place, edit, note }) in group.iter().enumerate() {
                 let on = if nodes.is_empty() { String::new() } else { format!(", on {}", words::some(nodes)) };
                 text.extend((index == 0).then(|| self.hang("  ", 4, &format!("{place}{on}"))));
                 text += &self.hang("    ", 6, &note.iter().fold(edit.clone(), |edit, note| format!("{edit} ({note})")));
@@ -92,49 +92,50 @@ impl Page {
     }
 
     /// Unless it is to be `whole`, a long pool is cut short.
-    pub fn route(self, route: &Itinerary, whole: bool) -> String {
-        let names = route.legs.iter().map(|leg| if let Stop::Node(stop) = leg { stop.node.len() } else { 0 });
-        let columns = (route.legs.len().to_string().len() + 1, names.max().unwrap_or(0).clamp(8, 32));
+    pub fn execution(self, execution: &PlanView, whole: bool) -> String {
+        let names =
+            execution.phases.iter().map(|phase| if let PhaseView::Node(stop) = phase { stop.node.len() } else { 0 });
+        let columns = (execution.phases.len().to_string().len() + 1, names.max().unwrap_or(0).clamp(8, 32));
         let indent = columns.0 + columns.1 + 4;
-        let mut text = heading(route);
-        let share_a_pool = |one: &Stop, other: &Stop| matches!((one, other), (Stop::Node(one), Stop::Node(other)) if one.role == other.role && one.pool == other.pool);
+        let mut text = heading(execution);
+        let share_a_pool = |one: &PhaseView, other: &PhaseView| matches!((one, other), (PhaseView::Node(one), PhaseView::Node(other)) if one.role == other.role && one.pool == other.pool);
         let mut number = 1;
-        for legs in route.legs.chunk_by(share_a_pool) {
-            let shown = if whole { legs.len() } else { legs.len().min(WORKERS_SHOWN) };
-            text.extend((number..).zip(&legs[..shown]).map(|(number, leg)| self.leg(number, leg, columns)));
-            if shown < legs.len() {
-                text +=
-                    &self.hang(&" ".repeat(indent), indent, &format!("and {} more; -v lists them", legs.len() - shown));
+        for phases in execution.phases.chunk_by(share_a_pool) {
+            let shown = if whole { phases.len() } else { phases.len().min(WORKERS_SHOWN) };
+            text.extend((number..).zip(&phases[..shown]).map(|(number, phase)| self.phase(number, phase, columns)));
+            if shown < phases.len() {
+                let more = phases.len() - shown;
+                text += &self.hang(&" ".repeat(indent), indent, &format!("and {more} more; -v lists them"));
             }
-            if let [Stop::Node(NodeStop { at_once: at_once @ 2.., .. }), _, ..] = legs {
+            if let [PhaseView::Node(NodeTaskView { at_once: at_once @ 2.., .. }), _, ..] = phases {
                 text += &self.hang(&" ".repeat(indent), indent, &format!("these go up to {at_once} at a time"));
             }
-            number += legs.len();
+            number += phases.len();
         }
-        let outages = if whole { route.outages.len() } else { route.outages.len().min(WORKERS_SHOWN) };
+        let outages = if whole { execution.outages.len() } else { execution.outages.len().min(WORKERS_SHOWN) };
         let down = format!("{} ", style("down:").yellow());
-        for Outage { workload, node, reason } in &route.outages[..outages] {
-            text += &self.hang(&down, 6, &format!("{workload}, in {node}'s turn: {reason}"));
+        for Outage { workload, node, reason } in &execution.outages[..outages] {
+            text += &self.hang(&down, 6, &format!("{workload}, in {node}'s upgrade: {reason}"));
         }
-        if outages < route.outages.len() {
-            text += &self.hang(&down, 6, &format!("{} more; -v lists them", route.outages.len() - outages));
+        if outages < execution.outages.len() {
+            text += &self.hang(&down, 6, &format!("{} more; -v lists them", execution.outages.len() - outages));
         }
-        text.extend(route.notes.iter().map(|note| self.hang(&format!("{} ", style("note:").cyan()), 6, note)));
+        text.extend(execution.notes.iter().map(|note| self.hang(&format!("{} ", style("note:").cyan()), 6, note)));
         text + "\n"
     }
 
-    fn leg(self, number: usize, leg: &Stop, (digits, width): (usize, usize)) -> String {
+    fn phase(self, number: usize, phase: &PhaseView, (digits, width): (usize, usize)) -> String {
         let indent = digits + width + 4;
-        let (name, what) = match leg {
-            Stop::Stage { nodes } => (
+        let (name, what) = match phase {
+            PhaseView::Stage { nodes } => (
                 style(Step::Stage.to_string()),
                 format!("{} on {}", Step::Stage.summary(), words::count(nodes.len(), "node")),
             ),
-            Stop::Cluster { step } => (style(step.to_string()), step.summary().to_owned()),
-            Stop::Node(stop) => (style(clean(&stop.node)).bold(), visit(stop)),
+            PhaseView::Cluster { step } => (style(step.to_string()), step.summary().to_owned()),
+            PhaseView::Node(stop) => (style(clean(&stop.node)).bold(), task(stop)),
         };
         let mut text = self.hang(&format!("{:>digits$}  {name:width$}  ", style(number).dim()), indent, &what);
-        if let Stop::Node(NodeStop { moves, .. }) = leg
+        if let PhaseView::Node(NodeTaskView { moves, .. }) = phase
             && !moves.is_empty()
         {
             let moves = words::some(moves.iter().map(|moved| format!("{} ×{}", moved.workload.object(), moved.pods)));
@@ -168,56 +169,52 @@ impl Page {
                 style("error:").red().for_stderr()
             }
         };
-        let account = &summary.account;
-        let message = [concerns, std::slice::from_ref(&account.message)].concat().join("; ");
-        self.account(&format!("{} ", lead.bold()), &message, &account.details, account.hint.as_deref())
+        let message = [concerns, std::slice::from_ref(&summary.message)].concat().join("; ");
+        self.account(&format!("{} ", lead.bold()), &message, &summary.details, summary.hint.as_deref())
     }
 }
 
-fn heading(route: &Itinerary) -> String {
-    if route.from == route.to {
-        return format!("{}\n", style(format!("Route, at {}", route.to)).bold());
+fn heading(execution: &PlanView) -> String {
+    if execution.from == execution.to {
+        return format!("{}\n", style(format!("Execution plan, at {}", execution.to)).bold());
     }
-    let width = route.versions.iter().map(|change| change.component.len()).max().unwrap_or(0);
+    let width = execution.versions.iter().map(|change| change.component.len()).max().unwrap_or(0);
     let mut text = format!("{}\n", style("Versions").bold());
-    for Change { component, from, to } in &route.versions {
+    for Change { component, from, to } in &execution.versions {
         let to = to.map_or("kubeadm's choice".to_owned(), |to| to.to_string());
         text += &format!("  {component:width$}  {} → {to}\n", words::some(from));
     }
-    format!("{text}\n{}\n", style(format!("Route from {} to {}", route.from, route.to)).bold())
+    format!("{text}\n{}\n", style(format!("Execution plan from {} to {}", execution.from, execution.to)).bold())
 }
 
-fn visit(stop: &NodeStop) -> String {
+fn task(stop: &NodeTaskView) -> String {
     let routine = |step: &&Step| {
         matches!(step, Step::Gate | Step::Remember | Step::Register | Step::Ready)
             || (matches!(step, Step::Install | Step::Provision) && stop.steps.contains(&Step::Join))
     };
     let steps: Vec<String> =
         stop.steps.iter().filter(|step| stop.resumed || !routine(step)).map(ToString::to_string).collect();
-    let host = Some(stop.host.to_string())
-        .filter(|host| *host != stop.node)
-        .map(|host| format!(" at {host}"))
-        .unwrap_or_default();
+    let host = if stop.host.to_string() == stop.node { String::new() } else { format!(" at {}", stop.host) };
     let pool = stop.pool.as_ref().map(|pool| format!(" in {pool}")).unwrap_or_default();
-    let way = match stop.strategy {
+    let strategy = match stop.strategy {
         _ if stop.dead && !stop.steps.contains(&Step::Join) => "dead".to_owned(),
         _ if stop.resumed => "resume".to_owned(),
-        Way::Replace => "replace".to_owned(),
-        Way::InPlace => "in place".to_owned(),
-        Way::Successor => format!("give way to {}", stop.successor.as_deref().unwrap_or("a new machine")),
+        Strategy::Replace => "replace".to_owned(),
+        Strategy::InPlace => "in place".to_owned(),
+        Strategy::NewMachine => format!("replace with {}", stop.replacement.as_deref().unwrap_or("a new machine")),
     };
-    format!("{}{pool}{host}, {way}: {}", stop.role, steps.join(" → "))
+    format!("{}{pool}{host}, {strategy}: {}", stop.role, steps.join(" → "))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::finding::Id;
+    use crate::model::output::Id;
 
     #[test]
     fn a_message_cannot_drive_the_terminal_or_forge_a_line() {
         let finding = Finding::new(Id::HostUnreachable, "w1", "banner \x1b[2J\r\nok: upgraded\u{202e}", "None.");
-        let text = console::strip_ansi_codes(&Page::PLAIN.finding(&finding)).into_owned();
+        let text = console::strip_ansi_codes(&Layout::PLAIN.finding(&finding)).into_owned();
         assert_eq!(text, "blocker[host-unreachable]: banner �[2J� ok: upgraded�\nhint: None.\n\n");
     }
 }

@@ -10,9 +10,10 @@ use rustls::{DigitallySignedStruct, DistinguishedName, Error, ServerConfig, Serv
 use serde_json::{Value, json};
 
 use super::*;
-use crate::cluster::{Credentials, Kubernetes};
+use crate::cluster::credentials::Credentials;
+use crate::cluster::kubernetes::Kubernetes;
 use crate::log::Log;
-use crate::world::ClusterView;
+use crate::ports::ClusterView;
 
 fn path(name: &str) -> String {
     format!("{}/src/cluster/testdata/{name}", env!("CARGO_MANIFEST_DIR"))
@@ -89,7 +90,7 @@ fn serve() -> String {
     url
 }
 
-async fn open(user: Value, authority: &str) -> Result<Kubernetes, Problem> {
+async fn open(user: Value, authority: &str) -> Result<Kubernetes, crate::model::output::Error> {
     let kubeconfig = json!({
         "current-context": "c",
         "contexts": [{ "name": "c", "context": { "cluster": "c", "user": "u" } }],

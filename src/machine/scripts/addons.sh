@@ -1,5 +1,5 @@
 # addons RUN VERSION PLAN_PATCHES PATCHES PHASES RESTORING OTHERS: kubeadm's phases for those addons, and
-# requests. Each is a line, `METHOD PATH BODY`. The RESTORING ones put back what kubeadm overwrites.
+# requests. Each is a line, `METHOD PATH BODY`. The RESTORING ones restore what kubeadm overwrites.
 . ./lib.sh
 . ./api-lib.sh
 work_in "$1"

@@ -9,7 +9,7 @@ complaint() {
 }
 
 # refused_settings LINES: each line is `COMPONENT ARGUMENT`. The gates of all components are in the
-# kubelet too, but for a few: one that today's kubelet does not know is not judged.
+# kubelet too, but for a few: one that today's kubelet does not know is not checked.
 refused_settings() {
   [ -n "$1" ] || return 0
   extract kubelet "$scratch/kubelet"

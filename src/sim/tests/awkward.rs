@@ -2,8 +2,9 @@
 
 use super::sweep::{HANGS, bench};
 use super::*;
-use crate::sim::universe::Hang;
-use crate::world::{ClusterView, JobState};
+use crate::model::host::JobState;
+use crate::ports::ClusterView;
+use crate::sim::state::Hang;
 
 impl Bench {
     pub fn with_lag(self, node_millis: u64, pod_millis: u64) -> Self {
@@ -23,20 +24,20 @@ impl Bench {
     }
 
     fn with_app(self, app: &App) -> Self {
-        let mut universe = self.sim.now();
-        universe.deploy(app, TARGET);
-        universe.replenish(&app.id());
-        universe.settle();
-        drop(universe);
+        let mut sim = self.sim.now();
+        sim.deploy(app, TARGET);
+        sim.replenish(&app.id());
+        sim.settle();
+        drop(sim);
         self
     }
 
     /// Binds one more pod to a node, as a scheduler does that has not seen its cordon yet.
     fn bind_late(&self, app: &App, node: &str) {
-        let mut universe = self.sim.now();
-        universe.deploy(app, TARGET);
-        let pod = universe.replica(&app.id()).unwrap();
-        universe.bind(pod, node.to_owned());
+        let mut sim = self.sim.now();
+        sim.deploy(app, TARGET);
+        let pod = sim.replica(&app.id()).unwrap();
+        sim.bind(pod, node.to_owned());
     }
 }
 
@@ -47,11 +48,11 @@ async fn the_watches_lag_and_fail_for_a_while_when_the_api_is_down() {
     let bench = Bench::new(1, 1).with_lag(2000, 500);
     let shows_cordon = async |millis| {
         sleep(Duration::from_millis(millis)).await;
-        bench.sim.state().await.ok().map(|state| state.nodes["w1"].identity.cordoned)
+        bench.sim.state().await.ok().map(|state| state.nodes["w1"].metadata.cordoned)
     };
     bench.cordon("w1", true);
     assert_eq!([shows_cordon(1900).await, shows_cordon(200).await], [Some(false), Some(true)]);
-    bench.sim.now().lose_balancer();
+    bench.sim.now().lose_load_balancer();
     bench.cordon("w1", false);
     assert_eq!([shows_cordon(2500).await, shows_cordon(1000).await], [Some(true), None]);
     assert_eq!([shows_cordon(20_000).await, shows_cordon(5000).await], [None, Some(false)]);
@@ -61,7 +62,7 @@ async fn the_watches_lag_and_fail_for_a_while_when_the_api_is_down() {
 async fn an_upgrade_keeps_its_promises_whichever_watch_lags() {
     for more in PLANS {
         for (nodes, pods) in [(300, 300), (5000, 100), (100, 5000), (5000, 5000)] {
-            let bench = Bench::of(&Site::demo(), more).with_volumes(2000).with_lag(nodes, pods);
+            let bench = Bench::of(&ClusterSpec::demo(), more).with_volumes(2000).with_lag(nodes, pods);
             let summary = bench.apply().await;
             let story = format!("{more:?}, {nodes} and {pods} ms: {summary:?}");
             assert_eq!((summary.outcome, bench.faults()), (Outcome::Upgraded, Vec::new()), "{story}");
@@ -108,15 +109,15 @@ async fn a_drain_waits_for_its_pods_volumes_and_not_for_a_daemon_sets() {
 async fn a_volume_that_stays_attached_fails_the_drain_and_the_node_is_not_reset() {
     let bench = bench(1, 2, "timeouts: {drain: 1m}").with_volumes(90_000);
     let summary = bench.apply().await;
-    assert!(summary.account.message.contains("still attached"), "{summary:?}");
+    assert!(summary.message.contains("still attached"), "{summary:?}");
     assert!(!bench.log.steps().contains(&"w1:reset".to_owned()));
 }
 
 #[tokio::test(start_paused = true)]
-async fn one_command_gets_through_an_api_that_turns_many_requests_away() {
+async fn one_command_gets_through_an_api_that_upgrades_many_requests_away() {
     for more in PLANS {
         for one_in in 4..10 {
-            let bench = Bench::of(&Site::demo(), more).rejecting_one_in(one_in);
+            let bench = Bench::of(&ClusterSpec::demo(), more).rejecting_one_in(one_in);
             let summary = bench.apply().await;
             let story = format!("{more:?}, one in {one_in}: {summary:?}");
             assert_eq!((summary.outcome, bench.faults()), (Outcome::Upgraded, Vec::new()), "{story}");
@@ -146,7 +147,7 @@ async fn abort_leaves_no_job_running() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_dead_runs_lease_lapses_although_some_reads_of_it_fail() {
+async fn a_dead_runs_lease_expires_although_some_reads_of_it_fail() {
     let bench = bench(1, 2, "").rejecting_one_in(8);
     bench.kill_at("w1:register").await;
     bench.lose_runner();
@@ -172,9 +173,9 @@ async fn a_run_is_not_aborted_while_its_kubeadm_hangs() {
     let mut bench = bench(1, 0, "").with_hang(2, Hang::EndsLate);
     bench.plan.timeouts.kubeadm = Duration::from_secs(10);
     let summary = bench.apply().await;
-    assert!(summary.account.message.contains("the advance job is still running on cp1"), "{summary:?}");
+    assert!(summary.message.contains("the advance job is still running on cp1"), "{summary:?}");
     let summary = bench.abort().await;
-    assert!(summary.account.message.contains("a job is still running on cp1"), "{summary:?}");
+    assert!(summary.message.contains("a job is still running on cp1"), "{summary:?}");
     sleep(Duration::from_mins(1)).await;
     assert_eq!(bench.abort().await.outcome, Outcome::Aborted);
 }

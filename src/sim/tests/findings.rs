@@ -6,23 +6,23 @@ use serde_json::json;
 
 use super::*;
 use crate::model::host::DeprecatedApi;
-use crate::model::inventory::{Inventory, Machine};
-use crate::model::inventory::{Volume, Webhook};
-use crate::model::pod::{Phase, Pod};
-use crate::model::quorum::Member;
+use crate::model::k8s::{Member, Pod, PodPhase};
+use crate::model::upgrade::{Inventory, Machine, Volume, Webhook};
+use crate::planner::{self, ExecutionPlan};
 use crate::preflight::Case;
-use crate::preflight::rehearsal::Rehearsal;
-use crate::route::{self, Route};
+use crate::preflight::drain_simulation::DrainSimulation;
 
 const ALL: &str = "version: 1.33.4\ncontrolPlane: [cp1, cp2, cp3]\nworkers: [w1, w2]\n";
 
 /// `id:object` of each finding, once `change` has been made to what was observed. A `?` marks a warning.
 async fn found(bench: Bench, change: impl FnOnce(&mut Inventory)) -> String {
-    let (mut inventory, progress, plan) = (bench.survey().await.inventory, Progress::default(), &bench.plan);
+    let (mut inventory, progress, plan) = (bench.assessment().await.inventory, Progress::default(), &bench.plan);
     change(&mut inventory);
-    let route = Route::new(plan, route::targets(plan, &inventory.state, &progress), &inventory, &progress);
-    let rehearsal = &Rehearsal::of(&route, &inventory, &progress);
-    let findings = Case { plan, inventory: &inventory, route: &route, progress: &progress, rehearsal }.findings();
+    let execution =
+        ExecutionPlan::new(plan, planner::targets(plan, &inventory.state, &progress), &inventory, &progress);
+    let drain_simulation = &DrainSimulation::of(&execution, &inventory, &progress);
+    let findings =
+        Case { plan, inventory: &inventory, execution: &execution, progress: &progress, drain_simulation }.findings();
     findings
         .iter()
         .map(|finding| format!("{}:{}{}", finding.id, finding.object, if finding.blocks() { "" } else { "?" }))
@@ -42,7 +42,7 @@ fn machine<'a>(inventory: &'a mut Inventory, name: &str) -> &'a mut Machine {
     inventory.hosts.get_mut(name).unwrap().as_mut().unwrap()
 }
 
-fn node<'a>(inventory: &'a mut Inventory, name: &str) -> &'a mut crate::model::node::Node {
+fn node<'a>(inventory: &'a mut Inventory, name: &str) -> &'a mut crate::model::k8s::node::Node {
     Rc::make_mut(&mut inventory.state).nodes.get_mut(name).unwrap()
 }
 
@@ -111,9 +111,9 @@ async fn names_roles_and_hosts() {
 
 #[tokio::test(start_paused = true)]
 async fn the_last_control_plane_is_never_reset() {
-    let site = Site { control_planes: 1, ..Site::demo() };
-    assert_eq!(found(Bench::of(&site, "strategy: replace"), |_| {}).await, "last-control-plane:cp1");
-    assert_eq!(found(Bench::of(&site, ""), |seen| seen.config.kubeadm["controlPlaneEndpoint"] = json!(null)).await, "");
+    let spec = ClusterSpec { control_planes: 1, ..ClusterSpec::demo() };
+    assert_eq!(found(Bench::of(&spec, "strategy: replace"), |_| {}).await, "last-control-plane:cp1");
+    assert_eq!(found(Bench::of(&spec, ""), |seen| seen.config.kubeadm["controlPlaneEndpoint"] = json!(null)).await, "");
 }
 
 #[tokio::test(start_paused = true)]
@@ -196,9 +196,9 @@ async fn a_pod_with_no_controller_blocks_unless_it_is_allowed_or_has_ended() {
         }
     };
     let allowing = async |allow: &str| {
-        found(Bench::new(3, 2).with_plan(&format!("{ALL}allow: [{allow}]")), bare(Phase::Running)).await
+        found(Bench::new(3, 2).with_plan(&format!("{ALL}allow: [{allow}]")), bare(PodPhase::Running)).await
     };
-    assert_eq!(with(bare(Phase::Finished)).await, "");
+    assert_eq!(with(bare(PodPhase::Finished)).await, "");
     assert_eq!(allowing("unmanaged-pod:shop/other").await, "unmanaged-pod:shop/debug");
     assert_eq!(allowing("unmanaged-pod:shop/debug").await, "unmanaged-pod:shop/debug?");
     assert_eq!(allowing("unmanaged-pod").await, "unmanaged-pod:shop/debug?");
@@ -213,16 +213,16 @@ async fn a_node_that_is_not_ready() {
 async fn with_an_external_ca_nodes_cannot_count_on_joining() {
     let keyless = |seen: &mut Inventory| machine(seen, "cp1").facts.external_ca = true;
     assert_eq!(with(keyless).await, "node-prerequisite:cluster");
-    assert_eq!(found(Bench::of(&Site::demo(), "strategy: in-place"), keyless).await, "");
+    assert_eq!(found(Bench::of(&ClusterSpec::demo(), "strategy: in-place"), keyless).await, "");
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_spare_must_be_in_no_cluster() {
-    let replaced_by = async |spare: &str| {
+async fn a_replacement_must_be_in_no_cluster() {
+    let replaced_by = async |new_machine: &str| {
         found(
             Bench::new(3, 2)
-                .spare("w1", "w9")
-                .with_plan(&ALL.replace("w1, w2", &format!("{{name: w1, replacement: {spare}}}"))),
+                .new_machine("w1", "w9")
+                .with_plan(&ALL.replace("w1, w2", &format!("{{name: w1, replacement: {new_machine}}}"))),
             |_| {},
         )
         .await
@@ -291,7 +291,8 @@ async fn a_control_plane_needs_more_disk_than_a_worker() {
 #[tokio::test(start_paused = true)]
 async fn what_the_target_needs_of_a_node() {
     let old_node = async |minor: u64, change: fn(&mut Inventory)| {
-        let bench = Bench::of(&Site { version: Version::new(1, minor - 1, 0), workers: 2, ..Site::demo() }, "");
+        let bench =
+            Bench::of(&ClusterSpec { version: Version::new(1, minor - 1, 0), workers: 2, ..ClusterSpec::demo() }, "");
         found(bench.with_plan(&ALL.replace("1.33", &format!("1.{minor}"))), change).await
     };
     let cgroups: fn(&mut Inventory) = |seen| machine(seen, "w1").facts.cgroup_v1 = true;
@@ -301,7 +302,7 @@ async fn what_the_target_needs_of_a_node() {
 
     let held = |seen: &mut Inventory| node(seen, "w1").finalizers = vec!["example.com/hold".into()];
     assert_eq!(with(held).await, "node-prerequisite:w1");
-    assert_eq!(found(Bench::of(&Site::demo(), "strategy: in-place"), held).await, "");
+    assert_eq!(found(Bench::of(&ClusterSpec::demo(), "strategy: in-place"), held).await, "");
 }
 
 #[tokio::test(start_paused = true)]
@@ -313,15 +314,20 @@ async fn a_local_volume_is_lost_only_with_its_machine() {
         )]
         .into()
     };
-    assert_eq!(found(Bench::of(&Site::demo(), "hooks: {provision: make}"), volume).await, "local-volume:shop/data");
+    assert_eq!(
+        found(Bench::of(&ClusterSpec::demo(), "hooks: {provision: make}"), volume).await,
+        "local-volume:shop/data"
+    );
     assert_eq!(with(volume).await, "");
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_webhook_with_one_pod() {
     let behind = async |replicas| {
-        let bench =
-            Bench::of(&Site { apps: vec![App::new("Deployment", "policy", "gate", replicas)], ..Site::demo() }, "");
+        let bench = Bench::of(
+            &ClusterSpec { apps: vec![App::new("Deployment", "policy", "gate", replicas)], ..ClusterSpec::demo() },
+            "",
+        );
         found(bench, |seen| {
             seen.webhooks = vec![Webhook {
                 name: "gate.example.com".into(),
@@ -340,14 +346,14 @@ async fn a_webhook_with_one_pod() {
 async fn a_csi_volume_is_local_if_it_names_one_node() {
     let tied_by = async |key: &str| {
         let tie = |seen: &mut Inventory| {
-            node(seen, "w2").identity.labels.insert(key.into(), "x".into());
+            node(seen, "w2").metadata.labels.insert(key.into(), "x".into());
             seen.volumes = [(
                 "shop/data".into(),
                 Volume { name: "pv".into(), affinity: vec![format!("{key}=x").parse().unwrap()], local: false },
             )]
             .into();
         };
-        found(Bench::of(&Site::demo(), "hooks: {provision: make}"), tie).await
+        found(Bench::of(&ClusterSpec::demo(), "hooks: {provision: make}"), tie).await
     };
     assert_eq!(
         [tied_by("openebs.io/nodeid").await, tied_by("topology.kubernetes.io/zone").await],
@@ -360,6 +366,6 @@ async fn the_runs_own_traces_raise_nothing() {
     for step in ["cp1:delete", "cp2:register", "cp3:ready", "w1:reset", "w1:register", "w1:join"] {
         let bench = Bench::new(3, 2);
         bench.kill_at(step).await;
-        assert_eq!(bench.survey().await.findings.iter().filter(|finding| finding.blocks()).count(), 0, "{step}");
+        assert_eq!(bench.assessment().await.findings.iter().filter(|finding| finding.blocks()).count(), 0, "{step}");
     }
 }

@@ -7,20 +7,11 @@ mod plan;
 pub(super) mod setup;
 mod workloads;
 
-use self::setup::Setup;
-use crate::model::finding::{Id, Weight};
+use self::setup::{Fault, Setup};
+use crate::model::output::{Id, Weight};
 
 /// No hint gets a cluster past `etcd-version` yet. `setting-lost` is raised by `verify`, and tested with it.
 const EXEMPT: &[Id] = &[Id::EtcdVersion, Id::SettingLost];
-
-struct Fault {
-    id: Id,
-    plant: fn(&mut Setup),
-    /// What the hint says, less what only explains.
-    hint: &'static str,
-    /// One for each way out that it offers.
-    fixes: &'static [fn(&mut Setup)],
-}
 
 fn faults() -> impl Iterator<Item = &'static Fault> {
     [plan::FAULTS, control_plane::FAULTS, edits::FAULTS, machines::FAULTS, workloads::FAULTS].into_iter().flatten()

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use super::*;
-use crate::model::pod::{Amount, Budget, Phase, Pod};
+use crate::model::k8s::{Amount, Budget, Pod, PodPhase};
 
 const WORKERS: [&str; 3] = ["w1", "w2", "w3"];
 
@@ -11,29 +11,29 @@ fn manager(node: &str) -> App {
     App { budget: Some(0), ..App::new("InstanceManager", "longhorn-system", &format!("instance-manager-{node}"), 1) }
 }
 
-/// Gives an open node an instance manager and its budget. Takes the budget from a cordoned node on
+/// Gives a schedulable node an instance manager and its PodDisruptionBudget. Takes that from a cordoned node on
 /// which nothing else is left to use a volume, unless that has the last replica of one.
 fn reconcile(bench: &Bench, last_replica_on: Option<&str>) {
-    let mut universe = bench.sim.now();
+    let mut sim = bench.sim.now();
     for name in WORKERS {
         let (app, object) = (manager(name), manager(name).id().object().to_owned());
-        let Some(node) = universe.state.nodes.get(name).filter(|node| node.ready) else { continue };
-        if node.identity.cordoned {
-            let is_in_use = universe.state.pods.on(name).any(|pod| pod.is_drained() && pod.name != app.name);
+        let Some(node) = sim.state.nodes.get(name).filter(|node| node.ready) else { continue };
+        if node.metadata.cordoned {
+            let is_in_use = sim.state.pods.on(name).any(|pod| pod.is_drained() && pod.name != app.name);
             if !is_in_use && last_replica_on != Some(name) {
-                universe.state().budgets.remove(&object);
-                universe.apps.remove(&app.id());
+                sim.state().budgets.remove(&object);
+                sim.apps.remove(&app.id());
             }
-        } else if universe.state.pods.get(&object).is_none() {
+        } else if sim.state.pods.get(&object).is_none() {
             let labels = [("longhorn.io/component", "instance-manager"), ("longhorn.io/node", name)];
             let pod = Pod {
                 namespace: app.namespace.clone(),
                 name: app.name.clone(),
-                uid: format!("uid-{}", universe.serial()),
+                uid: format!("uid-{}", sim.serial()),
                 node: Some(name.into()),
                 labels: Rc::new(labels.map(|(key, value)| (key.into(), value.into())).into()),
                 workload: Some(app.id()),
-                phase: Phase::Running,
+                phase: PodPhase::Running,
                 ready: true,
                 ..Pod::default()
             };
@@ -44,9 +44,9 @@ fn reconcile(bench: &Bench, last_replica_on: Option<&str>) {
                 min_available: Some(Amount::Count(1)),
                 ..Budget::default()
             };
-            universe.state().pods.insert(pod);
-            universe.state().budgets.insert(object, budget);
-            universe.apps.insert(app.id(), app);
+            sim.state().pods.insert(pod);
+            sim.state().budgets.insert(object, budget);
+            sim.apps.insert(app.id(), app);
         }
     }
 }
@@ -68,10 +68,10 @@ async fn apply_beside_longhorn(bench: &Bench, last_replica_on: Option<&str>) -> 
 #[tokio::test(start_paused = true)]
 async fn its_budgets_are_one_warning_and_the_drains_wait_for_them_to_go() {
     for more in ["", "strategy: in-place", "maxUnavailable: 2"] {
-        let bench = Bench::of(&Site::demo(), more);
-        bench.sim.now().judge.more_workers_out = 1;
+        let bench = Bench::of(&ClusterSpec::demo(), more);
+        bench.sim.now().invariants.more_workers_out = 1;
         reconcile(&bench, None);
-        let findings = bench.survey().await.findings;
+        let findings = bench.assessment().await.findings;
         assert!(matches!(&findings[..], [only] if !only.blocks() && only.message.contains("Longhorn")), "{findings:?}");
         let summary = apply_beside_longhorn(&bench, None).await;
         assert_eq!((summary.outcome, bench.faults()), (Outcome::Upgraded, Vec::new()), "{more}: {summary:?}");
@@ -80,7 +80,7 @@ async fn its_budgets_are_one_warning_and_the_drains_wait_for_them_to_go() {
 
 #[tokio::test(start_paused = true)]
 async fn a_node_with_a_last_replica_keeps_its_instance_manager_and_returns_to_service() {
-    let bench = Bench::of(&Site::demo(), "timeouts: {drain: 1m}");
+    let bench = Bench::of(&ClusterSpec::demo(), "timeouts: {drain: 1m}");
     let summary = apply_beside_longhorn(&bench, Some("w2")).await;
     assert_eq!(summary.outcome, Outcome::Failed);
     assert!(format!("{summary:?}").contains("longhorn-system/instance-manager-w2"), "{summary:?}");

@@ -8,15 +8,15 @@ mod longhorn;
 mod node_deletion;
 mod person;
 mod recovery;
+mod rolling_update;
 mod runs;
 mod seeds;
 mod showing;
 mod stepping_in;
 pub mod stories;
+mod strategies;
 mod swap;
 mod sweep;
-mod ways;
-mod window;
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
@@ -27,17 +27,16 @@ use tokio::sync::Notify;
 use tokio::time::{Instant, sleep};
 
 use super::app::App;
-use super::outages::Mishap;
-use super::universe::Universe;
-use super::{Sim, Site};
-use crate::checkpoint::Saved;
-use crate::engine::{self, Caller, Consent, Pace, Survey};
-use crate::model::event::{Event, Outcome, StepState, Summary};
-use crate::model::progress::Progress;
-use crate::model::step::Step;
-use crate::model::version::Version;
+use super::faults::InjectedFault;
+use super::simulator::Sim;
+use super::spec::ClusterSpec;
+use super::state::SimState;
+use crate::checkpoint::Checkpoint;
+use crate::engine::{self, Assessment, Caller, Consent, StopConditions};
+use crate::model::output::{Event, Outcome, StepState, Summary};
+use crate::model::upgrade::{Progress, Step, Version};
 use crate::plan::Plan;
-use crate::world::{Disk, Events};
+use crate::ports::{Disk, Events};
 
 const TARGET: Version = Version::new(1, 33, 4);
 
@@ -87,19 +86,19 @@ struct Bench {
 
 impl Bench {
     fn new(control_planes: usize, workers: usize) -> Self {
-        Self::of(&Site { control_planes, workers, ..Site::demo() }, "")
+        Self::of(&ClusterSpec { control_planes, workers, ..ClusterSpec::demo() }, "")
     }
 
-    fn of(site: &Site, more: &str) -> Self {
+    fn of(spec: &ClusterSpec, more: &str) -> Self {
         let names =
             |prefix: &str, count: usize| (1..=count).map(|n| format!("{prefix}{n}")).collect::<Vec<_>>().join(", ");
         let text = format!(
             "version: {TARGET}\ncontrolPlane: [{}]\nworkers: [{}]\n{more}",
-            names("cp", site.control_planes),
-            names("w", site.workers)
+            names("cp", spec.control_planes),
+            names("w", spec.workers)
         );
         Self {
-            sim: Sim::new(site),
+            sim: Sim::new(spec),
             plan: Plan::of(&text),
             log: Log::default(),
             runner: Cell::new(0),
@@ -113,8 +112,8 @@ impl Bench {
         Self { plan: Plan::of(text), ..self }
     }
 
-    fn saved(&self) -> Saved {
-        Saved::parse("test", self.sim.runner(self.runner.get()).read().unwrap()).unwrap()
+    fn saved(&self) -> Checkpoint {
+        Checkpoint::parse("test", self.sim.runner(self.runner.get()).read().unwrap()).unwrap()
     }
 
     fn progress(&self) -> Progress {
@@ -131,8 +130,8 @@ impl Bench {
         Caller { identity: format!("command {}", self.commands.get()), command: "kupgrade apply".into(), takes_over }
     }
 
-    async fn survey(&self) -> Survey {
-        Survey::of_plan(self.sim.runner(0).world(&self.log).view(), &self.plan, &self.progress()).await.unwrap()
+    async fn assessment(&self) -> Assessment {
+        Assessment::of_plan(self.sim.runner(0).world(&self.log).view(), &self.plan, &self.progress()).await.unwrap()
     }
 
     async fn apply(&self) -> Summary {
@@ -144,23 +143,23 @@ impl Bench {
     }
 
     async fn apply_on(&self, runner: usize, takes_over: bool, interrupt: impl Future<Output = ()>) -> Summary {
-        let (runner, pace) = (self.sim.runner(runner), Pace::new(self.stop_after, self.deadline));
-        let (caller, consent) = (self.caller(takes_over), async |_: &Survey| Ok(Consent::Beforehand));
-        let (Ok(summary) | Err(summary)) =
-            Box::pin(engine::apply(runner.world(&self.log), &self.plan, &caller, &pace, consent, interrupt)).await;
-        summary
+        let (runner, stop) = (self.sim.runner(runner), StopConditions::new(self.stop_after, self.deadline));
+        let (caller, world) = (self.caller(takes_over), runner.world(&self.log));
+        let consent = async |_: &Assessment| world.operator.confirm("Upgrade?").await.map(|()| Consent::Beforehand);
+        Summary::of(Box::pin(engine::apply(world, &self.plan, &caller, &stop, consent, interrupt)).await)
     }
 
     async fn abort(&self) -> Summary {
         let (runner, caller) = (self.sim.runner(self.runner.get()), self.caller(false));
-        let (Ok(summary) | Err(summary)) =
-            Box::pin(engine::abort(runner.world(&self.log), &self.plan, &caller, async |_, _| Ok(()), pending())).await;
-        summary
+        Summary::of(
+            Box::pin(engine::abort(runner.world(&self.log), &self.plan, &caller, async |_, _| Ok(()), pending())).await,
+        )
     }
 
     /// `None` if it crashed.
     async fn or_crash(&self, command: impl Future<Output = Summary>) -> Option<Summary> {
-        let losses = || self.sim.mishaps.borrow().values().filter(|mishap| **mishap == Mishap::LoseRunner).count();
+        let losses =
+            || self.sim.injected.borrow().values().filter(|fault| **fault == InjectedFault::LoseRunner).count();
         let before = losses();
         let summary = tokio::select! {
             biased;
@@ -205,26 +204,26 @@ impl Bench {
     }
 
     fn is_cordoned(&self, node: &str) -> bool {
-        self.sim.now().state.nodes[node].identity.cordoned
+        self.sim.now().state.nodes[node].metadata.cordoned
     }
 
     fn cordon(&self, node: &str, cordoned: bool) {
-        self.sim.now().node(node).unwrap().identity.cordoned = cordoned;
+        self.sim.now().node(node).unwrap().metadata.cordoned = cordoned;
     }
 
     fn hook_calls(&self) -> String {
         self.sim.now().hook_calls.join(" ")
     }
 
-    /// The nodes whose turns began, in order.
+    /// The nodes whose upgrades began, in order.
     fn order(&self) -> String {
         self.log.steps().iter().filter_map(|step| step.strip_suffix(":remember")).collect::<Vec<_>>().join(" ")
     }
 
-    fn spare(self, old: &str, new: &str) -> Self {
+    fn new_machine(self, old: &str, new: &str) -> Self {
         let role = self.sim.now().machines[old].role;
         self.sim.now().add_machine(new, role, Version::default());
-        self.sim.now().successors.insert(old.into(), new.into());
+        self.sim.now().replacements.insert(old.into(), new.into());
         self
     }
 
@@ -232,7 +231,7 @@ impl Bench {
     fn kill(mut self, node: &str) -> Self {
         self.power_off(node);
         self.sim.now().node(node).into_iter().for_each(|node| node.ready = false);
-        self.sim.now().successors.entry(node.into()).or_default();
+        self.sim.now().replacements.entry(node.into()).or_default();
         self.plan.selection.dead.push(node.into());
         self
     }

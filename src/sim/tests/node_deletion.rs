@@ -1,8 +1,8 @@
 //! No Node is deleted whose controller would destroy its volumes or its machine, unless the plan names it.
 
 use super::hints::setup::Setup;
-use crate::model::demand::Demand;
-use crate::model::event::Outcome;
+use crate::model::k8s::PodRequirements;
+use crate::model::output::Outcome;
 
 const TOPOLVM_W1: &str = "topology.topolvm.io/node=w1";
 const LOCAL_W1: &str = "kubernetes.io/hostname=w1";
@@ -11,7 +11,7 @@ fn with_finalizer(finalizer: &str) -> Setup {
     let mut setup = Setup::new();
     setup.node("w1", |node| {
         node.finalizers = vec![finalizer.into()];
-        node.identity.labels.insert("topology.topolvm.io/node".into(), "w1".into());
+        node.metadata.labels.insert("topology.topolvm.io/node".into(), "w1".into());
     });
     setup
 }
@@ -43,7 +43,7 @@ async fn it_names_what_would_be_lost() {
 #[tokio::test(start_paused = true)]
 async fn a_machine_of_cluster_api_is_known_by_its_annotation() {
     let mut setup = Setup::new();
-    setup.node("cp2", |node| drop(node.identity.annotations.insert("cluster.x-k8s.io/machine".into(), "m".into())));
+    setup.node("cp2", |node| drop(node.metadata.annotations.insert("cluster.x-k8s.io/machine".into(), "m".into())));
     assert_eq!(ids(&setup).await, ["node-deletion:cp2"]);
 }
 
@@ -53,14 +53,14 @@ async fn a_cleanup_controller_counts_while_it_runs_and_where_there_is_a_local_vo
         [(&["w2"][..], true, &["node-deletion:w1"][..]), (&["w2"], false, &[]), (&[], true, &[])]
     {
         let mut setup = Setup::new();
-        setup.deploy("Deployment", "local-volume-node-cleanup", nodes, Demand::default());
+        setup.deploy("Deployment", "local-volume-node-cleanup", nodes, PodRequirements::default());
         setup.volume(LOCAL_W1, is_local);
         assert_eq!(ids(&setup).await, expected);
     }
 }
 
 #[tokio::test(start_paused = true)]
-async fn only_an_allow_that_names_the_node_lifts_it() {
+async fn only_an_allow_that_names_the_node_overrides_it() {
     for (allow, expected) in [
         ("node-prerequisite, node-prerequisite:w1, local-volume", &["node-deletion:w1"][..]),
         ("node-deletion:w2", &["node-deletion:w1"]),

@@ -1,10 +1,8 @@
 //! What a person may do to a node in the middle of its upgrade.
 
 use super::*;
-use crate::model::node::{CONTROL_PLANE_LABEL, Role};
-use crate::model::pod::Pod;
-use crate::model::quorum::Member;
-use crate::model::turn::Turn;
+use crate::model::k8s::{CONTROL_PLANE_LABEL, Member, Pod, Role};
+use crate::model::upgrade::{NodeProgress, NodeStep};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Deed {
@@ -35,48 +33,66 @@ impl Bench {
     pub fn step_in(&self, deed: Deed) -> bool {
         let progress = self.progress();
         let unfinished = progress.ungated.iter().rev().find_map(|node| {
-            progress.turns.get_key_value(node).filter(|(_, turn)| !turn.is_over() && !turn.steps.begun.is_empty())
+            progress
+                .nodes
+                .get_key_value(node)
+                .filter(|(_, upgrade)| !upgrade.is_over() && !upgrade.steps.begun.is_empty())
         });
-        let Some((node, turn)) = unfinished else { return false };
-        let is_arriving = turn.has_begun(Step::Provision) && !turn.steps.done.contains(&Step::Ready);
-        let replacement = turn.successor.as_ref().filter(|_| is_arriving).map(|new| new.spare.name.clone());
-        let replacement =
-            replacement.or(turn.heir().filter(|_| deed == Deed::DeleteReplacement).map(|new| new.name.clone()));
-        let mut universe = self.sim.now();
+        let Some((node, upgrade)) = unfinished else { return false };
+        let is_arriving = upgrade.has_begun(NodeStep::Provision) && !upgrade.steps.done.contains(&NodeStep::Ready);
+        let replacement = upgrade.replacement.as_ref().filter(|_| is_arriving).map(|new| new.new_machine.name.clone());
+        let replacement = replacement.or(upgrade
+            .replacement_in_service()
+            .filter(|_| deed == Deed::DeleteReplacement)
+            .map(|new| new.name.clone()));
+        let mut sim = self.sim.now();
         let host = replacement.as_ref().unwrap_or(node);
-        universe.judge.tampered.extend([node.clone(), host.clone()]);
-        universe.machines.get(host).is_some_and(|machine| machine.powered)
-            && universe.befall(deed, host, turn, replacement.is_some())
+        sim.invariants.tampered.extend([node.clone(), host.clone()]);
+        sim.machines.get(host).is_some_and(|machine| machine.powered)
+            && sim.befall(deed, host, upgrade, replacement.is_some())
     }
 }
 
-impl Universe {
-    fn befall(&mut self, deed: Deed, host: &str, turn: &Turn, is_replacement: bool) -> bool {
+impl SimState {
+    fn befall(&mut self, deed: Deed, host: &str, upgrade: &NodeProgress, is_replacement: bool) -> bool {
         let (has_node, is_joined) = (self.state.nodes.contains_key(host), self.machines[host].member_of.is_some());
-        let last = turn.course.way.steps(false).into_iter().rfind(|step| turn.has_begun(*step));
-        let old = Site::demo().version;
+        let last = upgrade.plan.strategy.steps(false).into_iter().rfind(|step| upgrade.has_begun(*step));
+        let old = ClusterSpec::demo().version;
         match (deed, last) {
-            (Deed::Uncordon, _) | (Deed::Undo, Some(Step::Drain | Step::Detach)) if has_node => self.uncordon(host),
+            (Deed::Uncordon, _) | (Deed::Undo, Some(NodeStep::Drain | NodeStep::Detach)) if has_node => {
+                self.uncordon(host)
+            }
             (Deed::AddPods, _) if has_node && is_joined => self.add_pods(host),
             (Deed::DeleteNode, _) if has_node => self.delete_node(host),
-            (Deed::DeleteReplacement, _) if is_replacement && turn.heir().is_some() => self.delete_node(host),
+            (Deed::DeleteReplacement, _) if is_replacement && upgrade.replacement_in_service().is_some() => {
+                self.delete_node(host)
+            }
             (Deed::DeleteAndRegister, _) if has_node && is_joined => {
                 self.delete_node(host);
                 self.kubelet_reports(host);
             }
-            (Deed::Finish, _) if turn.course.departs() && !is_replacement => {
-                return turn.heir().is_some() && self.retire(host);
+            (Deed::Finish, _) if upgrade.plan.departs() && !is_replacement => {
+                return upgrade.replacement_in_service().is_some() && self.retire(host);
             }
             (Deed::Finish, _) => self.put_in_service(host, TARGET),
-            (Deed::Undo, Some(Step::Upgrade)) if self.machines[host].role == Role::ControlPlane => {
+            (Deed::Undo, Some(NodeStep::Upgrade)) if self.machines[host].role == Role::ControlPlane => {
                 self.edit(host, |machine| machine.control_plane = Some(old));
                 self.mirror(host, old);
             }
-            (Deed::Undo, Some(Step::Install)) => self.edit(host, |machine| machine.installed = old),
-            (Deed::Undo, Some(Step::Join | Step::Ready)) if turn.has_begun(Step::Join) => self.reset(host),
+            (Deed::Undo, Some(NodeStep::Install)) => self.edit(host, |machine| machine.installed = old),
+            (Deed::Undo, Some(NodeStep::Join | NodeStep::Ready)) if upgrade.has_begun(NodeStep::Join) => {
+                self.reset(host)
+            }
             (
                 Deed::Undo,
-                Some(Step::Leave | Step::Reset | Step::Delete | Step::Register | Step::Maintain | Step::Restart),
+                Some(
+                    NodeStep::Leave
+                    | NodeStep::Reset
+                    | NodeStep::Delete
+                    | NodeStep::Register
+                    | NodeStep::Maintain
+                    | NodeStep::Restart,
+                ),
             ) => {
                 self.put_in_service(host, old);
             }
@@ -86,7 +102,7 @@ impl Universe {
     }
 
     pub fn uncordon(&mut self, host: &str) {
-        self.node(host).into_iter().for_each(|node| node.identity.cordoned = false);
+        self.node(host).into_iter().for_each(|node| node.metadata.cordoned = false);
         if self.state.nodes.get(host).is_some_and(|node| node.ready) {
             self.add_pods(host);
         }
@@ -125,8 +141,8 @@ impl Universe {
             });
         }
         self.kubelet_reports(host);
-        let identity = &mut self.node(host).unwrap().identity;
-        identity.labels.extend(is_control_plane.then(|| (CONTROL_PLANE_LABEL.to_owned(), String::new())));
+        let metadata = &mut self.node(host).unwrap().metadata;
+        metadata.labels.extend(is_control_plane.then(|| (CONTROL_PLANE_LABEL.to_owned(), String::new())));
         self.uncordon(host);
     }
 

@@ -1,8 +1,8 @@
 //! The Lease, the cluster's copy of the journal, `status` and `abort`.
 
 use super::*;
-use crate::model::status::{NodeState, RunState, Status};
-use crate::world::{JobName, JobState};
+use crate::model::host::{JobName, JobState};
+use crate::model::output::{NodeState, RunState, Status};
 
 impl Bench {
     async fn status(&self) -> Status {
@@ -22,7 +22,7 @@ async fn a_second_run_is_refused_and_names_the_first() {
     };
     let ((), (second, status)) = tokio::join!(bench.assert_finishes(), second);
     assert_eq!(second.outcome, Outcome::Locked);
-    assert!(second.account.message.contains("command 1") && second.account.message.contains(", at cp"), "{second:?}");
+    assert!(second.message.contains("command 1") && second.message.contains(", at cp"), "{second:?}");
     assert_eq!(status.state, RunState::Running);
 }
 
@@ -64,20 +64,20 @@ async fn a_run_that_is_taken_over_stops_before_the_other_starts() {
 
 #[tokio::test(start_paused = true)]
 async fn a_holder_that_cannot_renew_starts_nothing() {
-    let bench = Bench::of(&Site::demo(), "hooks: {gate: pass-on-try 15}");
+    let bench = Bench::of(&ClusterSpec::demo(), "hooks: {gate: pass-on-try 15}");
     let outage = async {
         bench.reaches("cp1:gate").await;
-        bench.sim.now().balancer_outages = 1;
+        bench.sim.now().load_balancer_outages = 1;
         sleep(Duration::from_mins(2)).await;
         assert!(bench.log.mentions("the Lease cannot be renewed"));
         assert_eq!(bench.order(), "");
-        bench.sim.now().balancer_outages = 0;
+        bench.sim.now().load_balancer_outages = 0;
     };
     tokio::join!(bench.assert_finishes(), outage);
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_stale_checkpoint_is_outranked_and_one_of_an_ended_run_is_closed() {
+async fn a_stale_checkpoint_is_outranked_and_one_of_an_ended_run_is_cordoned() {
     let bench = Bench::new(3, 2);
     bench.kill_at("cp1:reset").await;
     bench.lose_runner();
@@ -108,7 +108,7 @@ async fn status_and_abort_need_no_checkpoint() {
     assert_eq!(status.state, RunState::Unfinished);
     assert_eq!(
         nodes[2..],
-        [(NodeState::Done, None), (NodeState::HalfDone, Some(Step::Register)), (NodeState::Pending, None)]
+        [(NodeState::Done, None), (NodeState::Unfinished, Some(Step::Register)), (NodeState::Pending, None)]
     );
 
     assert_eq!(bench.abort().await.outcome, Outcome::Aborted);
@@ -126,7 +126,7 @@ async fn a_plan_with_another_target_cannot_resume_but_can_abort() {
     let bench = bench.with_plan("version: 1.32.3\ncontrolPlane: [cp1, cp2, cp3]");
     let refusal = bench.apply().await;
     assert_eq!(refusal.outcome, Outcome::Invalid);
-    assert_eq!(refusal.account.message, "the cluster's copy of the checkpoint holds an unfinished run to 1.33.4");
+    assert_eq!(refusal.message, "the cluster's copy of the checkpoint holds an unfinished run to 1.33.4");
     assert_eq!(bench.abort().await.outcome, Outcome::Aborted);
     assert_eq!((bench.sim.now().leftovers(), bench.order()), (Vec::new(), "cp1".into()));
 }
@@ -146,16 +146,17 @@ async fn with_the_api_down_the_journals_owner_starts_what_it_has_stopped() {
     bench.sim.now().excuse_outage();
     bench.sim.declines.set(true);
     let actions = bench.sim.actions.get();
-    assert!(bench.apply().await.account.message.starts_with("not confirmed: The API is down."));
+    assert!(bench.apply().await.message.starts_with("not confirmed"));
+    assert!(bench.sim.question.take().starts_with("The API is down."));
     assert_eq!(bench.sim.actions.get(), actions);
     bench.sim.declines.set(false);
-    let mend = async {
+    let fix = async {
         while !bench.sim.now().is_up() {
             sleep(Duration::from_millis(5)).await;
         }
         set_others(false);
     };
-    tokio::join!(bench.assert_finishes(), mend);
+    tokio::join!(bench.assert_finishes(), fix);
     assert!(bench.log.mentions("looking at it over SSH"));
 }
 
@@ -173,16 +174,16 @@ async fn a_new_runner_gets_the_snapshot_too() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn the_file_alone_finishes_a_successor_that_is_joining() {
-    let bench = Bench::of(&Site::demo(), "hooks: {provision: make, destroy: destroy}");
+async fn the_file_alone_finishes_a_replacement_that_is_joining() {
+    let bench = Bench::of(&ClusterSpec::demo(), "hooks: {provision: make, destroy: destroy}");
     bench.kill_at("cp2:ready").await;
     bench.sim.now().pages.clear();
     bench.assert_finishes().await;
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_successor_whose_joins_all_fail_is_cleared_by_the_next_command() {
-    let bench = Bench::of(&Site::demo(), "hooks: {provision: make, destroy: destroy}");
+async fn a_replacement_whose_joins_all_fail_is_cleared_by_the_next_command() {
+    let bench = Bench::of(&ClusterSpec::demo(), "hooks: {provision: make, destroy: destroy}");
     let cut_each_join = async {
         let runs_a_join = || {
             bench
@@ -200,6 +201,19 @@ async fn a_successor_whose_joins_all_fail_is_cleared_by_the_next_command() {
         }
     };
     let summary = tokio::select! { summary = bench.apply() => summary, never = cut_each_join => never };
-    assert!(summary.account.message.starts_with("cp1: join failed"), "{summary:?}");
+    assert!(summary.message.starts_with("cp1: join failed"), "{summary:?}");
     bench.assert_finishes().await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_unfinished_node_is_settled_only_with_consent_though_the_version_jump_is_refused() {
+    let bench = Bench::new(3, 2);
+    bench.kill_at("w1:reset").await;
+    bench.sim.now().put_in_service("w2", Version::new(1, 33, 9));
+    sleep(Duration::from_secs(60)).await;
+    bench.sim.declines.set(true);
+    let actions = bench.sim.actions.get();
+    let summary = bench.apply().await;
+    assert!(bench.log.mentions("version-downgrade") && summary.message.starts_with("not confirmed"), "{summary:?}");
+    assert_eq!(bench.sim.actions.get(), actions);
 }

@@ -4,10 +4,10 @@ use super::*;
 async fn a_cluster_is_upgraded_in_order_and_then_left_alone() {
     let bench = Bench::new(3, 2);
     bench.assert_finishes().await;
-    let turns: Vec<String> =
+    let nodes: Vec<String> =
         bench.log.steps().into_iter().filter(|step| !step.contains(':') || step.ends_with(":reset")).collect();
     assert_eq!(
-        turns.join(" "),
+        nodes.join(" "),
         "snapshot advance cp1:reset cp2:reset cp3:reset addons w1:reset w2:reset verify clean-up"
     );
 
@@ -28,8 +28,8 @@ async fn a_sole_control_plane_goes_in_place() {
 
 #[tokio::test(start_paused = true)]
 async fn before_1_33_every_api_server_moves_in_place_before_any_kubelet() {
-    let site = Site { version: Version::new(1, 31, 4), workers: 0, apps: Vec::new(), ..Site::demo() };
-    let bench = Bench::of(&site, "").with_plan("version: 1.32.3\ncontrolPlane: [cp1, cp2, cp3]");
+    let spec = ClusterSpec { version: Version::new(1, 31, 4), workers: 0, apps: Vec::new(), ..ClusterSpec::demo() };
+    let bench = Bench::of(&spec, "").with_plan("version: 1.32.3\ncontrolPlane: [cp1, cp2, cp3]");
     assert_eq!(bench.apply().await.outcome, Outcome::Upgraded);
     let moves: Vec<String> = bench
         .log
@@ -44,18 +44,21 @@ async fn before_1_33_every_api_server_moves_in_place_before_any_kubelet() {
 async fn a_cordon_that_was_there_before_is_there_after() {
     let bench = Bench::new(3, 3);
     bench.cordon("w2", true);
-    bench.sim.now().identities.get_mut("w2").unwrap().cordoned = true;
+    bench.sim.now().metadata.get_mut("w2").unwrap().cordoned = true;
     bench.assert_finishes().await;
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_budget_that_blocks_a_drain_fails_at_the_deadline_with_the_node_put_back() {
+async fn a_pdb_that_blocks_a_drain_fails_at_the_deadline_with_the_node_returned_to_service() {
     let apps = vec![App { budget: Some(0), ..App::new("StatefulSet", "shop", "db", 1) }];
-    let bench = Bench::of(&Site { apps, ..Site::demo() }, "timeouts: {drain: 1m}\nallow: [pdb-blocks-drain]");
+    let bench =
+        Bench::of(&ClusterSpec { apps, ..ClusterSpec::demo() }, "timeouts: {drain: 1m}\nallow: [pdb-blocks-drain]");
     let summary = bench.apply().await;
     assert_eq!(summary.outcome, Outcome::Failed);
     assert!(
-        summary.account.message.starts_with("w1: drain failed: budget shop/db does not let pod shop/db-"),
+        summary
+            .message
+            .starts_with("w1: drain failed: PodDisruptionBudget shop/db blocks the eviction of pod shop/db-"),
         "{summary:?}"
     );
     assert!(!bench.is_cordoned("w1"));
@@ -66,9 +69,9 @@ async fn a_budget_that_blocks_a_drain_fails_at_the_deadline_with_the_node_put_ba
 }
 
 #[tokio::test(start_paused = true)]
-async fn the_implied_budget_yields_when_there_is_nowhere_else_to_go() {
+async fn the_implied_pdb_yields_when_there_is_nowhere_else_to_go() {
     let bench = Bench::of(
-        &Site { workers: 1, apps: vec![App::new("Deployment", "shop", "web", 2)], ..Site::demo() },
+        &ClusterSpec { workers: 1, apps: vec![App::new("Deployment", "shop", "web", 2)], ..ClusterSpec::demo() },
         "allow: [pinned-replicas]",
     );
     bench.assert_finishes().await;
@@ -86,7 +89,7 @@ async fn an_interrupt_during_a_drain_uncordons_the_node() {
     let summary = bench.apply_until(draining).await;
     assert_eq!(summary.outcome, Outcome::Interrupted);
     assert!(!bench.is_cordoned("w1"));
-    assert_eq!(summary.account.hint.unwrap(), "Run the same command to resume.");
+    assert_eq!(summary.hint.unwrap(), "Run the same command to resume.");
     bench.assert_finishes().await;
 }
 
@@ -94,7 +97,7 @@ async fn an_interrupt_during_a_drain_uncordons_the_node() {
 async fn an_interrupt_past_the_reset_says_which_node_is_out() {
     let bench = Bench::new(3, 2);
     let summary = bench.apply_until(bench.reaches("cp2:join")).await;
-    assert_eq!(summary.account.details, ["cp2 is out of service until the run resumes, at its `join` step"]);
+    assert_eq!(summary.details, ["cp2 is out of service until the run resumes, at its `join` step"]);
     bench.assert_finishes().await;
 }
 
@@ -111,7 +114,7 @@ async fn a_node_that_was_uncordoned_between_two_commands_is_drained_again() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_half_done_node_is_finished_though_the_plan_drops_it_and_another_is_blocked() {
+async fn an_unfinished_node_is_finished_though_the_plan_drops_it_and_another_is_blocked() {
     let bench = Bench::new(3, 2);
     bench.kill_at("w1:register").await;
     let bench = bench.with_plan("version: 1.33.4\nworkers: [w2, w9]");
@@ -121,7 +124,7 @@ async fn a_half_done_node_is_finished_though_the_plan_drops_it_and_another_is_bl
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_half_done_node_is_not_resumed_on_another_machine() {
+async fn an_unfinished_node_is_not_resumed_on_another_machine() {
     let bench = Bench::new(3, 2);
     bench.kill_at("w1:reset").await;
     let bench = bench.with_plan("version: 1.33.4\nworkers: [{name: w1, host: w2}]");
@@ -137,9 +140,9 @@ async fn no_control_plane_leaves_while_another_member_is_down() {
         bench.reaches("cp2:drain").await;
         bench.power_off("cp3");
     });
-    assert!(summary.account.message.starts_with("cp2: leave failed: etcd member cp3 is unhealthy"), "{summary:?}");
+    assert!(summary.message.starts_with("cp2: leave failed: etcd member cp3 is unhealthy"), "{summary:?}");
     assert!(!bench.is_cordoned("cp2"));
-    assert_eq!(bench.sim.now().judge.broken_promises.len(), 0);
+    assert_eq!(bench.sim.now().invariants.broken_promises.len(), 0);
 }
 
 #[tokio::test(start_paused = true)]
@@ -148,13 +151,14 @@ async fn with_a_blocker_in_the_way_a_node_that_can_go_back_does() {
     bench.kill_at("w1:drain").await;
     bench.sim.now().node("w3").unwrap().ready = false;
     assert_eq!(bench.apply().await.outcome, Outcome::Blocked);
-    assert_eq!((bench.is_cordoned("w1"), bench.progress().is_half_done("w1")), (false, false));
+    assert_eq!((bench.is_cordoned("w1"), bench.progress().is_unfinished("w1")), (false, false));
     assert_eq!(bench.sim.now().machines["w1"].resets, 0);
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_daemon_set_that_may_not_return_is_not_waited_for() {
-    let bench = Bench::of(&Site { apps: vec![App::new("DaemonSet", "shop", "agent", 0)], ..Site::demo() }, "");
+    let bench =
+        Bench::of(&ClusterSpec { apps: vec![App::new("DaemonSet", "shop", "agent", 0)], ..ClusterSpec::demo() }, "");
     let agent = App::new("DaemonSet", "shop", "agent", 0).id();
     bench.sim.now().state().workloads.get_mut(&agent).unwrap().placement.tolerations.clear();
     bench.assert_finishes().await;
@@ -164,7 +168,10 @@ async fn a_daemon_set_that_may_not_return_is_not_waited_for() {
 #[tokio::test(start_paused = true)]
 async fn pods_that_an_earlier_command_evicted_do_not_lower_the_baseline() {
     let slow = App { start_millis: 60_000, ..App::new("Deployment", "shop", "slow", 3) };
-    let mut bench = Bench { stop_after: Some(4), ..Bench::of(&Site { apps: vec![slow.clone()], ..Site::demo() }, "") };
+    let mut bench = Bench {
+        stop_after: Some(4),
+        ..Bench::of(&ClusterSpec { apps: vec![slow.clone()], ..ClusterSpec::demo() }, "")
+    };
     assert_eq!(bench.apply().await.outcome, Outcome::Stopped);
     assert_eq!(bench.sim.now().state.ready_replicas(&slow.id()), 2);
     bench.stop_after = None;

@@ -1,24 +1,23 @@
-//! Several mishaps in one upgrade, on a cluster and by a plan that a seed decides.
+//! Several faults in one upgrade, on a cluster and by a plan that a seed decides.
 //!
 //! `KUPGRADE_SEEDS` is how many to run, and `KUPGRADE_SEED` the first.
 
 use fastrand::Rng;
 
-use super::sweep::in_virtual_time;
-use super::sweep::{HANGS, MISHAPS};
+use super::sweep::{FAULTS, HANGS, in_virtual_time};
 use super::*;
-use crate::sim::outages::OUTAGE_MILLIS;
+use crate::sim::faults::OUTAGE_MILLIS;
 
 fn random_bench(rng: &mut Rng) -> Bench {
     let (control_planes, workers) = ([1, 2, 3, 3, 5][rng.usize(..5)], rng.usize(2..=6));
-    let mut site = Site { control_planes, workers, ..Site::demo() };
-    site.apps.truncate(2);
+    let mut spec = ClusterSpec { control_planes, workers, ..ClusterSpec::demo() };
+    spec.apps.truncate(2);
     for number in 0..rng.usize(..4) {
         let app = App::new("Deployment", "shop", &format!("app{number}"), rng.usize(1..=9));
-        site.apps.push(App { start_millis: rng.u64(100..8000), budget: rng.bool().then(|| rng.usize(1..=2)), ..app });
+        spec.apps.push(App { start_millis: rng.u64(100..8000), budget: rng.bool().then(|| rng.usize(1..=2)), ..app });
     }
     let mut hooks = vec!["beforeDrain: ok, afterNode: ok"];
-    let (way, hook) = match rng.usize(..4) {
+    let (strategy, hook) = match rng.usize(..4) {
         0 => ("strategy: in-place", None),
         1 => ("", Some("provision: make, destroy: destroy")),
         2 if control_planes > 1 => ("", Some("maintain: reimage")),
@@ -26,12 +25,12 @@ fn random_bench(rng: &mut Rng) -> Bench {
     };
     hooks.extend(hook);
     hooks.extend(rng.bool().then_some("gate: ok, detach: ok, attach: ok"));
-    let (reboot, hooks, width) = (rng.bool(), hooks.join(", "), rng.usize(1..=3));
+    let (reboot, hooks, at_once) = (rng.bool(), hooks.join(", "), rng.usize(1..=3));
     let bench = Bench::of(
-        &site,
-        &format!("{way}\nreboot: {reboot}\nhooks: {{{hooks}}}\nmaxUnavailable: {width}\nmaxSurge: {width}"),
+        &spec,
+        &format!("{strategy}\nreboot: {reboot}\nhooks: {{{hooks}}}\nmaxUnavailable: {at_once}\nmaxSurge: {at_once}"),
     );
-    bench.sim.now().judge.more_workers_out = width - 1;
+    bench.sim.now().invariants.more_workers_out = at_once - 1;
     bench
 }
 
@@ -58,12 +57,12 @@ async fn run(seed: u64) {
     let mut bench = make_awkward(random_bench(&mut rng), &mut rng);
     let hangs = bench.sim.now().hangs.clone();
     let length = 50 * bench.sim.now().machines.len();
-    let mishaps: BTreeMap<usize, Mishap> =
-        (0..rng.usize(2..=6)).map(|_| (rng.usize(..length), MISHAPS[rng.usize(..MISHAPS.len())])).collect();
-    bench.sim.mishaps.replace(mishaps.clone());
+    let injected: BTreeMap<usize, InjectedFault> =
+        (0..rng.usize(2..=6)).map(|_| (rng.usize(..length), FAULTS[rng.usize(..FAULTS.len())])).collect();
+    bench.sim.injected.replace(injected.clone());
     let mut endings = Vec::new();
-    // Each mishap may cost one command. A job that hangs may cost another with its reboot.
-    while endings.len() <= mishaps.len() + 2 * hangs.len() {
+    // Each fault may cost one command. A job that hangs may cost another with its reboot.
+    while endings.len() <= injected.len() + 2 * hangs.len() {
         bench = bench.with_current_plan().await;
         let started = Instant::now();
         let ending = bench.or_crash(bench.apply()).await;
@@ -80,14 +79,14 @@ async fn run(seed: u64) {
         }
     }
     bench.outlast_outages().await;
-    let story = || format!("seed {seed}, {mishaps:?}, {hangs:?}: {endings:#?} after {:?}", bench.log.steps());
+    let story = || format!("seed {seed}, {injected:?}, {hangs:?}: {endings:#?} after {:?}", bench.log.steps());
     assert!(endings.last().unwrap().as_ref().is_some_and(|last| last.outcome.is_success()), "{}", story());
     assert!(!bench.owes_a_hook(), "{}", story());
     assert_eq!(bench.faults(), [""; 0], "{}", story());
 }
 
 #[test]
-fn several_mishaps_on_random_clusters() {
+fn several_faults_on_random_clusters() {
     let number = |name: &str, default: u64| std::env::var(name).map_or(default, |text| text.parse().unwrap());
     let first = number("KUPGRADE_SEED", 0);
     for seed in first..first + number("KUPGRADE_SEEDS", 200) {

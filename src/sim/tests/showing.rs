@@ -3,8 +3,8 @@
 use super::sweep::bench;
 use super::*;
 use crate::log::Scope;
-use crate::model::command::Command;
-use crate::world::JobName;
+use crate::model::host::JobName;
+use crate::model::output::Command;
 
 const HOOKS: &str =
     "before: ok, after: ok, gate: ok, beforeDrain: {run: ok, remote: true}, afterNode: ok, detach: ok, attach: ok";
@@ -12,7 +12,7 @@ const HOOKS: &str =
 impl Bench {
     async fn dry_run_commands(&self) -> Vec<Command> {
         let log = Log::default();
-        engine::preview(self.sim.runner(0).world(&log).view(), &self.plan, self.saved(), true).await.unwrap();
+        engine::dry_run(self.sim.runner(0).world(&log).view(), &self.plan, self.saved(), true).await.unwrap();
         let commands = |event| if let Event::Commands { commands } = event { commands } else { Vec::new() };
         log.0.take().into_iter().flat_map(commands).collect()
     }
@@ -39,7 +39,7 @@ async fn the_commands_of_a_dry_run_are_those_that_then_run() {
             let is_unnamed = command.host.contains(' ') && !host.starts_with('(');
             (&command.node, Some(command.step)) == (&scope.node, scope.step) && (command.host == *host || is_unnamed)
         };
-        // The taints that steer pods are set between steps.
+        // The taints that keep pods off pending nodes are set between steps.
         for action in ran.iter().filter(|(scope, _, command)| scope.step.is_some() || !command.starts_with("PATCH")) {
             assert!(
                 shown.iter().any(|command| is_at(command, action) && command.command.contains(&action.2)),
@@ -61,7 +61,7 @@ async fn a_job_that_is_slow_shows_its_last_line_and_ends_on_it() {
         bench.sim.now().tempo = 200;
     });
     assert!(bench.log.mentions(r#""reason":"the install job: (simulated)""#));
-    assert_eq!(summary.account.message, "w1: install failed: the install job is still running on w1: (simulated)");
+    assert_eq!(summary.message, "w1: install failed: the install job is still running on w1: (simulated)");
 }
 
 #[tokio::test(start_paused = true)]
@@ -86,7 +86,7 @@ async fn hooks_are_told_how_each_node_and_the_command_have_ended() {
         .with_plan("version: 1.33.4\ncontrolPlane: [cp1]\nworkers: [w1, w2]\nhooks: {onFailure: ok, onFinish: fail}");
     let summary = bench.apply().await;
     assert_eq!((summary.outcome, bench.hooks_told()), (Outcome::Upgraded, vec!["onFinish: upgraded  ".to_owned()]));
-    assert_eq!(summary.account.details, ["the onFinish hook failed: exit status 1: not healthy"]);
+    assert_eq!(summary.details, ["the onFinish hook failed: exit status 1: not healthy"]);
 }
 
 #[tokio::test(start_paused = true)]

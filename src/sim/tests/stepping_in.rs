@@ -3,8 +3,8 @@
 use super::person::{DEEDS, Deed};
 use super::sweep::{actions, bench, in_virtual_time, wide};
 use super::*;
-use crate::model::event::Stop;
-use crate::model::node::Taint;
+use crate::model::k8s::Taint;
+use crate::model::output::PhaseView;
 
 impl Bench {
     /// All that is amiss once a command has ended.
@@ -12,15 +12,18 @@ impl Bench {
         let mut faults = if aborted { self.sim.now().leftovers() } else { self.faults() };
         faults.extend(self.owes_a_hook().then(|| "a hook is owed".to_owned()));
         if !summary.outcome.is_success() {
-            faults.insert(0, summary.account.message.clone());
+            faults.insert(0, summary.message.clone());
         }
         (!faults.is_empty()).then(|| faults.join("; "))
     }
 
     /// The steps that a dry run shows for a node.
-    async fn route_of(&self, node: &str) -> String {
-        let route = self.survey().await.route.itinerary(&BTreeMap::new());
-        let stops = route.legs.iter().filter_map(|leg| if let Stop::Node(stop) = leg { Some(stop) } else { None });
+    async fn plan_of(&self, node: &str) -> String {
+        let execution = self.assessment().await.execution.view(&BTreeMap::new());
+        let stops = execution
+            .phases
+            .iter()
+            .filter_map(|phase| if let PhaseView::Node(stop) = phase { Some(stop) } else { None });
         stops.filter(|stop| stop.node == node).flat_map(|stop| &stop.steps).map(|step| format!("{step} ")).collect()
     }
 }
@@ -31,7 +34,7 @@ async fn between_commands(bench: impl Fn() -> Bench) -> Vec<String> {
     for (action, _) in actions(bench()).await.into_iter().filter(|(_, is_write)| !is_write) {
         for (deed, aborts) in DEEDS.into_iter().flat_map(|deed| [(deed, false), (deed, true)]) {
             let bench = bench();
-            bench.sim.mishaps.borrow_mut().insert(action, Mishap::CrashAfter);
+            bench.sim.injected.borrow_mut().insert(action, InjectedFault::CrashAfter);
             bench.or_crash(bench.apply()).await;
             sleep(Duration::from_secs(5)).await;
             let last = bench.log.steps().pop().unwrap_or_default();
@@ -117,7 +120,7 @@ async fn a_node_that_is_joined_by_hand_is_accepted_and_the_dry_run_says_so() {
         bench.kill_at(step).await;
         bench.sim.now().delete_node("w1");
         bench.step_in(Deed::Finish);
-        assert_eq!(bench.route_of("w1").await, "ready ");
+        assert_eq!(bench.plan_of("w1").await, "ready ");
         let uid = bench.sim.now().state.nodes["w1"].uid.clone();
         bench.assert_finishes().await;
         assert_eq!(bench.sim.now().state.nodes["w1"].uid, uid);
@@ -158,8 +161,8 @@ async fn a_deleted_node_whose_machine_is_off_needs_the_operators_word() {
     bench.step_in(Deed::DeleteNode);
     bench.power_off("w1");
     let summary = bench.abort().await;
-    assert_eq!(summary.account.message, "the Node w1 has been deleted, and its machine does not answer");
-    assert!(summary.account.hint.unwrap().contains("--dead w1"));
+    assert_eq!(summary.message, "the Node w1 has been deleted, and its machine does not answer");
+    assert!(summary.hint.unwrap().contains("--dead w1"));
     assert_eq!(bench.kill("w1").abort().await.outcome, Outcome::Aborted);
 }
 
@@ -168,23 +171,23 @@ async fn labels_that_are_edited_during_a_drain_outlast_the_node() {
     let bench = Bench::new(3, 2);
     tokio::join!(bench.assert_finishes(), async {
         bench.reaches("w1:drain").await;
-        let mut universe = bench.sim.now();
-        universe.node("w1").unwrap().identity.labels.insert("team".into(), "search".into());
-        universe.identities.get_mut("w1").unwrap().labels.insert("team".into(), "search".into());
+        let mut sim = bench.sim.now();
+        sim.node("w1").unwrap().metadata.labels.insert("team".into(), "search".into());
+        sim.metadata.get_mut("w1").unwrap().labels.insert("team".into(), "search".into());
     });
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_changed_node_whose_pods_cannot_leave_again_is_left_in_service() {
     for (more, step) in [("strategy: in-place", "w1:restart"), ("", "w1:register")] {
-        let bench = Bench::of(&Site::demo(), &format!("timeouts: {{drain: 1m}}\n{more}"));
+        let bench = Bench::of(&ClusterSpec::demo(), &format!("timeouts: {{drain: 1m}}\n{more}"));
         bench.kill_at(step).await;
-        bench.sim.now().judge.tampered.insert("w1".into());
-        bench.sim.now().put_in_service("w1", Site::demo().version);
+        bench.sim.now().invariants.tampered.insert("w1".into());
+        bench.sim.now().put_in_service("w1", ClusterSpec::demo().version);
         sleep(Duration::from_secs(1)).await;
         bench.sim.now().apps.values_mut().filter(|app| app.name == "db").for_each(|app| app.budget = Some(0));
         let summary = bench.apply().await;
-        assert!(summary.account.details.iter().any(|line| line.starts_with("w1 is left in service")), "{summary:?}");
+        assert!(summary.details.iter().any(|line| line.starts_with("w1 is left in service")), "{summary:?}");
         assert_eq!(bench.harm(&bench.abort().await, true), None);
     }
 }
@@ -192,9 +195,9 @@ async fn a_changed_node_whose_pods_cannot_leave_again_is_left_in_service() {
 #[tokio::test(start_paused = true)]
 async fn a_taint_that_would_delete_pods_waits_until_they_have_gone() {
     for (more, step, effect) in [("", "w1:register", "NoSchedule"), ("strategy: in-place", "w1:drain", "NoExecute")] {
-        let bench = Bench::of(&Site::demo(), more);
-        bench.sim.now().node("w1").unwrap().identity.add_taint(Taint::new("dedicated", "NoExecute"));
-        bench.sim.now().identities.get_mut("w1").unwrap().add_taint(Taint::new("dedicated", effect));
+        let bench = Bench::of(&ClusterSpec::demo(), more);
+        bench.sim.now().node("w1").unwrap().metadata.add_taint(Taint::new("dedicated", "NoExecute"));
+        bench.sim.now().metadata.get_mut("w1").unwrap().add_taint(Taint::new("dedicated", effect));
         bench.kill_at(step).await;
         let deed = if bench.step_in(Deed::DeleteAndRegister) { Deed::AddPods } else { Deed::Finish };
         assert!(bench.step_in(deed));
@@ -210,5 +213,5 @@ async fn a_join_that_cannot_be_seen_is_not_taken_for_a_persons() {
     bench.sim.now().put_in_service("cp1", TARGET);
     bench.sim.now().members.0.last_mut().unwrap().learner = true;
     bench.power_off("cp1");
-    assert_eq!(bench.route_of("cp1").await, "join ready ");
+    assert_eq!(bench.plan_of("cp1").await, "join ready ");
 }

@@ -2,7 +2,8 @@
 
 use super::sweep::{actions, bench, in_virtual_time};
 use super::*;
-use crate::model::history::History;
+use crate::model::output::History;
+use crate::model::upgrade::Step;
 
 pub struct Story {
     pub name: String,
@@ -21,7 +22,7 @@ type Make = fn() -> Bench;
 const STRATEGIES: [(&str, Make); 4] = [
     ("replace", || bench(3, 2, HOOKS).lived_in()),
     ("in place", || bench(1, 2, "drift: keep\nstrategy: in-place\nreboot: true\nhooks: {maintain: ok}").lived_in()),
-    ("new machines", || Bench::new(1, 1).spare("cp1", "cp2").with_plan(NEW_MACHINES)),
+    ("new machines", || Bench::new(1, 1).new_machine("cp1", "cp2").with_plan(NEW_MACHINES)),
     ("a dead control plane", || bench(3, 0, "").kill("cp3")),
 ];
 
@@ -40,9 +41,7 @@ impl Bench {
 
     async fn dry_run(&self) -> Summary {
         let runner = self.sim.runner(0);
-        let (Ok(summary) | Err(summary)) =
-            engine::preview(runner.world(&self.log).view(), &self.plan, self.saved(), true).await;
-        summary
+        Summary::of(engine::dry_run(runner.world(&self.log).view(), &self.plan, self.saved(), true).await)
     }
 
     async fn status_story(&self, name: &str) -> Story {
@@ -77,9 +76,9 @@ pub fn dry_runs() -> Vec<Story> {
         }
         let bench = Bench::new(1, 2).lived_in();
         stories.push(bench.story("hand edits", bench.dry_run().await));
-        let mut site = Site::demo();
-        site.apps[2].budget = Some(0);
-        let bench = Bench::of(&site, "");
+        let mut spec = ClusterSpec::demo();
+        spec.apps[2].budget = Some(0);
+        let bench = Bench::of(&spec, "");
         stories.push(bench.story("a PodDisruptionBudget with no room", bench.dry_run().await));
     })
 }
@@ -113,7 +112,7 @@ pub fn refusals() -> Vec<Story> {
         for (name, make) in STRATEGIES {
             for (action, _) in actions(make()).await.into_iter().filter(|(_, is_write)| !is_write) {
                 let bench = make();
-                bench.sim.mishaps.borrow_mut().insert(action, Mishap::Fail);
+                bench.sim.injected.borrow_mut().insert(action, InjectedFault::Fail);
                 stories.push(bench.ending(name, bench.apply().await));
             }
         }
@@ -150,7 +149,7 @@ pub fn stops() -> Vec<Story> {
         stories.push(bench.ending("another version is unfinished", bench.apply().await));
 
         let bench = Bench::new(3, 2);
-        bench.sim.now().balancer_outages = 1;
+        bench.sim.now().load_balancer_outages = 1;
         stories.push(bench.ending("the API is down", bench.apply().await));
 
         for takes_over in [false, true] {
@@ -193,4 +192,12 @@ pub fn recoveries() -> Vec<Story> {
         stories.push(bench.story("a resume after an uncordon", bench.apply().await));
         stories.push(bench.status_story("status after a run").await);
     })
+}
+
+#[test]
+fn every_step_has_a_place_in_some_upgrade() {
+    let events: Vec<Event> = upgrades().into_iter().flat_map(|story| story.events).collect();
+    for step in Step::ALL {
+        assert!(events.iter().any(|event| matches!(event, Event::Step { step: own, .. } if own == step)), "{step}");
+    }
 }

@@ -2,8 +2,8 @@
 
 use super::sweep::bench;
 use super::*;
-use crate::sim::universe::{Machine, SwapStage};
-use crate::world::{JobName, JobState};
+use crate::model::host::{JobName, JobState};
+use crate::sim::state::{Machine, SwapStage};
 
 impl Bench {
     fn cp1(&self) -> Machine {
@@ -40,7 +40,7 @@ fn in_place(control_planes: usize) -> Bench {
 
 #[tokio::test(start_paused = true)]
 async fn a_control_plane_that_does_not_come_up_is_rolled_back_and_the_run_stops_there() {
-    let old = Site::demo().version;
+    let old = ClusterSpec::demo().version;
     for control_planes in [1, 3] {
         for (job, serves) in [(JobName::Upgrade, old), (JobName::Restart, TARGET)] {
             let bench = in_place(control_planes);
@@ -59,7 +59,7 @@ async fn a_control_plane_that_does_not_come_up_is_rolled_back_and_the_run_stops_
 #[tokio::test(start_paused = true)]
 async fn a_power_cut_in_each_stage_leaves_what_is_on_the_disk_and_the_next_command_finishes() {
     use {JobName::*, SwapStage::*};
-    let old = Site::demo().version;
+    let old = ClusterSpec::demo().version;
     // The job, the stage and whether the new control plane is broken. Then, after the boot: the
     // version of the manifests, whether they are set aside, and whether the API server answers.
     let cases = [

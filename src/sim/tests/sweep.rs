@@ -1,23 +1,23 @@
-//! Every mishap, at every action and every write to the journal.
+//! Every fault, at every action and every write to the journal.
 
 use super::*;
-use crate::model::finding::Id;
-use crate::model::node::Role;
+use crate::model::k8s::Role;
+use crate::model::output::Id;
+use crate::sim::faults::OUTAGE_MILLIS;
 use crate::sim::jobs::HANG_MILLIS;
-use crate::sim::outages::OUTAGE_MILLIS;
-use crate::sim::universe::Hang;
+use crate::sim::state::Hang;
 
-pub const MISHAPS: [Mishap; 10] = [
-    Mishap::CrashBefore,
-    Mishap::CrashAfter,
-    Mishap::Fail,
-    Mishap::LoseRunner,
-    Mishap::LoseRequest,
-    Mishap::LoseReply,
-    Mishap::CutBystander,
-    Mishap::CutMachine,
-    Mishap::LoseBalancer,
-    Mishap::ThrottleApi,
+pub const FAULTS: [InjectedFault; 10] = [
+    InjectedFault::CrashBefore,
+    InjectedFault::CrashAfter,
+    InjectedFault::Fail,
+    InjectedFault::LoseRunner,
+    InjectedFault::LoseRequest,
+    InjectedFault::LoseReply,
+    InjectedFault::CutBystander,
+    InjectedFault::CutMachine,
+    InjectedFault::LoseLoadBalancer,
+    InjectedFault::ThrottleApi,
 ];
 
 pub const HANGS: [Hang; 2] = [Hang::EndsLate, Hang::LostInReboot];
@@ -46,13 +46,13 @@ impl Bench {
     /// Once a run has closed, only its checkpoint knows what `provision` has put in a named node's
     /// place. Gives the nodes that the plan names in vain, now that the runner is lost.
     fn forgotten_nodes(&self) -> Vec<String> {
-        let (progress, universe) = (self.progress(), self.sim.now());
-        if self.runner.get() == 0 || !progress.lineage.departed.is_empty() || universe.pages.contains_key(&0) {
+        let (progress, sim) = (self.progress(), self.sim.now());
+        if self.runner.get() == 0 || !progress.lineage.departed.is_empty() || sim.pages.contains_key(&0) {
             return Vec::new();
         }
-        let was_provisioned = |name: &&String| universe.successors.get(*name) == Some(&format!("{name}n"));
+        let was_provisioned = |name: &&String| sim.replacements.get(*name) == Some(&format!("{name}n"));
         let named = self.plan.named().map(|node| &node.name);
-        named.filter(was_provisioned).filter(|name| !universe.state.nodes.contains_key(*name)).cloned().collect()
+        named.filter(was_provisioned).filter(|name| !sim.state.nodes.contains_key(*name)).cloned().collect()
     }
 
     /// A plan that names such nodes is refused, for those nodes alone and with nothing changed. The
@@ -100,21 +100,26 @@ pub async fn actions(clean: Bench) -> Vec<(usize, bool)> {
 async fn sweep(bench: impl Fn() -> Bench) {
     for (action, is_write) in actions(bench()).await {
         // The others are about the cluster and the network, for which a write is no moment of its own.
-        for mishap in MISHAPS.into_iter().take(if is_write { 3 } else { MISHAPS.len() }) {
+        for fault in FAULTS.into_iter().take(if is_write { 3 } else { FAULTS.len() }) {
             let mut bench = bench();
-            bench.sim.mishaps.borrow_mut().insert(action, mishap);
+            bench.sim.injected.borrow_mut().insert(action, fault);
             let mut summary = bench.or_crash(bench.apply()).await;
-            let may_fail =
-                !matches!(mishap, Mishap::LoseRequest | Mishap::LoseReply | Mishap::LoseBalancer | Mishap::ThrottleApi);
+            let may_fail = !matches!(
+                fault,
+                InjectedFault::LoseRequest
+                    | InjectedFault::LoseReply
+                    | InjectedFault::LoseLoadBalancer
+                    | InjectedFault::ThrottleApi
+            );
             if may_fail && summary.as_ref().is_none_or(|summary| !summary.outcome.is_success()) {
-                if matches!(mishap, Mishap::CutBystander | Mishap::CutMachine) {
+                if matches!(fault, InjectedFault::CutBystander | InjectedFault::CutMachine) {
                     bench.outlast_outages().await;
                 }
                 bench = bench.with_current_plan().await;
                 summary = Some(bench.apply().await);
             }
             bench.outlast_outages().await;
-            let story = || format!("{mishap:?} at {action}: {summary:?} after {:?}", bench.log.steps());
+            let story = || format!("{fault:?} at {action}: {summary:?} after {:?}", bench.log.steps());
             assert!(summary.as_ref().is_some_and(|summary| summary.outcome.is_success()), "{}", story());
             assert!(!bench.owes_a_hook(), "{}", story());
             assert_eq!(bench.faults(), [""; 0], "{}", story());
@@ -147,10 +152,10 @@ async fn sweep_aborts(bench: impl Fn() -> Bench) {
     for (action, _) in actions(bench()).await.into_iter().filter(|(_, is_write)| !is_write) {
         let bench = bench();
         let from_the_start = bench.sim.now().leftovers();
-        bench.sim.mishaps.borrow_mut().insert(action, Mishap::LoseRunner);
+        bench.sim.injected.borrow_mut().insert(action, InjectedFault::LoseRunner);
         bench.or_crash(bench.apply()).await;
         // The first abort is cut short too, at some action of its own.
-        bench.sim.mishaps.borrow_mut().insert(bench.sim.actions.get() + action % 23, Mishap::CrashAfter);
+        bench.sim.injected.borrow_mut().insert(bench.sim.actions.get() + action % 23, InjectedFault::CrashAfter);
         let summary = match bench.or_crash(bench.abort()).await {
             Some(summary) => summary,
             None => bench.abort().await,
@@ -158,13 +163,13 @@ async fn sweep_aborts(bench: impl Fn() -> Bench) {
         let story = || format!("at {action}: {summary:?} after {:?}", bench.log.steps());
         assert!(summary.outcome.is_success() && !bench.owes_a_hook(), "{}", story());
         bench.outlast_outages().await;
-        let universe = bench.sim.now();
+        let sim = bench.sim.now();
         let expected = if bench.log.steps().is_empty() && summary.outcome == Outcome::NothingToDo {
             from_the_start
         } else {
             Vec::new()
         };
-        assert_eq!([universe.leftovers(), universe.littered()].concat(), expected, "{}", story());
+        assert_eq!([sim.leftovers(), sim.littered()].concat(), expected, "{}", story());
     }
 }
 
@@ -186,31 +191,31 @@ pub fn in_virtual_time(test: impl Future<Output = ()>) {
     tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap().block_on(test);
 }
 
-const SUCCESSORS: &str = "version: 1.33.4\ncontrolPlane: [{name: cp1, replacement: cp2}]\nworkers: [w1]
+const REPLACEMENTS: &str = "version: 1.33.4\ncontrolPlane: [{name: cp1, replacement: cp2}]\nworkers: [w1]
 drift: keep
 hooks: {provision: make, destroy: destroy, beforeDrain: ok, afterNode: ok}";
 
 const DEAD: &str = "version: 1.33.4\ncontrolPlane: [cp1, cp2, {name: cp3, replacement: cp4}]";
 
 pub fn bench(control_planes: usize, workers: usize, more: &str) -> Bench {
-    let mut site = Site { control_planes, workers, ..Site::demo() };
-    site.apps.truncate(if workers > 1 { 3 } else { 1 });
-    Bench::of(&site, more)
+    let mut spec = ClusterSpec { control_planes, workers, ..ClusterSpec::demo() };
+    spec.apps.truncate(if workers > 1 { 3 } else { 1 });
+    Bench::of(&spec, more)
 }
 
 pub fn wide() -> Bench {
     let bench = bench(1, 3, "maxUnavailable: 2");
-    bench.sim.now().judge.more_workers_out = 1;
+    bench.sim.now().invariants.more_workers_out = 1;
     bench
 }
 
 sweeps! {
     replacing: bench(3, 2, "drift: keep").lived_in();
     a_sole_control_plane: bench(1, 2, "drift: keep\nhooks: {beforeDrain: ok, afterNode: ok}").lived_in();
-    successors: Bench::new(1, 1).lived_in().spare("cp1", "cp2").with_plan(SUCCESSORS);
+    replacements: Bench::new(1, 1).lived_in().new_machine("cp1", "cp2").with_plan(REPLACEMENTS);
     in_place_with_reboots: bench(3, 1, "strategy: in-place\nreboot: true\nrestartDaemonSets: true");
     reimaging: bench(2, 2, "hooks: {maintain: reimage}");
     lag_rejections_and_volumes: bench(1, 2, "").with_volumes(1500).with_lag(400, 900).rejecting_one_in(20);
     two_at_a_time: wide();
-    a_dead_control_plane: bench(3, 0, "").spare("cp3", "cp4").with_plan(DEAD).kill("cp3");
+    a_dead_control_plane: bench(3, 0, "").new_machine("cp3", "cp4").with_plan(DEAD).kill("cp3");
 }

@@ -1,14 +1,15 @@
 //! The report as one page. It has no script, and may load nothing.
 
-use super::{Table, timeline};
-use crate::model::history::History;
-use crate::ui::clean;
+use super::content::{self, Table};
+use super::timeline;
+use crate::model::output::History;
+use crate::ui::text::html;
 
 /// A longer table starts folded.
 const ROWS_SHOWN: usize = 30;
 
 pub fn page(hops: &[History]) -> String {
-    let title = hops.last().map(super::title).unwrap_or_default();
+    let title = hops.last().map(content::title).unwrap_or_default();
     format!(
         r#"<!doctype html>
 <html lang="en">
@@ -26,13 +27,13 @@ pub fn page(hops: &[History]) -> String {
 }
 
 fn hop(history: &History) -> String {
-    let verdict = super::verdict(history);
-    let tables: String = super::tables(history).iter().map(table).collect();
+    let verdict = content::verdict(history);
+    let tables: String = content::tables(history).iter().map(table).collect();
     format!(
         "<article>\n<h1>{} <mark class=\"{}\">{verdict}</mark></h1>\n<p>{}</p>\n{}{tables}</article>\n",
-        super::title(history),
+        content::title(history),
         if verdict == "Finished" { "good" } else { "bad" },
-        escape(&super::lead(history)),
+        html(&content::lead(history)),
         timeline::draw(history)
     )
 }
@@ -40,15 +41,10 @@ fn hop(history: &History) -> String {
 fn table(Table { title, columns, rows }: &Table) -> String {
     let head: String = columns.iter().map(|column| format!("<th>{column}")).collect();
     let row = |row: &Vec<String>| {
-        format!("<tr>{}\n", row.iter().map(|cell| format!("<td>{}", escape(cell))).collect::<String>())
+        format!("<tr>{}\n", row.iter().map(|cell| format!("<td>{}", html(cell))).collect::<String>())
     };
     let (open, count) =
         if rows.len() > ROWS_SHOWN { ("", format!(" ({})", rows.len())) } else { (" open", String::new()) };
     let rows: String = rows.iter().map(row).collect();
     format!("<details{open}><summary>{title}{count}</summary>\n<table>\n<tr>{head}\n{rows}</table></details>\n")
-}
-
-/// For an element's text, or an attribute in double quotes.
-pub fn escape(text: &str) -> String {
-    clean(text).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
 }

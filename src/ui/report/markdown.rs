@@ -1,13 +1,14 @@
 //! The report as Markdown.
 
-use crate::model::history::History;
-use crate::ui::clean;
+use super::content;
+use crate::model::output::History;
+use crate::ui::text::clean;
 
 pub fn hop(history: &History) -> String {
     let mut text =
-        format!("## {}\n\n**{}.** {}\n", super::title(history), super::verdict(history), super::lead(history));
+        format!("## {}\n\n**{}.** {}\n", content::title(history), content::verdict(history), content::lead(history));
     let line = |cells: Vec<String>| format!("| {} |\n", cells.join(" | "));
-    for table in super::tables(history) {
+    for table in content::tables(history) {
         text += &format!("\n### {}\n\n", table.title);
         text += &line(table.columns.iter().map(ToString::to_string).collect());
         text += &line(vec!["---".to_owned(); table.columns.len()]);

@@ -3,10 +3,9 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use super::html::escape;
-use crate::model::history::{Ending, History, Lane, Span};
-use crate::model::step::Step;
-use crate::model::words;
+use crate::model::output::{History, Lane, Span, SpanEnd, words};
+use crate::model::upgrade::Step;
+use crate::ui::text::html;
 
 /// With more lanes than this, they are thin, and only some have their names beside them.
 const ROOMY_LANES: usize = 40;
@@ -17,14 +16,14 @@ const MOST_TICKS: u64 = 10;
 /// The class of a step's bar, and its words in the legend.
 fn kind(span: &Span) -> (&'static str, &'static str) {
     match span.step {
-        _ if matches!(span.ending, Ending::Failed(_)) => ("failed", "failed"),
+        _ if matches!(span.ending, SpanEnd::Failed(_)) => ("failed", "failed"),
         Step::Stage => ("stage", "stage"),
         Step::Drain => ("drain", "drain"),
         Step::Leave | Step::Reset | Step::Delete | Step::Register | Step::Destroy => ("out", "leave, reset"),
         Step::Install | Step::Reboot | Step::Provision => ("install", "install"),
         Step::Join | Step::Upgrade | Step::Restart | Step::Advance | Step::Addons => ("join", "kubeadm, restart"),
         Step::Ready | Step::Verify => ("ready", "ready, verify"),
-        step if step.hook().is_some() => ("hook", "hooks"),
+        step if step.traits().hook.is_some() => ("hook", "hooks"),
         _ => ("check", "checks, records"),
     }
 }
@@ -40,11 +39,9 @@ pub fn draw(history: &History) -> String {
             let label = if is_thin { String::new() } else { format!("<span>{}</span>", span.step) };
             format!(r#"<i class="{class}" style="left:{left};width:{width}" title="{title}">{label}</i>"#)
         };
-        let name = if is_thin && number % THIN_LANES_TO_A_NAME != 0 { String::new() } else { escape(lane.name()) };
-        format!(
-            "<div class=\"lane\"><b>{name}</b><div>{}</div></div>\n",
-            lane.spans.iter().map(bar).collect::<String>()
-        )
+        let name = if is_thin && number % THIN_LANES_TO_A_NAME != 0 { String::new() } else { html(lane.name()) };
+        let bars: String = lane.spans.iter().map(bar).collect();
+        format!("<div class=\"lane\"><b>{name}</b><div>{bars}</div></div>\n")
     };
     let seconds = history.took.as_secs();
     let tick = TICK_SECONDS.into_iter().find(|tick| seconds / tick < MOST_TICKS).unwrap_or(seconds / MOST_TICKS);
@@ -70,15 +67,15 @@ pub fn draw(history: &History) -> String {
 
 fn title(lane: &Lane, span: &Span) -> String {
     let ending = match &span.ending {
-        Ending::Done => String::new(),
-        Ending::Failed(error) => format!(", failed: {error}"),
-        Ending::Open => ", not ended".to_owned(),
-        Ending::CutShort => ", cut short".to_owned(),
+        SpanEnd::Done => String::new(),
+        SpanEnd::Failed(error) => format!(", failed: {error}"),
+        SpanEnd::Open => ", not ended".to_owned(),
+        SpanEnd::CutShort => ", cut short".to_owned(),
     };
     let first = format!("{}: {}, {}{ending}", lane.name(), span.step, words::span(span.took));
     let waits = span
         .waits
         .iter()
         .map(|wait| format!("waited {}: {}", words::span(Duration::from_millis(wait.millis)), wait.reason));
-    [first].into_iter().chain(waits).map(|line| escape(&line)).collect::<Vec<_>>().join("&#10;")
+    [first].into_iter().chain(waits).map(|line| html(&line)).collect::<Vec<_>>().join("&#10;")
 }

@@ -119,11 +119,11 @@ nothing_is_left() {
 
 # No Node has a mark of a run's, and no Node's machine has a run's directory.
 nodes_are_clean() {
-  local nodes node marks files
+  local nodes node leftovers files
   nodes=$(kubectl get nodes -o json)
-  marks=$(jq -r '.items[] | (.metadata | .labels + .annotations | keys[]), .spec.taints[]?.key
+  leftovers=$(jq -r '.items[] | (.metadata | .labels + .annotations | keys[]), .spec.taints[]?.key
     | select(test("^kupgrade/(?!revision$)|/scale-down-disabled$"))' <<<"$nodes")
-  same "marks on Nodes" "" "$marks"
+  same "kupgrade's labels, annotations and taints on Nodes" "" "$leftovers"
   for node in $(jq -r '.items[].metadata.name' <<<"$nodes"); do
     files=$(on "$node" '[ ! -e /var/lib/kupgrade ] || find /var/lib/kupgrade -mindepth 1 -maxdepth 1 ! -name snapshots')
     same "files on $node" "" "$files"

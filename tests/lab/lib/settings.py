@@ -213,12 +213,12 @@ def read(get: Get, nodes: dict[str, Json]) -> Reading:
     return reading
 
 
-def handed_on(before: Reading, after: Reading, successors: dict[str, str]) -> dict[str, Json]:
-    """The old settings, with each successor's name and address in place of its predecessor's."""
+def handed_on(before: Reading, after: Reading, replacements: dict[str, str]) -> dict[str, Json]:
+    """The old settings, with each replacement's name and address in place of its predecessor's."""
     values = {}
     for name, value in before.values.items():
         old, rest = name.split("/", 1)
-        new = successors.get(old, old)
+        new = replacements.get(old, old)
         if new != old:
             text = re.sub(rf"(?<![a-z0-9]){re.escape(old)}(?![a-z0-9])", new, json.dumps(value))
             if old in before.addresses and new in after.addresses:
@@ -236,9 +236,9 @@ def difference(was: Json, now: Json) -> str:
     return f"was {'unset' if was is None else was}, is {'unset' if now is None else now}"
 
 
-def faults(before: Reading, after: Reading, successors: dict[str, str], version: str, changes: set[str]) -> list[str]:
-    was, now = handed_on(before, after, successors), after.values
-    unknown = [f"{successors.get(node, node)}/{rest}" for node, rest in (name.split("/", 1) for name in before.unread)]
+def faults(before: Reading, after: Reading, replacements: dict[str, str], version: str, changes: set[str]) -> list[str]:
+    was, now = handed_on(before, after, replacements), after.values
+    unknown = [f"{replacements.get(node, node)}/{rest}" for node, rest in (name.split("/", 1) for name in before.unread)]
     found = [f"{name}: cannot be read" for name in after.unread if name not in unknown]
     # An addon's object that has come or gone is one fault.
     whole = [name for name in ADDONS if was[f"{name}/exists"] != now[f"{name}/exists"]]

@@ -31,7 +31,7 @@ story() {
   step "during a drain"
   uids >old
   budget 0
-  abort_at 'drain +waiting: budget shop/web' budget 1
+  abort_at 'drain +waiting: PodDisruptionBudget shop/web' budget 1
   cp plan.yaml.checkpoint aborted.checkpoint
   same "the Nodes" "$(<old)" "$(uids)"
 

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# With a bridge made from each Node's pod range, pods start on a replaced node, whichever range it gets.
+# With a bridge made from each Node's pod CIDR, pods start on a replaced node, whichever CIDR it gets.
 # lab: 1 2
 
 step "a DaemonSet that, as flannel does, configures the bridge plugin from its Node's range"

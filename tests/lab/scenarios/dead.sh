@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# A control plane is off for good; --dead and a spare restore three voters and finish the upgrade.
+# A control plane is off for good; --dead and a replacement restore three voters and finish the upgrade.
 # lab: 3 2
 
 lab create cp4 >/dev/null

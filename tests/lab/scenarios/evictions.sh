@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# The rehearsal's verdict on each set-up of pods and budgets is what a real eviction then does.
+# The drain simulation's verdict on each set-up of pods and PodDisruptionBudgets is what a real eviction then does.
 # lab: 1 2
 
 # NAME | the pod on w1 | the pods on w2 | each budget's spec. R is a ready pod, u an unready one,
@@ -82,4 +82,4 @@ for namespace in "${namespaces[@]}"; do
     <<<"{\"apiVersion\": \"policy/v1\", \"kind\": \"Eviction\", \"metadata\": {\"name\": \"$pod\"}}" || did=refuses
   printf '%-20s %s %s\n' "$namespace" "$said" "$did"
 done | tee verdicts
-same "the rehearsal and the API disagree" "" "$(awk '$2 != $3' verdicts)"
+same "the drain simulation and the API disagree" "" "$(awk '$2 != $3' verdicts)"

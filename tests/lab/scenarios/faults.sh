@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# A cut link and a power cut in a join, a token that is gone, and a balancer that is away.
+# A cut link and a power cut in a join, a token that is gone, and a load balancer that is away.
 # lab: 3 2
 
 plan <<'YAML'
@@ -9,7 +9,7 @@ workers: [w1, w2]
 YAML
 
 is_joining() { on "$1" 'pgrep -f "[k]ubeadm join"'; }
-balancer() {
+load_balancer() {
   python3 -c 'import socket, sys
 with socket.socket(socket.AF_UNIX) as s: s.connect(sys.argv[1]); s.sendall(sys.argv[2].encode() + b"\n"); s.recv(99)' \
     "$LAB_DIR/$LAB_NAME/haproxy.sock" "$1"
@@ -43,11 +43,11 @@ story() {
   goes_on_to 'cp3 +join +clearing a failed join'
 
   goes_on_to 'w1 +reset'
-  fault "the balancer is away for 20 s"
-  for node in cp{1..3}; do balancer "set server api/$node state maint; shutdown sessions server api/$node"; done
+  fault "the load balancer is away for 20 s"
+  for node in cp{1..3}; do load_balancer "set server api/$node state maint; shutdown sessions server api/$node"; done
   exits 1 kubectl get nodes --request-timeout 2s
   sleep 20
-  for node in cp{1..3}; do balancer "set server api/$node state ready"; done
+  for node in cp{1..3}; do load_balancer "set server api/$node state ready"; done
 
   goes_on_to '^ok: upgraded'
   ends 0

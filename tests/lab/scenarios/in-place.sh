@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# An HA cluster in place: a control plane that does not come up is put back, and `abort` leaves it so.
+# An HA cluster in place: a control plane that does not come up is rolled back, and `abort` leaves it so.
 # lab: 3 2
 
 write_plan() {
@@ -33,7 +33,7 @@ story() {
   exits 0 kupgrade abort plan.yaml --yes
   says 'it serves as it did'
 
-  step "mended; and killed while cp2's manifests are set aside"
+  step "fixed; and killed while cp2's manifests are set aside"
   patch --goaway-chance=0.001
   write_plan 1.33.4
   start_apply

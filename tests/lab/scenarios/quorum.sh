@@ -19,7 +19,7 @@ hooks: { beforeDrain: lab stop cp3 }'
   uid=$(field cp1 .metadata.uid)
   exits 1 apply
   says 'cp1: leave failed: etcd member cp3 is unhealthy'
-  says 'cp1 has been put back'
+  says 'cp1 is back in service as it was'
   same "cp1's Node" "$uid" "$(field cp1 .metadata.uid)$(field cp1 .spec.unschedulable)"
   kubectl --server https://cp1:6443 -n shop annotate secret marker quorum=kept
 

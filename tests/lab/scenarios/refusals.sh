@@ -38,7 +38,7 @@ same "something was changed" "$(<before)" "$(everything)"
 exits 0 kupgrade logs plan.yaml
 says 'no kubeadm 1.33.9'
 
-step "a budget that blocks w1's drain"
+step "a PodDisruptionBudget that blocks w1's drain"
 kubectl -n shop create deployment db --image registry.k8s.io/busybox --replicas 0 -- sleep infinity
 kubectl -n shop patch deployment db -p '{"spec": {"replicas": 1, "template": {"spec": {"terminationGracePeriodSeconds": 1, "nodeSelector": {"kubernetes.io/hostname": "w1"}}}}}'
 kubectl -n shop create poddisruptionbudget keep-db --selector app=db --min-available 1
@@ -54,7 +54,7 @@ YAML
 story() {
   uid=$(field w1 .metadata.uid)
   exits 1 apply
-  says 'error: w1: drain failed: budget shop/keep-db does not let pod shop/db-.* go'
+  says 'error: w1: drain failed: PodDisruptionBudget shop/keep-db blocks the eviction of pod shop/db-'
   same "w1 is still cordoned" "" "$(field w1 .spec.unschedulable)"
   same "w1 was replaced" "$uid" "$(field w1 .metadata.uid)"
   on w1 'test -f /etc/kubernetes/kubelet.conf && systemctl is-active kubelet'

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# A sole control plane gives way to a spare, and workers to machines that a hook makes.
+# A sole control plane is replaced by an existing machine, and workers by machines that a hook makes.
 # lab: 1 2
 
 lab create cp2 >/dev/null

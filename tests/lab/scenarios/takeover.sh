@@ -33,7 +33,7 @@ lost_runner() {
   rm -r ../first
   exits 1 kubectl get node w2
   exits 0 kupgrade status plan.yaml
-  says 'w2 .*half-done, at register'
+  says 'w2 .*unfinished, at register'
   hold_back_node none
   local started=$SECONDS
   apply

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Several workers at once: a window that leaves pods no room narrows, and one that is killed resumes.
+# Several workers at once: a rolling update that leaves pods no room narrows, and one that is killed resumes.
 # lab: 1 4
 
 # write_plan REVISION KEYS

@@ -3,11 +3,11 @@
 use jiff::SignedDuration;
 use serde_json::json;
 
-use super::{Fault, Setup};
-use crate::model::finding::Id;
+use super::setup::{Fault, Setup};
 use crate::model::host::DeprecatedApi;
-use crate::model::quorum::Member;
-use crate::model::version::Version;
+use crate::model::k8s::Member;
+use crate::model::output::Id;
+use crate::model::upgrade::Version;
 
 pub const FAULTS: &[Fault] = &[
     Fault {
@@ -29,7 +29,7 @@ pub const FAULTS: &[Fault] = &[
         fixes: &[
             |it| it.in_place("cp1"),
             |it| {
-                it.spare("cp9");
+                it.new_machine("cp9");
                 it.edit("cp1", "{name: cp1, replacement: cp9}");
             },
         ],
@@ -41,14 +41,14 @@ pub const FAULTS: &[Fault] = &[
             point_at(it, &url);
         },
         hint: "Give cp1 `strategy: in-place`. Or put a load balancer or a virtual IP in front of the API servers, and point `controlPlaneEndpoint`, cluster-info, kube-proxy and every kubeconfig at it.",
-        fixes: &[|it| it.in_place("cp1"), |it| point_at(it, "https://balancer.example:6443")],
+        fixes: &[|it| it.in_place("cp1"), |it| point_at(it, "https://load balancer.example:6443")],
     },
     Fault {
         id: Id::NoStableEndpoint,
         plant: |it| {
             *it = Setup::of(1, 3);
             it.bench.sim.now().config.kubeadm["controlPlaneEndpoint"] = json!(null);
-            it.spare("cp9");
+            it.new_machine("cp9");
             it.edit("cp1", "{name: cp1, replacement: cp9}");
         },
         hint: "Give cp1 `strategy: in-place` instead of its `replacement`.",

@@ -2,12 +2,11 @@
 
 use serde_json::json;
 
-use super::Fault;
-use super::setup::Setup;
-use crate::model::cluster::{API_SERVER, ETCD};
-use crate::model::finding::Id;
-use crate::model::host::manifest_file;
-use crate::model::inventory::Machine;
+use super::setup::{Fault, Setup};
+use crate::model::host::facts::manifest_file;
+use crate::model::k8s::{API_SERVER, ETCD};
+use crate::model::output::Id;
+use crate::model::upgrade::Machine;
 use crate::sim::app::App;
 
 pub const FAULTS: &[Fault] = &[
@@ -74,7 +73,7 @@ pub const FAULTS: &[Fault] = &[
     Fault {
         id: Id::UpgradeRefused,
         plant: |it| it.change(|seen| seen.trial.api_refusals = vec!["PATCH /apis/apps: denied by frozen".into()]),
-        hint: "Lift the admission policy",
+        hint: "Suspend the admission policy",
         fixes: &[|it| it.change(|seen| seen.trial.api_refusals.clear())],
     },
     Fault {
@@ -124,7 +123,7 @@ pub const FAULTS: &[Fault] = &[
     Fault {
         id: Id::NodePrerequisite,
         plant: |it| {
-            it.spare("cp9");
+            it.new_machine("cp9");
             it.edit("cp1", "{name: cp1, replacement: cp9}");
             it.machine("w1", |machine| machine.facts.kubelet_server = Some("https://127.0.0.1:6443".into()));
         },

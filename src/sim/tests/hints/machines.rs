@@ -2,11 +2,10 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Fault, Setup};
-use crate::model::finding::Id;
+use super::setup::{Fault, Setup};
 use crate::model::host::NoAccess;
-use crate::model::inventory::Machine;
-use crate::model::version::Version;
+use crate::model::output::Id;
+use crate::model::upgrade::{Machine, Version};
 
 pub const FAULTS: &[Fault] = &[
     Fault {
@@ -66,7 +65,7 @@ pub const FAULTS: &[Fault] = &[
         fixes: &[
             |it| it.bench.sim.now().edit("cp1", |machine| machine.installed = Version::new(1, 33, 4)),
             |it| {
-                it.spare("cp9");
+                it.new_machine("cp9");
                 it.edit("cp2", "{name: cp2, replacement: cp9}");
             },
         ],
@@ -145,7 +144,7 @@ pub const FAULTS: &[Fault] = &[
         plant: |it| {
             finalizer(it, "karpenter.sh/termination");
             it.volume("kubernetes.io/hostname=w1", true);
-            it.spare("w9");
+            it.new_machine("w9");
             it.edit("w1", "{name: w1, replacement: w9}");
         },
         hint: "Give w1 `strategy: in-place` instead of its `replacement`.",

@@ -1,8 +1,8 @@
 //! Faults of the plan and the command line: versions, names and hosts.
 
-use super::{Fault, Setup};
-use crate::model::finding::Id;
-use crate::model::version::Version;
+use super::setup::{Fault, Setup};
+use crate::model::output::Id;
+use crate::model::upgrade::Version;
 
 pub const FAULTS: &[Fault] = &[
     Fault {
@@ -103,9 +103,9 @@ pub const FAULTS: &[Fault] = &[
     Fault {
         id: Id::HostUnreachable,
         plant: |it| {
-            let mut universe = it.bench.sim.now();
-            let machine = universe.machines.remove("w1").unwrap();
-            universe.machines.insert("w1.example".into(), machine);
+            let mut sim = it.bench.sim.now();
+            let machine = sim.machines.remove("w1").unwrap();
+            sim.machines.insert("w1.example".into(), machine);
         },
         hint: "give the node a `host` in the plan",
         fixes: &[|it| it.edit("w1", "{name: w1, host: w1.example}")],
@@ -121,7 +121,7 @@ pub const FAULTS: &[Fault] = &[
         plant: |it| it.edit("w1, w2", "{name: w1, replacement: {name: w9, host: w2}}"),
         hint: "Give w1 a `replacement` that is in no cluster, under a new name.",
         fixes: &[|it| {
-            it.spare("w8");
+            it.new_machine("w8");
             it.edit("{name: w9, host: w2}", "w8");
         }],
     },

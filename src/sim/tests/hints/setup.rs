@@ -2,21 +2,17 @@
 
 use std::rc::Rc;
 
-use crate::engine::Survey;
-use crate::model::demand::Demand;
-use crate::model::finding::Finding;
-use crate::model::inventory::{Inventory, Machine, Volume};
-use crate::model::node::{Node, Role};
-use crate::model::placement::Placement;
-use crate::model::pod::{Budget, Phase, Pod, Workload, WorkloadId};
-use crate::model::progress::Progress;
-use crate::model::version::Version;
+use crate::engine::Assessment;
+use crate::model::k8s::{Budget, Node, Placement, Pod, PodPhase, PodRequirements, Role, Workload, WorkloadId};
+use crate::model::output::{Finding, Id};
+use crate::model::upgrade::{Inventory, Machine, Progress, Version, Volume};
 use crate::plan::{Plan, Selection};
+use crate::planner::{self, ExecutionPlan};
 use crate::preflight::Case;
-use crate::preflight::rehearsal::Rehearsal;
-use crate::route::{self, Route};
+use crate::preflight::drain_simulation::DrainSimulation;
+use crate::sim::simulator::Sim;
+use crate::sim::spec::ClusterSpec;
 use crate::sim::tests::Bench;
-use crate::sim::{Sim, Site};
 
 pub const HOSTNAME: &str = "kubernetes.io/hostname";
 
@@ -36,9 +32,9 @@ impl Setup {
     }
 
     pub fn of(control_planes: usize, workers: usize) -> Self {
-        let bench = Bench::of(&Site { control_planes, workers, apps: Vec::new(), ..Site::demo() }, "");
+        let bench = Bench::of(&ClusterSpec { control_planes, workers, apps: Vec::new(), ..ClusterSpec::demo() }, "");
         for node in bench.sim.now().state().nodes.values_mut() {
-            node.identity.labels.insert(HOSTNAME.into(), node.name.clone());
+            node.metadata.labels.insert(HOSTNAME.into(), node.name.clone());
             node.allocatable.insert("cpu".into(), "2".into());
         }
         let names = |prefix: &str, count| (1..=count).map(|n| format!("{prefix}{n}")).collect::<Vec<_>>().join(", ");
@@ -54,13 +50,16 @@ impl Setup {
         let (mut plan, progress) = (Plan::of(&self.plan), Progress::default());
         plan.selection = self.flags.clone();
         let (plan, runner) = (&plan, self.bench.sim.runner(0));
-        let survey = Survey::of_plan(runner.world(&self.bench.log).view(), plan, &progress).await.unwrap();
-        let Survey { mut inventory, mut findings, .. } = survey;
+        let assessment = Assessment::of_plan(runner.world(&self.bench.log).view(), plan, &progress).await.unwrap();
+        let Assessment { mut inventory, mut findings, .. } = assessment;
         if !self.changes.is_empty() {
             self.changes.iter().for_each(|change| change(&mut inventory));
-            let route = Route::new(plan, route::targets(plan, &inventory.state, &progress), &inventory, &progress);
-            let rehearsal = &Rehearsal::of(&route, &inventory, &progress);
-            findings = Case { plan, inventory: &inventory, route: &route, progress: &progress, rehearsal }.findings();
+            let execution =
+                ExecutionPlan::new(plan, planner::targets(plan, &inventory.state, &progress), &inventory, &progress);
+            let drain_simulation = &DrainSimulation::of(&execution, &inventory, &progress);
+            findings =
+                Case { plan, inventory: &inventory, execution: &execution, progress: &progress, drain_simulation }
+                    .findings();
         }
         findings.retain(Finding::blocks);
         findings
@@ -82,11 +81,11 @@ impl Setup {
 
     /// Starts from a new cluster.
     pub fn cluster_runs(&mut self, version: Version) {
-        self.bench.sim = Sim::new(&Site { version, apps: Vec::new(), ..Site::demo() });
+        self.bench.sim = Sim::new(&ClusterSpec { version, apps: Vec::new(), ..ClusterSpec::demo() });
     }
 
     /// A machine in no cluster.
-    pub fn spare(&mut self, host: &str) {
+    pub fn new_machine(&mut self, host: &str) {
         self.bench.sim.now().add_machine(host, Role::Worker, Version::default());
     }
 
@@ -109,26 +108,26 @@ impl Setup {
     }
 
     /// Makes a workload in `shop`, or makes it anew, with a pod on each of `nodes` that mounts the claim of its name.
-    pub fn deploy(&mut self, kind: &str, name: &str, nodes: &[&str], demand: Demand) {
-        let (id, mut universe) = (WorkloadId::new(kind, "shop", name), self.bench.sim.now());
-        let demand = Rc::new(demand);
+    pub fn deploy(&mut self, kind: &str, name: &str, nodes: &[&str], requirements: PodRequirements) {
+        let (id, mut sim) = (WorkloadId::new(kind, "shop", name), self.bench.sim.now());
+        let requirements = Rc::new(requirements);
         for (n, node) in nodes.iter().enumerate() {
-            universe.state().pods.insert(Pod {
+            sim.state().pods.insert(Pod {
                 namespace: "shop".into(),
                 name: format!("{name}-{n}"),
                 node: Some(node.to_string()),
                 labels: Rc::new([("app".into(), name.into())].into()),
                 workload: Some(id.clone()),
-                phase: Phase::Running,
+                phase: PodPhase::Running,
                 ready: true,
                 claims: vec![name.into()],
-                demand: demand.clone(),
+                requirements: requirements.clone(),
                 ..Pod::default()
             });
         }
         let (replicas, image) = (nodes.len(), format!("registry.example/{name}:v1"));
         let workload = Workload { id: id.clone(), replicas, image, rolls: true, placement: Placement::default() };
-        universe.state().workloads.insert(id, workload);
+        sim.state().workloads.insert(id, workload);
     }
 
     /// Makes a PodDisruptionBudget in `shop`, or makes it anew.
@@ -142,4 +141,13 @@ impl Setup {
         let volume = Volume { name: "pv".into(), affinity: vec![selector.parse().unwrap()], local };
         self.change(move |seen| drop(seen.volumes.insert("shop/db".into(), volume.clone())));
     }
+}
+
+pub struct Fault {
+    pub id: Id,
+    pub plant: fn(&mut Setup),
+    /// What the hint says, less what only explains.
+    pub hint: &'static str,
+    /// One for each way out that it offers.
+    pub fixes: &'static [fn(&mut Setup)],
 }

@@ -1,12 +1,8 @@
 //! Faults of pods, their PodDisruptionBudgets and their volumes.
 
-use super::setup::HOSTNAME;
-use super::{Fault, Setup};
-use crate::model::demand::{Demand, PodTerm};
-use crate::model::finding::Id;
-use crate::model::node::{CONTROL_PLANE_LABEL, Taint};
-use crate::model::placement::{Placement, Toleration};
-use crate::model::pod::{Amount, Budget};
+use super::setup::{Fault, HOSTNAME, Setup};
+use crate::model::k8s::{Amount, Budget, CONTROL_PLANE_LABEL, Placement, PodRequirements, PodTerm, Taint, Toleration};
+use crate::model::output::Id;
 
 const ONLY_W1: &str = "kubernetes.io/hostname=w1";
 const W1_OR_W2: &str = "kubernetes.io/hostname in (w1, w2)";
@@ -15,13 +11,13 @@ pub const FAULTS: &[Fault] = &[
     Fault {
         id: Id::UnmanagedPod,
         plant: |it| {
-            it.deploy("Deployment", "db", &["w1"], Demand::default());
+            it.deploy("Deployment", "db", &["w1"], PodRequirements::default());
             it.bench.sim.now().edit_pod("shop/db-0", |pod| pod.workload = None);
         },
         hint: "Delete it, or put it under a Deployment.",
         fixes: &[
             |it| drop(it.bench.sim.now().state().pods.remove("shop/db-0")),
-            |it| it.deploy("Deployment", "db", &["w1"], Demand::default()),
+            |it| it.deploy("Deployment", "db", &["w1"], PodRequirements::default()),
         ],
     },
     Fault {
@@ -43,19 +39,19 @@ pub const FAULTS: &[Fault] = &[
     Fault {
         id: Id::PdbBlocksDrain,
         plant: |it| guarded(it, most(0)),
-        hint: "Change the budget to `maxUnavailable: 1`.",
+        hint: "Change the PodDisruptionBudget to `maxUnavailable: 1`.",
         fixes: &[|it| it.budget("db", "app=db", most(1))],
     },
     Fault {
         id: Id::PdbBlocksDrain,
         plant: |it| guarded(it, least(Amount::Percent(100))),
-        hint: "Change the budget to `maxUnavailable: 1`.",
+        hint: "Change the PodDisruptionBudget to `maxUnavailable: 1`.",
         fixes: &[|it| it.budget("db", "app=db", most(1))],
     },
     Fault {
         id: Id::PdbBlocksDrain,
         plant: |it| guarded(it, Budget::default()),
-        hint: "Change the budget to `maxUnavailable: 1`.",
+        hint: "Change the PodDisruptionBudget to `maxUnavailable: 1`.",
         fixes: &[|it| it.budget("db", "app=db", most(1))],
     },
     Fault {
@@ -71,10 +67,10 @@ pub const FAULTS: &[Fault] = &[
         id: Id::PdbBlocksDrain,
         plant: |it| {
             db(it, &["w1", "w2"]);
-            it.deploy("DaemonSet", "agent", &["w1"], Demand::default());
+            it.deploy("DaemonSet", "agent", &["w1"], PodRequirements::default());
             it.budget("all", "app", most(1));
         },
-        hint: "Take the pods of DaemonSet shop/agent out of the budget's selector.",
+        hint: "Take the pods of DaemonSet shop/agent out of the PodDisruptionBudget's selector.",
         fixes: &[|it| it.budget("all", "app!=agent", most(1))],
     },
     Fault {
@@ -83,7 +79,7 @@ pub const FAULTS: &[Fault] = &[
             guarded(it, most(1));
             db(it, &[]);
         },
-        hint: "Delete the budget.",
+        hint: "Delete the PodDisruptionBudget.",
         fixes: &[|it| it.bench.sim.now().state().budgets.clear()],
     },
     Fault {
@@ -104,7 +100,7 @@ pub const FAULTS: &[Fault] = &[
     Fault {
         id: Id::PinnedReplicas,
         plant: |it| {
-            pair(it, Demand::default());
+            pair(it, PodRequirements::default());
             it.volume(ONLY_W1, true);
         },
         hint: "Move its data to a volume that another node can mount.",
@@ -113,7 +109,7 @@ pub const FAULTS: &[Fault] = &[
     Fault {
         id: Id::NoRoom,
         plant: |it| {
-            it.deploy("StatefulSet", "db", &["w1", "w1", "w2"], Demand::default());
+            it.deploy("StatefulSet", "db", &["w1", "w1", "w2"], PodRequirements::default());
             it.bench.sim.now().edit_pod("shop/db-2", |pod| pod.claims.clear());
             it.volume(ONLY_W1, true);
         },
@@ -124,7 +120,7 @@ pub const FAULTS: &[Fault] = &[
         id: Id::PinnedReplicas,
         plant: |it| {
             pair(it, on(W1_OR_W2));
-            it.node("w2", |node| node.identity.add_taint(Taint::new("gpu", "NoSchedule")));
+            it.node("w2", |node| node.metadata.add_taint(Taint::new("gpu", "NoSchedule")));
         },
         hint: "Let its pods tolerate the taint gpu.",
         fixes: &[|it| pair(it, tolerating("gpu", on(W1_OR_W2)))],
@@ -133,16 +129,16 @@ pub const FAULTS: &[Fault] = &[
         id: Id::PinnedReplicas,
         plant: |it| {
             *it = Setup::of(3, 1);
-            pair(it, Demand::default());
+            pair(it, PodRequirements::default());
         },
         hint: "Add a worker, or let its pods tolerate the control planes' taint.",
-        fixes: &[Setup::add_worker, |it| pair(it, tolerating(CONTROL_PLANE_LABEL, Demand::default()))],
+        fixes: &[Setup::add_worker, |it| pair(it, tolerating(CONTROL_PLANE_LABEL, PodRequirements::default()))],
     },
     Fault {
         id: Id::PinnedReplicas,
         plant: |it| {
             *it = Setup::of(1, 0);
-            it.node("cp1", |node| node.identity.taints.clear());
+            it.node("cp1", |node| node.metadata.taints.clear());
             db(it, &["cp1", "cp1"]);
         },
         hint: "Add a node.",
@@ -153,12 +149,12 @@ pub const FAULTS: &[Fault] = &[
         plant: |it| {
             pair(it, on(W1_OR_W2));
             it.node("w2", |node| {
-                node.identity.cordoned = true;
-                node.identity.add_taint(Taint::new("node.kubernetes.io/unschedulable", "NoSchedule"));
+                node.metadata.cordoned = true;
+                node.metadata.add_taint(Taint::new("node.kubernetes.io/unschedulable", "NoSchedule"));
             });
         },
         hint: "Uncordon w2.",
-        fixes: &[|it| it.node("w2", |node| (node.identity.cordoned, node.identity.taints) = (false, Vec::new()))],
+        fixes: &[|it| it.node("w2", |node| (node.metadata.cordoned, node.metadata.taints) = (false, Vec::new()))],
     },
     Fault {
         id: Id::PinnedReplicas,
@@ -181,7 +177,7 @@ pub const FAULTS: &[Fault] = &[
     Fault {
         id: Id::NoRoom,
         plant: |it| {
-            let port = || Demand { host_ports: vec!["80".into()], ..Demand::default() };
+            let port = || PodRequirements { host_ports: vec!["80".into()], ..PodRequirements::default() };
             it.deploy("StatefulSet", "db", &["w1"], port());
             it.deploy("DaemonSet", "agent", &["w2", "w3"], port());
         },
@@ -191,8 +187,8 @@ pub const FAULTS: &[Fault] = &[
     Fault {
         id: Id::NoRoom,
         plant: |it| {
-            pair(it, Demand { apart: agents(), ..cpu(1000) });
-            it.deploy("DaemonSet", "agent", &["w2", "w3"], Demand::default());
+            pair(it, PodRequirements { apart: agents(), ..cpu(1000) });
+            it.deploy("DaemonSet", "agent", &["w2", "w3"], PodRequirements::default());
         },
         hint: "Make the pod anti-affinity preferred, not required.",
         fixes: &[|it| pair(it, cpu(1000))],
@@ -200,20 +196,20 @@ pub const FAULTS: &[Fault] = &[
     Fault {
         id: Id::NoRoom,
         plant: |it| {
-            pair(it, Demand { near: agents(), ..Demand::default() });
-            it.deploy("DaemonSet", "agent", &["w1"], Demand::default());
+            pair(it, PodRequirements { near: agents(), ..PodRequirements::default() });
+            it.deploy("DaemonSet", "agent", &["w1"], PodRequirements::default());
         },
         hint: "Run the pods that it must be near on another node as well.",
-        fixes: &[|it| it.deploy("DaemonSet", "agent", &["w1", "w2"], Demand::default())],
+        fixes: &[|it| it.deploy("DaemonSet", "agent", &["w1", "w2"], PodRequirements::default())],
     },
 ];
 
 fn db(it: &mut Setup, nodes: &[&str]) {
-    it.deploy("StatefulSet", "db", nodes, Demand::default());
+    it.deploy("StatefulSet", "db", nodes, PodRequirements::default());
 }
 
-fn pair(it: &mut Setup, demand: Demand) {
-    it.deploy("StatefulSet", "db", &["w1", "w1"], demand);
+fn pair(it: &mut Setup, requirements: PodRequirements) {
+    it.deploy("StatefulSet", "db", &["w1", "w1"], requirements);
 }
 
 fn guarded(it: &mut Setup, budget: Budget) {
@@ -229,18 +225,18 @@ fn most(count: usize) -> Budget {
     Budget { max_unavailable: Some(Amount::Count(count)), ..Budget::default() }
 }
 
-fn on(selector: &str) -> Demand {
+fn on(selector: &str) -> PodRequirements {
     let placement = Placement { node_selector: selector.parse().unwrap(), ..Placement::default() };
-    Demand { placement, ..Demand::default() }
+    PodRequirements { placement, ..PodRequirements::default() }
 }
 
-fn tolerating(key: &str, mut demand: Demand) -> Demand {
-    demand.placement.tolerations.push(Toleration { key: Some(key.into()), ..Toleration::default() });
-    demand
+fn tolerating(key: &str, mut requirements: PodRequirements) -> PodRequirements {
+    requirements.placement.tolerations.push(Toleration { key: Some(key.into()), ..Toleration::default() });
+    requirements
 }
 
-fn cpu(millis: u128) -> Demand {
-    Demand { requests: [("cpu".into(), millis)].into(), ..Demand::default() }
+fn cpu(millis: u128) -> PodRequirements {
+    PodRequirements { requests: [("cpu".into(), millis)].into(), ..PodRequirements::default() }
 }
 
 fn agents() -> Vec<PodTerm> {

@@ -1,0 +1,175 @@
+//! Observing a cluster and its machines, all at once. Nothing here can write.
+
+use std::cell::OnceCell;
+use std::collections::{BTreeMap, BTreeSet};
+
+use futures::{StreamExt, stream};
+
+use super::generate;
+use crate::engine::prelude::*;
+use crate::engine::targets::is_trusted_control_plane;
+use crate::model::host::drift::addons::Addon;
+use crate::model::host::{Generated, NoAccess, Supply};
+use crate::model::k8s::Members;
+use crate::model::output::{Id, UNCHANGED};
+use crate::model::upgrade::{Machine, Trial};
+use crate::ports::Answer;
+use crate::preflight::{nodes, versions};
+
+/// How long the API may stay silent before a command that has not begun gives up.
+pub const API_PATIENCE: Duration = Duration::from_secs(30);
+/// An election is over sooner.
+const ETCD_PATIENCE: Duration = Duration::from_secs(5);
+pub const HOSTS_AT_ONCE: usize = 32;
+
+/// A first read of the cluster. Where RBAC is what stops it, that is a finding.
+pub async fn read<T>(view: View<'_>, limit: Duration, call: impl AsyncFn() -> Answer<T>) -> Result<T, Error> {
+    let error = match Wait::new(view.events, None, limit).until(async || Ok(call().await?)).await {
+        Ok(answer) => return Ok(answer),
+        Err(error) => error,
+    };
+    if let Some(finding) = view.cluster.denied().await.ok().as_deref().and_then(nodes::permission) {
+        view.events.emit(Event::Finding(finding));
+        return Err(Cause::blocked(1, UNCHANGED).into());
+    }
+    Err(error.during(During::ReadingCluster))
+}
+
+/// What the API says. The machines come later, once it is known which of them matter.
+pub async fn cluster(view: View<'_>, plan: &Plan) -> Result<Inventory, Error> {
+    let cluster = view.cluster;
+    let (mut config, denied) =
+        read(view, API_PATIENCE, async || tokio::try_join!(cluster.config(), cluster.denied())).await?;
+    let state = read(view, plan.timeouts.ready, async || cluster.state().await).await?;
+    let (volumes, webhooks) =
+        read(view, plan.timeouts.ready, async || tokio::try_join!(cluster.volumes(), cluster.webhooks())).await?;
+    // kubeadm would bring back an addon that has been removed.
+    for (addon, workload) in Addon::ALL.into_iter().zip([WorkloadId::core_dns(), WorkloadId::kube_proxy()]) {
+        let is_left_alone = addon == Addon::CoreDns
+            && format!("{}:{}", Id::PinnedImage, addon.object()).parse().is_ok_and(|named| plan.allow.contains(&named));
+        if is_left_alone || !state.workloads.contains_key(&workload) {
+            config.disable(addon.key());
+        }
+    }
+    Ok(Inventory { state, config, denied, volumes, webhooks, now: jiff::Timestamp::now(), ..Inventory::default() })
+}
+
+/// A later hop cannot be tried: the cluster is not at its start yet.
+pub async fn machines(
+    view: View<'_>,
+    plan: &Plan,
+    execution: &ExecutionPlan,
+    inventory: &Inventory,
+    progress: &Progress,
+    is_forecast: bool,
+) -> (BTreeMap<String, Result<Machine, NoAccess>>, Trial) {
+    let config = &inventory.config;
+    let may_jump = versions::jump(inventory.starting_version(), plan.version).is_none();
+    let staged: BTreeSet<&String> = execution.staged().map(|target| &target.name).collect();
+    // Naming a control plane's images takes the target's kubeadm, so one machine does it for all.
+    // The others are staged before anything changes anyway.
+    let first = execution.staged().find(|target| target.is_control_plane()).map(|target| &target.name);
+    let mut serving = execution.targets.iter().filter(|target| {
+        target.is_control_plane() && target.is_included() && !target.is_dead() && !progress.is_unsettled(&target.name)
+    });
+    let is_tried = may_jump
+        && !is_forecast
+        && (first.is_some() || execution.has_step(ClusterStep::Addons) || execution.has_step(ClusterStep::Advance));
+    let tried = serving.clone().find(|target| target.is_due()).or_else(|| serving.next()).filter(|_| is_tried);
+    let trial = OnceCell::new();
+    let look = async |target: &Target| {
+        let (name, login) = (&target.name, &target.login);
+        let facts = view.machines.facts(login, config).await?;
+        let is_right =
+            if target.is_replacement() { facts.prior_use() } else { facts.mismatch(name, config, None) }.is_none();
+        let is_due = target.is_due() && !progress.is_unsettled(name) && is_right;
+        let upcoming = is_due && may_jump;
+        let generated = async {
+            if is_due && !target.is_replacement() {
+                generate::base(view.machines, target, &facts, config).await
+            } else {
+                Ok(Generated::default())
+            }
+        };
+        let tries = async {
+            if is_right && tried.is_some_and(|tried| tried.name == *name) {
+                trial
+                    .set(generate::trial(view.machines, (target, &facts), (plan, execution), inventory, progress).await)
+                    .ok();
+            }
+        };
+        // A machine that is replaced gets no packages, but its kubelet's flags go to its replacement.
+        // One that has been staged has answered all of this already.
+        let needs_supply =
+            upcoming && (staged.contains(name) || !plan.is_preinstalled()) && !progress.has_staged(name, plan.version);
+        let supply = async {
+            if needs_supply {
+                view.machines.supply(login, first == Some(name), plan.version, &facts, config).await
+            } else {
+                Ok(Supply::default())
+            }
+        };
+        // The metric is each API server's own, and its absence proves nothing anyway.
+        let asks =
+            upcoming && facts.control_plane.is_some() && plan.version.minors_above(inventory.starting_version()) > 0;
+        let deprecated =
+            async { if asks { view.machines.deprecated_apis(login).await.unwrap_or_default() } else { Vec::new() } };
+        let (generated, supply, deprecated_apis, ()) = tokio::join!(generated, supply, deprecated, Box::pin(tries));
+        let generated = generated.or_else(|fault| {
+            refusal(fault).map(|reason| Generated { failure: Some(reason), ..Generated::default() })
+        })?;
+        let mut supply = supply
+            .or_else(|fault| refusal(fault).map(|reason| Supply { missing: vec![reason], ..Supply::default() }))?;
+        if !staged.contains(name) {
+            supply.missing.clear();
+            supply.notes.clear();
+        }
+        Ok(Machine { facts, generated, supply, deprecated_apis })
+    };
+    let is_away = |target: &Target| {
+        target.is_dead() || progress.unfinished(&target.name).is_some_and(|upgrade| upgrade.machine_may_be_away())
+    };
+    let matters = |target: &&Target| {
+        !is_away(target)
+            && (target.is_due() || (target.is_control_plane() && inventory.state.nodes.contains_key(&target.name)))
+    };
+    let looks =
+        execution.targets.iter().filter(matters).chain(execution.staged().filter(|target| target.is_replacement()));
+    let looks = looks.map(async |target| (target.name.clone(), Scope::on(&target.name).over(look(target)).await));
+    let hosts = stream::iter(looks).buffer_unordered(HOSTS_AT_ONCE).collect().await;
+    (hosts, trial.into_inner().unwrap_or_default())
+}
+
+fn refusal(fault: Fault) -> Result<String, NoAccess> {
+    match fault {
+        Fault::Refused(reason) => Ok(reason),
+        Fault::Unknown(reason) => Err(NoAccess::Unreachable(reason)),
+    }
+}
+
+pub async fn etcd(
+    view: View<'_>,
+    targets: &[Target],
+    inventory: &Inventory,
+    progress: &Progress,
+) -> Option<Result<Members, String>> {
+    let settled = |target: &&Target| inventory.config.has_local_etcd() && !progress.is_unsettled(&target.name);
+    let trusted = targets.iter().filter(|target| is_trusted_control_plane(target, inventory, progress));
+    let through: Vec<&Target> = trusted.filter(settled).collect();
+    through.first()?;
+    let mut answer = Err("it gave no answer in time".to_owned());
+    let is_healthy = async || {
+        for target in &through {
+            answer = view.etcd.members(&target.login, &inventory.config).await.map_err(|fault| fault.to_string());
+            if let Ok(members) = &answer {
+                // Only a cluster that has lost its leader for a moment has no healthy member.
+                return require(members.0.iter().any(|member| member.trouble.is_none()), || {
+                    "etcd has no leader".to_owned()
+                });
+            }
+        }
+        Err(not_yet("etcd does not answer"))
+    };
+    Wait::new(view.events, None, ETCD_PATIENCE * (through.len() as u32 + 1)).until(is_healthy).await.ok();
+    Some(answer)
+}

@@ -1,0 +1,6 @@
+//! Looks at the cluster and its machines. Nothing here can write.
+
+pub mod gather_facts;
+pub mod generate;
+pub mod inspect;
+pub mod summary;

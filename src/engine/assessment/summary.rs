@@ -1,0 +1,177 @@
+//! What follows from the facts: the findings, the execution plan, and whether a run may begin.
+
+use std::time::Instant;
+
+use super::{gather_facts, inspect};
+use crate::engine::prelude::*;
+use crate::model::host::drift::edit::KeptEdit;
+use crate::model::output::{Finding, Id, PlanView, UNCHANGED};
+use crate::model::upgrade::Version;
+use crate::planner;
+use crate::ports::Events;
+use crate::preflight::drain_simulation::DrainSimulation;
+use crate::preflight::{Case, forecast, nodes, preview};
+
+pub struct Assessment {
+    pub inventory: Inventory,
+    pub execution: ExecutionPlan,
+    pub findings: Vec<Finding>,
+    kept: Vec<KeptEdit>,
+    drain_simulation: DrainSimulation,
+}
+
+impl Assessment {
+    /// Assesses the first hop that has work in it, and checks every later one as well.
+    pub async fn of_plan(view: View<'_>, plan: &Plan, progress: &Progress) -> Result<Self, Error> {
+        let mut assessment = Self::of_next_hop(view, plan, progress, None).await?;
+        nodes::check_selection(plan, &assessment.execution, progress)?;
+        let mut later: Option<Self> = None;
+        let progress = Progress { lineage: progress.lineage.clone(), ..Progress::default() };
+        let first = assessment.execution.to;
+        for stop in plan.stops.iter().filter(|stop| **stop > first && !assessment.is_refused_jump()) {
+            let last = later.as_ref().unwrap_or(&assessment);
+            let inventory = forecast::after(&last.execution, &last.inventory);
+            let next = Self::of_inventory(view, &plan.at(*stop), inventory, &progress, true).await;
+            let findings = later.take().map(|later| later.findings).unwrap_or_default();
+            later = Some(Self { findings: [findings, next.findings].concat(), ..next });
+        }
+        for finding in later.into_iter().flat_map(|later| later.findings).filter(forecast::depends_on_version) {
+            if assessment.findings.iter().all(|known| known.message != finding.message) {
+                assessment.findings.push(finding);
+            }
+        }
+        assessment.findings.sort_by_key(|finding| finding.severity);
+        Ok(assessment)
+    }
+
+    pub async fn of_next_hop(
+        view: View<'_>,
+        plan: &Plan,
+        progress: &Progress,
+        after: Option<Version>,
+    ) -> Result<Self, Error> {
+        let started = Instant::now();
+        let inventory = gather_facts::cluster(view, plan).await?;
+        timed(view, "cluster", started);
+        let has_work = |stop: &Version| {
+            let plan = plan.at(*stop);
+            let is_ahead = *stop >= inventory.starting_version() && Some(*stop) > after;
+            let targets = || planner::targets(&plan, &inventory.state, progress);
+            is_ahead && !ExecutionPlan::new(&plan, targets(), &inventory, progress).phases.is_empty()
+        };
+        let next = || plan.stops.iter().copied().filter(|stop| *stop != plan.version).find(has_work);
+        let stop = progress.hop.as_ref().map(|hop| hop.to).or_else(next);
+        Ok(Self::of_inventory(view, &plan.at(stop.unwrap_or(plan.version)), inventory, progress, false).await)
+    }
+
+    /// Assesses the hop to `plan.version`.
+    pub async fn take(view: View<'_>, plan: &Plan, progress: &Progress) -> Result<Self, Error> {
+        Ok(Self::of_inventory(view, plan, gather_facts::cluster(view, plan).await?, progress, false).await)
+    }
+
+    async fn of_inventory(
+        view: View<'_>,
+        plan: &Plan,
+        mut inventory: Inventory,
+        progress: &Progress,
+        is_forecast: bool,
+    ) -> Self {
+        let (started, mut progress) = (Instant::now(), progress.clone());
+        let notes = inspect::anticipate(view, plan, &mut inventory, &mut progress).await;
+        let progress = &progress;
+        let mut execution =
+            ExecutionPlan::new(plan, planner::targets(plan, &inventory.state, progress), &inventory, progress);
+        execution.notes.splice(..0, notes);
+        if !execution.phases.is_empty() {
+            (inventory.hosts, inventory.trial) =
+                gather_facts::machines(view, plan, &execution, &inventory, progress, is_forecast).await;
+            if !is_forecast {
+                inventory.etcd = gather_facts::etcd(view, &execution.targets, &inventory, progress).await;
+            }
+        }
+        let started = timed(view, "machines", started);
+        let drain_simulation = DrainSimulation::of(&execution, &inventory, progress);
+        let case =
+            Case { plan, inventory: &inventory, execution: &execution, progress, drain_simulation: &drain_simulation };
+        let (findings, kept) = (case.findings(), case.kept());
+        timed(view, "rehearsal", started);
+        Self { inventory, execution, findings, kept, drain_simulation }
+    }
+
+    /// In the middle of a run, nodes come and go, and the gates check their health.
+    pub fn making_allowance_for_newcomers(mut self) -> Self {
+        self.findings.retain(|finding| finding.id != Id::NodeNotReady);
+        self
+    }
+
+    /// Findings, the hand edits that are kept, and then the execution plan.
+    pub fn report(&self, events: &dyn Events) {
+        for finding in &self.findings {
+            events.emit(Event::Finding(finding.clone()));
+        }
+        if !self.kept.is_empty() {
+            events.emit(Event::KeptEdit { edits: self.kept.clone() });
+        }
+        self.report_plan(events);
+    }
+
+    pub fn report_plan(&self, events: &dyn Events) {
+        if self.has_phases() {
+            let (versions, outages) =
+                (preview::versions(&self.execution, &self.inventory), self.drain_simulation.outages.clone());
+            events.emit(Event::ExecutionPlan(PlanView {
+                versions,
+                outages,
+                ..self.execution.view(&self.drain_simulation.moves)
+            }));
+        }
+    }
+
+    pub fn has_phases(&self) -> bool {
+        !self.execution.phases.is_empty() && !self.is_refused_jump()
+    }
+
+    fn is_refused_jump(&self) -> bool {
+        self.findings.iter().any(|finding| matches!(finding.id, Id::VersionDowngrade | Id::VersionSkip))
+    }
+
+    pub fn report_blockers(&self, events: &dyn Events) {
+        self.findings.iter().filter(|own| own.blocks()).for_each(|own| events.emit(Event::Finding(own.clone())));
+    }
+
+    /// `state` says how a blocker leaves things.
+    pub fn check_blockers(&self, state: &'static str) -> Result<(), Error> {
+        match self.findings.iter().filter(|finding| finding.blocks()).count() {
+            0 => Ok(()),
+            blockers => Err(Cause::blocked(blockers, state).into()),
+        }
+    }
+
+    pub fn check_may_begin(&self) -> Result<(), Error> {
+        if self.can_settle() { Ok(()) } else { self.check_blockers(UNCHANGED) }
+    }
+
+    pub fn nothing_to_do(&self) -> Option<Summary> {
+        let ExecutionPlan { targets, phases, to, .. } = &self.execution;
+        let is_limited = targets.iter().any(|target| target.standing == planner::Standing::HeldBack);
+        let which = if is_limited { "chosen node" } else { "node in the plan" };
+        phases.is_empty().then(|| Summary::new(Outcome::NothingToDo, format!("nothing to do: every {which} runs {to}")))
+    }
+
+    pub fn is_blocked(&self) -> bool {
+        self.findings.iter().any(Finding::blocks)
+    }
+
+    /// An unfinished node is settled whatever else is in the way, so long as its machine can be trusted.
+    fn can_settle(&self) -> bool {
+        let blocked = |node: &str| self.findings.iter().any(|finding| finding.blocks() && finding.object == node);
+        self.execution.urgent().any(|task| task.resumed)
+            && self.execution.urgent().all(|task| !blocked(&task.target.name))
+    }
+}
+
+/// Tells how long a phase has taken, and gives the start of the next.
+fn timed(view: View<'_>, phase: &'static str, started: Instant) -> Instant {
+    view.events.emit(Event::Timing { phase, seconds: started.elapsed().as_secs_f64() });
+    Instant::now()
+}

@@ -1,0 +1,139 @@
+//! `abort`: ends an unfinished run by the shortest way to every node being in service.
+
+use std::pin::pin;
+
+use super::unfinished;
+use crate::engine::assessment::summary::Assessment;
+use crate::engine::interrupt::{unless_interrupted, until_interrupted};
+use crate::engine::prelude::*;
+use crate::engine::rollout::return_to_service::{self, return_to_service};
+use crate::engine::rollout::stop_conditions::StopConditions;
+use crate::engine::rollout::{executor, node_task, recorder, rolling_update};
+use crate::engine::session::holder::Session;
+use crate::engine::session::lease::Caller;
+use crate::engine::session::startup::Startup;
+use crate::engine::steps::node::upgrade;
+use crate::engine::steps::runner::take_cluster_step;
+use crate::engine::steps::shared::jobs::job_has_ended;
+use crate::engine::steps::shared::pending_taints;
+use crate::model::k8s::Reason;
+use crate::model::upgrade::Undo;
+use crate::preflight::nodes;
+
+pub async fn abort(
+    world: World<'_>,
+    plan: &Plan,
+    caller: &Caller,
+    consent: impl AsyncFnOnce(&Hop, &Progress) -> Result<(), Error>,
+    interrupt: impl Future<Output = ()>,
+) -> Ending {
+    let no_run = || Ok(Summary::new(Outcome::NothingToDo, "nothing to do: no run is unfinished"));
+    let mut interrupt = pin!(interrupt);
+    let prepare = async {
+        let startup = Startup::check(world, plan, caller).await?;
+        let progress = &startup.checkpoint.saved.progress;
+        if let Some(hop) = &progress.hop {
+            consent(hop, progress).await?;
+        }
+        Ok(startup)
+    };
+    let startup = unless_interrupted(&mut interrupt, Box::pin(prepare)).await?;
+    if startup.checkpoint.saved.progress.hop.is_none() && !startup.has_leftovers() {
+        return no_run();
+    }
+    // The run's own versions count: the plan may have been turned back already.
+    let checkpoint = &startup.checkpoint;
+    let subject = checkpoint.saved.subject.clone().unwrap_or_else(|| checkpoint.subject(plan));
+    let work = async |session: &Session<'_>| {
+        let Some(hop) = session.journal.progress().hop.clone() else { return no_run() };
+        let plan = Plan { stops: session.journal.subject.targets.clone(), ..plan.at(hop.to) };
+        let ending = until_interrupted(interrupt, Cause::Interrupted, Box::pin(end(session, &plan))).await;
+        ending.map_err(|error| unfinished::describe(error, &session.journal.progress()))
+    };
+    Session::hold(world, plan, caller, &startup, subject, work).await
+}
+
+async fn end(session: &Session<'_>, plan: &Plan) -> Ending {
+    let progress = session.journal.progress();
+    let mut assessment = Assessment::take(session.world.view(), plan, &progress).await?;
+    nodes::check_selection(plan, &assessment.execution, &progress)?;
+    let mut cx = session.begin_run(plan, &assessment)?;
+    if executor::abandon_dead_replacements(&cx, &assessment.execution).await? {
+        assessment = executor::assess_again(&mut cx).await?;
+    }
+    let cx = &cx;
+    // Clean-up tries again, and says so if it fails; but it is reached only if every node settles.
+    pending_taints::remove(cx).await.ok();
+    outlast_cluster_jobs(cx).await?;
+    node_task::reconcile_all(cx).await;
+    let in_hand = assessment.execution.tasks().filter(|task| task.urgent || task.resumed);
+    rolling_update::settle(cx, in_hand, async |task| settle(cx, task).await).await?;
+    take_cluster_step(cx, ClusterStep::CleanUp).await?;
+    recorder::record_versions(cx).await?;
+    cx.record(Record::Aborted)?;
+    let to = cx.hop.to;
+    let mut summary =
+        Summary::new(Outcome::Aborted, format!("the run to {to} is aborted, and every node is in service"));
+    if progress.cluster.begun.iter().any(|step| step.traits().undo == Undo::Impossible) {
+        summary
+            .details
+            .push(format!("nothing is turned back: kubeadm-config may name {to}, and a node that joins would run it"));
+    }
+    recorder::announce(cx, None, Reason::Aborted, summary.message.clone()).await;
+    Ok(summary)
+}
+
+/// A kubeadm that is left running would go on under the next run, which knows nothing of it.
+async fn outlast_cluster_jobs(cx: &Context<'_>) -> Result<(), Error> {
+    for (step, job) in [(ClusterStep::Advance, JobName::Advance), (ClusterStep::Addons, JobName::Addons)] {
+        if cx.progress().cluster.is_open(step)
+            && let Ok(first) = cx.first_control_plane()
+        {
+            let has_ended = async || job_has_ended(cx.world.machines, &first, &cx.hop, job).await;
+            cx.wait_for(None, cx.plan.timeouts.kubeadm).until(has_ended).await?;
+        }
+    }
+    Ok(())
+}
+
+async fn settle(cx: &Context<'_>, task: &NodeTask) -> Result<(), Error> {
+    let node = &task.target;
+    if !node.is_dead() && has_a_joined_replacement(cx, node).await? {
+        // A replacement that has begun to join may have a vote in etcd, so it is seen into service.
+        let steps = task.steps.iter().copied().filter(|step| step.adds_replacement()).collect();
+        node_task::take_steps(cx, &NodeTask { steps, ..task.clone() }, &StopConditions::default()).await?;
+    }
+    let was_committed = cx.progress().nodes.get(&node.name).is_some_and(NodeProgress::is_committed);
+    if return_to_service(cx, node, NodeOutcome::Aborted).await? {
+        let state = if was_committed { return_to_service::LEFT_IN_SERVICE.to_owned() } else { what_stays(cx, node) };
+        cx.notice(Some(node), state);
+    } else if task.steps == [NodeStep::Upgrade] && upgrade::give_up(cx, node).await? {
+        cx.notice(Some(node), "its upgrade did not go through, and it serves as it did");
+    } else if task.urgent {
+        node_task::run(cx, task, &StopConditions::default()).await?;
+    }
+    Ok(())
+}
+
+/// By the run's doing, or a person's.
+async fn has_a_joined_replacement(cx: &Context<'_>, node: &Target) -> Result<bool, Error> {
+    let Some(new) =
+        node.replacement(&cx.progress()).filter(|_| cx.progress().has_begun(&node.name, NodeStep::Provision))
+    else {
+        return Ok(false);
+    };
+    let has_node = async || Ok(cx.world.cluster.node(&new.name).await?.is_some());
+    Ok(cx.progress().has_begun(&node.name, NodeStep::Join) || cx.wait(node).until(has_node).await?)
+}
+
+fn what_stays(cx: &Context<'_>, node: &Target) -> String {
+    let joined = cx.progress().has_begun(&node.name, NodeStep::Join);
+    match node.replacement(&cx.progress()).filter(|_| cx.progress().has_begun(&node.name, NodeStep::Provision)) {
+        Some(replacement) if joined => format!("stays in service, beside its replacement {}", replacement.name),
+        Some(replacement) => format!("stays in service; {} never joined, and is yours to remove", replacement.name),
+        None if cx.progress().has_begun(&node.name, NodeStep::Provision) => {
+            "stays in service; the provision hook was cut short, and may have made a machine".to_owned()
+        }
+        None => "is back in service, as it was".to_owned(),
+    }
+}

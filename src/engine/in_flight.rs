@@ -1,0 +1,150 @@
+//! What the nodes that are under way together need to know of one another.
+
+use std::collections::BTreeSet;
+use std::collections::{BTreeMap, HashMap};
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use crate::model::host::Facts;
+use crate::model::k8s::{Ledger, WorkloadId};
+
+/// For this long, an evicted pod that is not back holds up no other node. Its PodDisruptionBudget still does.
+const ON_THE_MOVE: Duration = Duration::from_mins(2);
+/// A pod may be unschedulable for a moment, until the scheduler learns that a node has returned.
+pub const SETTLING: Duration = Duration::from_secs(10);
+/// Nodes that are at their gates together share one look at the whole cluster.
+const SHARED_FOR: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Position {
+    /// It is still in service.
+    Starting,
+    Out,
+    /// Its drain waits for pods that fit on no node.
+    Stuck,
+    /// It is going back into service, so that the others' pods have somewhere to go.
+    Uncordoning,
+}
+
+/// What a drain that is stuck should do.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Advice {
+    /// No other node will come back to make room.
+    Alone,
+    Wait,
+    Uncordon,
+}
+
+struct InFlightNode {
+    position: Position,
+    since: Instant,
+    /// A node with a replacement would make no room that the replacement has not.
+    can_uncordon: bool,
+}
+
+#[derive(Default)]
+pub struct InFlight {
+    /// One node at a time has no excuse: the cluster must have recovered from the last.
+    pub is_concurrent: bool,
+    pub ledger: Ledger,
+    /// The nodes that this command may have left the taint kupgrade/pending on.
+    pub tainted: BTreeSet<String>,
+    /// What a gate has just learnt of a machine, for `remember`.
+    pub gate_facts: BTreeMap<String, Facts>,
+    under_way: BTreeMap<String, InFlightNode>,
+    stuck: usize,
+    last_return: Option<Instant>,
+    /// Whether a node has failed, and stays out of service.
+    has_casualty: bool,
+    /// When each was made, and from which node.
+    evictions: HashMap<WorkloadId, Vec<(Instant, String)>>,
+    health: Option<(Instant, Result<(), String>)>,
+}
+
+impl InFlight {
+    pub fn enter(&mut self, node: &str, position: Position, can_uncordon: bool) {
+        self.under_way.insert(node.to_owned(), InFlightNode { position, since: Instant::now(), can_uncordon });
+    }
+
+    pub fn report(&mut self, node: &str, position: Position) {
+        if let Some(entry) = self.under_way.get_mut(node) {
+            self.stuck -= usize::from(entry.position == Position::Stuck);
+            self.stuck += usize::from(position == Position::Stuck);
+            entry.position = position;
+        }
+    }
+
+    /// Says whether it has been uncordoned to make room.
+    pub fn leave(&mut self, node: &str, is_in_service: bool) -> bool {
+        self.has_casualty |= !is_in_service;
+        let position = self.under_way.remove(node).map(|entry| entry.position);
+        self.stuck -= usize::from(position == Some(Position::Stuck));
+        self.last_return = Some(Instant::now());
+        position == Some(Position::Uncordoning) && is_in_service
+    }
+
+    pub fn has(&self, node: &str) -> bool {
+        self.under_way.contains_key(node)
+    }
+
+    pub fn is_out(&self, node: &str) -> bool {
+        self.under_way.get(node).is_some_and(|entry| entry.position != Position::Starting)
+    }
+
+    fn count(&self) -> usize {
+        self.under_way.len()
+    }
+
+    pub fn is_jammed(&self) -> bool {
+        self.stuck > 0
+    }
+
+    /// Once every node that is out is stuck, the last to have started goes back.
+    pub fn advise(&self, node: &str) -> Advice {
+        if !self.is_concurrent {
+            return Advice::Alone;
+        }
+        // The room that is missing may be the failed node's, and this one might fail the same way.
+        if self.has_casualty {
+            return Advice::Uncordon;
+        }
+        let out = || self.under_way.iter().filter(|(_, entry)| entry.position != Position::Starting);
+        if self.last_return.is_some_and(|last| last.elapsed() < SETTLING)
+            || out().any(|(_, entry)| entry.position != Position::Stuck)
+        {
+            return Advice::Wait;
+        }
+        let last = out().filter(|(_, entry)| entry.can_uncordon && self.stuck > 1).max_by_key(|(_, entry)| entry.since);
+        match (last, out().next()) {
+            (Some((last, _)), _) if last == node => Advice::Uncordon,
+            (None, Some((first, _))) if first == node => Advice::Alone,
+            _ => Advice::Wait,
+        }
+    }
+
+    pub fn note_eviction(&mut self, workload: &WorkloadId, node: &str) {
+        let mut evictions = self.evictions.remove(workload).unwrap_or_default();
+        evictions.retain(|eviction| self.excuses(eviction));
+        evictions.push((Instant::now(), node.to_owned()));
+        self.evictions.insert(workload.clone(), evictions);
+    }
+
+    /// How many of a workload's pods have a right not to be ready.
+    pub fn on_the_move(&self, workload: &WorkloadId) -> usize {
+        let evictions = self.evictions.get(workload).filter(|_| self.is_concurrent);
+        evictions.into_iter().flatten().filter(|eviction| self.excuses(eviction)).count()
+    }
+
+    /// A pod that is tied to its node cannot be back before that is.
+    fn excuses(&self, (time, node): &(Instant, String)) -> bool {
+        time.elapsed() < ON_THE_MOVE || self.is_out(node)
+    }
+
+    /// The verdict of `look`, or of another node's a moment ago.
+    pub fn health(&mut self, look: impl FnOnce(&Self) -> Result<(), String>) -> Result<(), String> {
+        let shared = self.health.take().filter(|(time, _)| self.count() > 1 && time.elapsed() < SHARED_FOR);
+        let health = shared.unwrap_or_else(|| (Instant::now(), look(self)));
+        self.health.insert(health).1.clone()
+    }
+}

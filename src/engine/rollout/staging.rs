@@ -1,0 +1,101 @@
+//! When each machine is staged: two before anything changes, and the rest while others are upgraded.
+
+use std::collections::BTreeMap;
+
+use futures::StreamExt;
+use futures::future::join_all;
+use futures::stream::FuturesUnordered;
+use tokio::sync::OnceCell;
+use tokio::time::timeout;
+
+use super::removed::unless_vanished;
+use crate::engine::assessment::gather_facts::HOSTS_AT_ONCE;
+use crate::engine::prelude::*;
+use crate::engine::steps::cluster::clean_up;
+use crate::engine::steps::runner::take_node_step;
+use crate::preflight::hosts::unavailable;
+
+/// Where downloads take longer than this, more of them go side by side.
+const STAGGER: Duration = Duration::from_secs(20);
+
+type Staged = OnceCell<Result<(), Error>>;
+
+pub struct Staging<'a> {
+    cx: &'a Context<'a>,
+    execution: &'a ExecutionPlan,
+    machines: BTreeMap<&'a str, (&'a Target, Staged)>,
+}
+
+impl<'a> Staging<'a> {
+    pub fn of(cx: &'a Context<'a>, execution: &'a ExecutionPlan) -> Self {
+        Self {
+            cx,
+            execution,
+            machines: execution.staged().map(|target| (&*target.name, (target, OnceCell::new()))).collect(),
+        }
+    }
+
+    /// Returns once the machine is staged, if it is to be. Whoever asks first does the work.
+    pub async fn machine(&self, name: &str) -> Result<(), Error> {
+        let Some((node, result)) = self.machines.get(name) else { return Ok(()) };
+        let stage = async || {
+            unless_vanished(self.cx, node, take_node_step(self.cx, node, NodeStep::Stage)).await.unwrap_or_else(|| {
+                self.cx.world.events.emit(Event::Vanished { node: node.name.clone() });
+                Ok(())
+            })
+        };
+        result.get_or_init(stage).await.clone()
+    }
+
+    /// A node's own machine, and the one that is to replace it.
+    pub async fn node(&self, node: &Target) -> Result<(), Error> {
+        self.machine(&node.name).await?;
+        match &node.plan.new_machine {
+            Some(new_machine) => self.machine(&new_machine.name).await,
+            None => Ok(()),
+        }
+    }
+
+    /// Keeps ahead of the upgrades, and no further: unpacking competes with them for the network, and for
+    /// any hardware that the machines share. A failure waits for its node's upgrade.
+    pub async fn all(&self) {
+        let limits = self.execution.staged().map(|target| self.execution.concurrency_at(target).of(target.strategy()));
+        let (most_at_once, mut stagings) = (limits.max().unwrap_or(1), FuturesUnordered::new());
+        for target in self.execution.staged() {
+            if stagings.len() >= most_at_once.max(HOSTS_AT_ONCE) {
+                stagings.next().await;
+            } else if stagings.len() >= most_at_once {
+                timeout(STAGGER, stagings.next()).await.ok();
+            }
+            stagings.push(self.machine(&target.name));
+        }
+        while stagings.next().await.is_some() {}
+    }
+
+    /// A control plane and a worker stand for the others. While the cluster is untouched, a download
+    /// that fails is a blocker like any other, and the run is closed as if it had never begun.
+    pub async fn before_anything(&self) -> Result<(), Error> {
+        let cx = self.cx;
+        let first =
+            |is_control_plane: bool| self.execution.staged().find(|node| node.is_control_plane() == is_control_plane);
+        let stage = async |node: &'a Target| (node, self.machine(&node.name).await);
+        let results = join_all([first(true), first(false)].into_iter().flatten().map(stage)).await;
+        let untouched = cx.progress().cluster.begun.is_empty() && cx.progress().nodes.is_empty();
+        let mut findings = Vec::new();
+        for (node, result) in results {
+            let Err(error) = result else { continue };
+            match cx.world.machines.job(&node.login, &cx.hop, JobName::Stage).await {
+                Ok(JobState::Failed(log)) if untouched => findings.push(unavailable(&node.name, &log)),
+                _ => return Err(error),
+            }
+        }
+        if findings.is_empty() {
+            return Ok(());
+        }
+        let refusal = Cause::blocked(findings.len(), "nothing has been changed, but for images that were pulled");
+        findings.into_iter().for_each(|finding| cx.world.events.emit(Event::Finding(finding)));
+        clean_up::machines(cx).await;
+        cx.record(Record::Aborted)?;
+        Err(refusal.into())
+    }
+}

@@ -1,0 +1,53 @@
+//! Lets the target kubeadm move the cluster-wide state. Replacing nodes would not: a join takes
+//! its version from `kubeadm-config`, and runs no migration.
+
+use crate::engine::steps::node::stage;
+use crate::engine::steps::prelude::*;
+use crate::engine::steps::shared::command_list::kubeadm;
+use crate::planner::arguments::advance_arguments;
+use crate::ports::Transfer;
+
+pub async fn run(cx: &Context<'_>) -> Result<(), Error> {
+    let first = cx.first_control_plane()?;
+    if cx.plan.is_preinstalled() {
+        borrow_kubeadm(cx, &first).await?;
+    }
+    let prepare = async || {
+        let facts = cx.world.machines.facts(&first.login, &cx.config).await?;
+        if first.strategy() == Strategy::InPlace {
+            settings::save(cx, &first, &facts, true).await?;
+        }
+        settings::for_advance(cx, &first, &facts).await
+    };
+    let overrides = Scope::on(&first.name).over(cx.wait(None).until(prepare)).await?;
+    // kubeadm-config moves early in the job, so it cannot show that the migrations after it ran.
+    jobs::run(cx, None, &first, Job::Advance { config: &cx.config, overrides: &overrides }).await?;
+    let moved = async || {
+        let version = cx.world.cluster.config().await?.version();
+        require(version == Some(cx.hop.to), || format!("kubeadm-config does not name {}", cx.hop.to))
+    };
+    cx.wait(None).until(moved).await
+}
+
+/// With preinstalled packages, only a replacement has the target's kubeadm.
+async fn borrow_kubeadm(cx: &Context<'_>, borrower: &Target) -> Result<(), Error> {
+    let mut provisioned =
+        cx.targets.included.iter().filter(|node| cx.progress().has_begun(&node.name, NodeStep::Provision));
+    let Some(lender) = provisioned.find_map(|node| node.replacement(&cx.progress())) else {
+        return Ok(());
+    };
+    let (machines, directory) = (cx.world.machines, cx.backup_dir());
+    stage::run(cx, &lender).await?;
+    let borrow = async || {
+        machines.download(&lender.login, &cx.hop, Transfer::Kubeadm, &directory).await?;
+        Ok(machines.upload(&borrower.login, &cx.hop, Transfer::Kubeadm, &directory).await?)
+    };
+    cx.wait(None).until(borrow).await
+}
+
+pub fn commands(list: &mut CommandList<'_>) {
+    let Some(first) = list.control_planes.first().copied() else { return };
+    let arguments = advance_arguments(list.plan, &list.inventory.config, list.execution.to, Some(&list.patches));
+    list.runs(&first.name, kubeadm(&arguments));
+    list.may_run(&first.name, "systemctl restart kubelet");
+}

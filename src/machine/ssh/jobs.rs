@@ -1,0 +1,131 @@
+//! Long commands, which run detached under a name, with their log and exit status on the node's disk.
+
+use std::time::Duration;
+
+use crate::machine::failure::{account, last_line};
+use crate::machine::kubeadm;
+use crate::machine::script::{Report, Script, script};
+use crate::model::host::JobState;
+use crate::model::host::drift::node::Overrides;
+use crate::model::k8s::{Request, Role};
+use crate::model::upgrade::{Hop, Version};
+use crate::plan::{Packages, Plan};
+use crate::planner::arguments;
+use crate::ports::Job;
+
+/// One call waits no longer than this for a job, and brings back what it has printed meanwhile.
+pub const WATCH: Duration = Duration::from_secs(4);
+/// As long as kubeadm gives a control plane to come up.
+const COMEBACK: Duration = Duration::from_mins(4);
+const WORKER_IMAGES: &str = "/(kube-proxy|pause|coredns):";
+
+pub fn private_dir(hop: &Hop) -> String {
+    format!("{}/private", arguments::work_dir(&hop.run))
+}
+
+/// Outside the hop's own directory, so that it outlasts the clean-up.
+pub fn snapshot_file(hop: &Hop) -> String {
+    format!("/var/lib/kupgrade/snapshots/{}.db", hop.run)
+}
+
+/// The first arguments of every script that takes in `packages.sh`.
+pub fn packages(plan: &Plan, version: Version) -> [String; 4] {
+    let Packages { source, mirror, switch_repository } = plan.packages.clone();
+    let switch = if switch_repository == Some(false) { "" } else { "switch" };
+    let mirror = mirror.map(|mirror| mirror.0).unwrap_or_default();
+    [version.to_string(), label(source.unwrap_or_default()), mirror, switch.to_owned()]
+}
+
+pub fn label(name: impl std::fmt::Debug) -> String {
+    format!("{name:?}").to_lowercase()
+}
+
+pub fn body(job: Job<'_>, hop: &Hop, plan: &Plan) -> Script {
+    let (run, to) = (&hop.run, hop.to);
+    let patches = arguments::patches_dir(run);
+    let plan_patches = plan.kubeadm.patches.as_ref().map_or("", |directory| &directory.0);
+    let arguments = |overrides: &Overrides| {
+        let lines = overrides.patches.iter().map(|(target, patch)| format!("{target} {patch}\n"));
+        [plan_patches.to_owned(), lines.collect(), overrides.kubelet_server.clone().unwrap_or_default()]
+    };
+    // The rest of the job's time is for the way back.
+    let patience = COMEBACK.min(plan.timeouts.kubeadm / 3).as_secs();
+    match job {
+        Job::Stage { role, cri_socket, config } => {
+            let images = if role == Role::Worker { WORKER_IMAGES } else { "." };
+            script!("stage")
+                .args(packages(plan, to))
+                .args([run, cri_socket.unwrap_or_default(), images])
+                .arg(kubeadm::cluster_at(config, to))
+        }
+        Job::Snapshot { config } => script!("snapshot", config.certificates_dir(), snapshot_file(hop)),
+        Job::Advance { config, overrides } => script!("kubeadm", run, to)
+            .args(arguments(overrides))
+            .args(arguments::advance_arguments(plan, config, to, Some(&patches))),
+        Job::Upgrade { node, facts, config, overrides } => {
+            let (listens, socket) = (facts.control_plane.as_ref(), facts.cri_socket.as_deref());
+            let documents = kubeadm::init(node, listens, socket, Some(&patches), &kubeadm::cluster_at(config, to));
+            script!("upgrade", run, to, documents.unwrap_or_default(), patience, node)
+                .args(arguments(overrides))
+                .args(arguments::upgrade_arguments(plan, &patches))
+        }
+        Job::Addons(addons) => {
+            let patch =
+                addons.iter().filter_map(|(_, upgrade)| Some(format!("corednsdeployment {}", upgrade.patch.as_ref()?)));
+            let by_kubeadm = |wanted: bool| addons.iter().filter(move |(_, upgrade)| upgrade.runs_kubeadm == wanted);
+            let phases: Vec<&str> = by_kubeadm(true).map(|(addon, _)| addon.name()).collect();
+            script!("addons", run, to, plan_patches, patch.collect::<String>(), phases.join(" ")).args(
+                [true, false]
+                    .map(|wanted| request_lines(by_kubeadm(wanted).flat_map(|(_, upgrade)| &upgrade.requests))),
+            )
+        }
+        Job::Reset(reset) | Job::Clear(reset) => {
+            script!("reset", run, reset.cri_socket.unwrap_or_default(), reset.config.certificates_dir())
+                .args(reset.etcd_directories)
+        }
+        Job::Install => script!("install").args(packages(plan, to)).arg(run),
+        Job::Restart(restart) => {
+            let config = restart.config.as_ref().and_then(|config| serde_yaml::to_string(config).ok());
+            script!("restart", run, to, patience, config.unwrap_or_default(), restart.is_control_plane)
+                .args([restart.renews_client_certificate, restart.renews_serving_certificate])
+        }
+        Job::Join(join) => {
+            let config =
+                kubeadm::join(join, &format!("{}/joining/discovery.json", private_dir(hop)), &patches, &plan.kubeadm);
+            let renames = join.overrides.renames.0.iter().map(|(old, new)| format!("{old} {new}"));
+            script!("join", run, to, config, kubeadm::discovery(join), join.cri_socket.unwrap_or_default())
+                .args(arguments(join.overrides))
+                .args(kubeadm::certificates(join, to))
+                .arg(renames.collect::<Vec<_>>().join("\n"))
+                .args(join.stale_cidrs)
+        }
+    }
+}
+
+pub fn request_lines<'a>(requests: impl IntoIterator<Item = &'a Request>) -> String {
+    let lines = requests.into_iter().map(|Request { method, path, body }| format!("{method} {path} {body}"));
+    lines.collect::<Vec<_>>().join("\n")
+}
+
+/// How it has ended, for the log.
+pub fn status(report: &Report) -> String {
+    match report.text("state") {
+        status if status.parse::<u8>().is_ok() => format!("exit status {status}"),
+        "running" => "still running".to_owned(),
+        _ => "cut off".to_owned(),
+    }
+}
+
+pub fn state(report: &Report) -> JobState {
+    let (log, full) = (report.text("log"), report.get("full"));
+    match report.text("state") {
+        "not-started" => JobState::NotStarted,
+        "running" => JobState::Running(last_line(log).unwrap_or_else(|| "it has printed nothing".to_owned())),
+        "0" => JobState::Succeeded,
+        // On a full disk, it cannot leave its status either.
+        "lost" | "" if full.is_none() => {
+            JobState::Failed(account(&format!("{log}\nerror: it was cut off, as by a restart of the machine"), None))
+        }
+        _ => JobState::Failed(account(log, full)),
+    }
+}

@@ -1,0 +1,138 @@
+//! What a run tells whoever watches it. With `-o json`, these are the lines of the output.
+
+use std::collections::BTreeSet;
+
+use serde::Serialize;
+
+use super::command::Command;
+use super::finding::Finding;
+use super::status::Status;
+use super::summary::Summary;
+use crate::model::host::address::Address;
+use crate::model::host::drift::edit::KeptEdit;
+use crate::model::k8s::node::Role;
+use crate::model::k8s::pod::WorkloadId;
+use crate::model::upgrade::step::Step;
+use crate::model::upgrade::strategy::Strategy;
+use crate::model::upgrade::version::Version;
+
+/// An event with no `node` is about the cluster as a whole.
+#[derive(Clone, Debug, Serialize)]
+#[serde(tag = "type", rename_all = "lowercase")]
+pub enum Event {
+    Finding(Finding),
+    /// The hand edits that outlast the upgrade.
+    #[serde(rename = "kept")]
+    KeptEdit {
+        edits: Vec<KeptEdit>,
+    },
+    #[serde(rename = "route")]
+    ExecutionPlan(PlanView),
+    Step {
+        node: Option<String>,
+        step: Step,
+        state: StepState,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        error: Option<String>,
+    },
+    /// With no reason, the wait is over and the step goes on. Only the bars need to know.
+    Waiting {
+        node: Option<String>,
+        reason: Option<String>,
+    },
+    Notice {
+        node: Option<String>,
+        message: String,
+    },
+    /// Something else has removed a node that a selector had picked.
+    Vanished {
+        node: String,
+    },
+    /// A line that a hook has printed.
+    Output {
+        node: Option<String>,
+        hook: String,
+        line: String,
+    },
+    /// How long a part of the assessment took.
+    Timing {
+        phase: &'static str,
+        seconds: f64,
+    },
+    /// What each step of an execution plan will run.
+    Commands {
+        commands: Vec<Command>,
+    },
+    Status(Status),
+    Summary(Summary),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum StepState {
+    Started,
+    Finished,
+    Failed,
+}
+
+/// The execution plan as it is shown.
+#[derive(Clone, Debug, Serialize)]
+pub struct PlanView {
+    pub from: Version,
+    pub to: Version,
+    #[serde(rename = "legs")]
+    pub phases: Vec<PhaseView>,
+    pub notes: Vec<String>,
+    pub versions: Vec<Change>,
+    pub outages: Vec<Outage>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Change {
+    pub component: String,
+    pub from: BTreeSet<Version>,
+    /// Absent where no machine could be asked.
+    pub to: Option<Version>,
+}
+
+/// A workload that has no ready pod for some of a node's upgrade.
+#[derive(Clone, Debug, Serialize)]
+pub struct Outage {
+    pub workload: WorkloadId,
+    pub node: String,
+    pub reason: String,
+}
+
+/// The pods of one workload that a drain evicts.
+#[derive(Clone, Debug, Serialize)]
+pub struct Move {
+    pub workload: WorkloadId,
+    pub pods: usize,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(tag = "kind", rename_all = "lowercase")]
+pub enum PhaseView {
+    Stage { nodes: Vec<String> },
+    Cluster { step: Step },
+    Node(NodeTaskView),
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct NodeTaskView {
+    pub node: String,
+    pub role: Role,
+    pub strategy: Strategy,
+    pub host: Address,
+    pub pool: Option<String>,
+    /// The replacement's name, where it is known before `provision` runs.
+    #[serde(rename = "successor")]
+    pub replacement: Option<String>,
+    pub dead: bool,
+    pub steps: Vec<Step>,
+    pub resumed: bool,
+    /// How many nodes of its pool may be upgraded together.
+    #[serde(rename = "atOnce")]
+    pub at_once: usize,
+    pub moves: Vec<Move>,
+}

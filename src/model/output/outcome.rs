@@ -1,0 +1,48 @@
+//! The ways in which a command can end, and their exit codes.
+
+use std::fmt;
+
+use serde::Serialize;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Outcome {
+    Upgraded,
+    NothingToDo,
+    /// `abort` has ended a run.
+    Aborted,
+    /// A dry run, or `validate`, found nothing in the way.
+    Clear,
+    Failed,
+    Invalid,
+    Blocked,
+    Stopped,
+    Locked,
+    Interrupted,
+}
+
+impl Outcome {
+    /// SIGTERM has its own code for `Interrupted`.
+    pub fn exit_code(self) -> u8 {
+        match self {
+            Self::Upgraded | Self::NothingToDo | Self::Aborted | Self::Clear => 0,
+            Self::Failed => 1,
+            Self::Invalid => 2,
+            Self::Blocked => 3,
+            Self::Stopped => 4,
+            Self::Locked => 5,
+            Self::Interrupted => 130,
+        }
+    }
+
+    pub fn is_success(self) -> bool {
+        self.exit_code() == 0
+    }
+}
+
+impl fmt::Display for Outcome {
+    /// As the JSON has it.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}

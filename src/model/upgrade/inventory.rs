@@ -1,0 +1,87 @@
+//! Everything that is gathered before a run: the input of the findings and of the execution plan.
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use jiff::Timestamp;
+
+use super::version::Version;
+use crate::model::host::drift::addons::Addons;
+use crate::model::host::facts::{DeprecatedApi, Facts, Generated, Manifests, NoAccess, Supply};
+use crate::model::k8s::cluster::ClusterState;
+use crate::model::k8s::config::ClusterConfig;
+use crate::model::k8s::placement;
+use crate::model::k8s::quorum::Members;
+use crate::model::k8s::selector::{Labels, Selector};
+
+#[derive(Clone, Debug, Default)]
+pub struct Inventory {
+    pub state: Rc<ClusterState>,
+    pub config: ClusterConfig,
+    /// By Node name, for each machine that the run would log in to.
+    pub hosts: BTreeMap<String, Result<Machine, NoAccess>>,
+    /// Absent where etcd is external, or no control plane could be asked.
+    pub etcd: Option<Result<Members, String>>,
+    /// What the run needs of the API and may not do, such as `delete nodes`.
+    pub denied: Vec<String>,
+    /// Bound volumes, by their claims' `namespace/name`.
+    pub volumes: BTreeMap<String, Volume>,
+    pub webhooks: Vec<Webhook>,
+    pub now: Timestamp,
+    pub trial: Trial,
+}
+
+/// What the target's kubeadm, and the API server, have made of the upgrade on one control plane.
+#[derive(Clone, Debug, Default)]
+pub struct Trial {
+    pub node: String,
+    pub manifests: Manifests,
+    pub addons: Addons,
+    /// Why it could not all be tried.
+    pub failure: Option<String>,
+    pub kubeadm_refusal: Option<String>,
+    pub api_refusals: Vec<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Volume {
+    pub name: String,
+    /// The nodes that can mount it: any, if this is empty.
+    pub affinity: Vec<Selector>,
+    /// Whether it is a path on a machine. A CSI driver's local disk shows only in the affinity.
+    pub local: bool,
+}
+
+impl Volume {
+    pub fn is_mountable_on(&self, name: &str, labels: &Labels) -> bool {
+        placement::any_term_selects(&self.affinity, name, labels)
+    }
+}
+
+/// An admission webhook that fails closed, and the Service behind it.
+#[derive(Clone, Debug)]
+pub struct Webhook {
+    pub name: String,
+    pub namespace: String,
+    pub service: String,
+    pub selector: Selector,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Machine {
+    pub facts: Facts,
+    pub generated: Generated,
+    pub supply: Supply,
+    pub deprecated_apis: Vec<DeprecatedApi>,
+}
+
+impl Inventory {
+    /// The oldest running API server. `kubeadm-config` is no guide: it moves first.
+    pub fn starting_version(&self) -> Version {
+        self.state.api_servers().map(|(_, version)| version).min().unwrap_or(self.config.server_version)
+    }
+
+    pub fn machine(&self, node: &str) -> Option<&Machine> {
+        self.hosts.get(node)?.as_ref().ok()
+    }
+}

@@ -1,0 +1,79 @@
+//! The phases of an upgrade to one version, in order.
+
+use super::concurrency::Concurrency;
+use super::target::{Standing, Target};
+use crate::model::upgrade::{ClusterStep, NodeStep, Version};
+use std::collections::{BTreeMap, BTreeSet};
+
+#[derive(Clone, Debug)]
+pub enum Phase {
+    Stage(Vec<Target>),
+    Cluster(ClusterStep),
+    Node(Box<NodeTask>),
+}
+
+impl Phase {
+    pub fn task(&self) -> Option<&NodeTask> {
+        if let Self::Node(task) = self { Some(task) } else { None }
+    }
+}
+
+/// Steps of one node's upgrade that are taken together.
+#[derive(Clone, Debug)]
+pub struct NodeTask {
+    pub target: Target,
+    pub steps: Vec<NodeStep>,
+    /// Whether an earlier command left this task in the middle.
+    pub resumed: bool,
+    /// Whether nothing else can safely go before it.
+    pub urgent: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct ExecutionPlan {
+    pub from: Version,
+    pub to: Version,
+    pub targets: Vec<Target>,
+    pub phases: Vec<Phase>,
+    pub notes: Vec<String>,
+    pub(super) concurrency: BTreeMap<Option<String>, Concurrency>,
+}
+
+impl ExecutionPlan {
+    pub fn due(&self) -> impl Iterator<Item = &Target> {
+        self.targets.iter().filter(|target| target.is_due())
+    }
+
+    /// The nodes that the plan lists or selects.
+    pub fn planned(&self) -> impl Iterator<Item = &Target> {
+        self.targets.iter().filter(|target| target.standing != Standing::Omitted)
+    }
+
+    pub fn has_step(&self, step: ClusterStep) -> bool {
+        self.phases.iter().any(|phase| matches!(phase, Phase::Cluster(own) if *own == step))
+    }
+
+    pub fn concurrency_at(&self, target: &Target) -> Concurrency {
+        let of_pool = self.concurrency.get(&target.plan.pool).copied();
+        of_pool.filter(|_| !target.is_control_plane()).unwrap_or(Concurrency::ONE)
+    }
+
+    /// Whether it takes no node that `agreed` did not.
+    pub fn is_within(&self, agreed: &Self) -> bool {
+        let agreed: BTreeSet<&String> = agreed.due().map(|target| &target.name).collect();
+        self.due().all(|target| agreed.contains(&target.name))
+    }
+
+    pub fn tasks(&self) -> impl Iterator<Item = &NodeTask> {
+        self.phases.iter().filter_map(Phase::task)
+    }
+
+    pub fn urgent(&self) -> impl Iterator<Item = &NodeTask> {
+        self.tasks().filter(|task| task.urgent)
+    }
+
+    /// Every machine that gets packages or images.
+    pub fn staged(&self) -> impl Iterator<Item = &Target> {
+        self.phases.iter().flat_map(|phase| if let Phase::Stage(targets) = phase { &targets[..] } else { &[] })
+    }
+}

@@ -1,0 +1,13 @@
+//! What is left to do, and in which order: a pure function of the plan, the cluster and the journal.
+
+pub mod arguments;
+mod concurrency;
+mod execution_plan;
+mod order;
+mod target;
+mod view;
+
+pub use self::concurrency::Concurrency;
+pub use self::execution_plan::{ExecutionPlan, NodeTask, Phase};
+pub use self::order::ungated;
+pub use self::target::{Login, Standing, Target, control_plane_logins, left_behind, targets};

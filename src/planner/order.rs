@@ -1,0 +1,180 @@
+//! The whole order of work.
+
+use super::execution_plan::{ExecutionPlan, NodeTask, Phase};
+use super::target::{Target, left_behind};
+use super::{concurrency, view};
+use crate::model::k8s::WorkloadId;
+use crate::model::upgrade::{ClusterStep, DEAD_NODE_REMOVAL, Inventory, Moment, NodeStep, Progress, Strategy, Version};
+use crate::plan::Plan;
+
+impl ExecutionPlan {
+    pub fn new(plan: &Plan, targets: Vec<Target>, inventory: &Inventory, progress: &Progress) -> Self {
+        let to = plan.version;
+        let owns_cluster = targets.iter().any(|target| target.is_control_plane() && target.is_included());
+        let moves_control_plane = targets.iter().any(|target| target.is_control_plane() && target.is_due());
+        let is_behind =
+            inventory.config.version() != Some(to) || (moves_control_plane && inventory.starting_version() != to);
+        let advances = owns_cluster && (is_behind || progress.cluster.begun.contains(&ClusterStep::Advance));
+        let addons = owns_cluster
+            && left_behind(&targets, inventory, to).next().is_none()
+            && (advances || proxy_is_behind(inventory, to));
+        let has_yet_to_advance = advances && !progress.cluster.done.contains(&ClusterStep::Advance);
+
+        let (urgent, others): (Vec<NodeTask>, Vec<NodeTask>) =
+            tasks(&targets, progress).into_iter().partition(|task| task.urgent);
+        let (mut control_planes, workers): (Vec<NodeTask>, Vec<NodeTask>) =
+            others.into_iter().partition(|task| task.target.is_control_plane());
+        let lender = if has_yet_to_advance && plan.is_preinstalled() { lender(&mut control_planes) } else { None };
+        let to_stage = to_stage(plan, &targets, progress, has_yet_to_advance);
+        let has_work = targets.iter().any(Target::is_due) || advances || addons || progress.hop.is_some();
+
+        let mut phases = Phases { plan, progress, phases: Vec::new(), ungated: ungated(plan, progress) };
+        phases.tasks(urgent);
+        phases.once(ClusterStep::Before, has_work && plan.has_hook(Moment::Before, None));
+        phases.phases.extend((!to_stage.is_empty()).then_some(Phase::Stage(to_stage)));
+        phases.once(ClusterStep::Snapshot, advances || moves_control_plane);
+        phases.tasks(lender);
+        phases.once(ClusterStep::Advance, advances);
+        phases.tasks(control_planes);
+        phases.once(ClusterStep::Addons, addons);
+        phases.tasks(workers);
+        if has_work {
+            phases.close_pool(None);
+            phases.phases.push(Phase::Cluster(ClusterStep::Verify));
+            phases.once(ClusterStep::After, plan.has_hook(Moment::After, None));
+            phases.phases.push(Phase::Cluster(ClusterStep::CleanUp));
+        }
+        let from = progress.hop.as_ref().map_or_else(|| starting_point(&targets, inventory, to), |hop| hop.from);
+        Self {
+            from,
+            to,
+            concurrency: concurrency::by_pool(plan, &targets),
+            notes: view::notes(plan, &targets, inventory, from),
+            phases: phases.phases,
+            targets,
+        }
+    }
+}
+
+struct Phases<'a> {
+    plan: &'a Plan,
+    progress: &'a Progress,
+    phases: Vec<Phase>,
+    /// The last node so far, while its pool has not had its closing gate.
+    ungated: Option<Target>,
+}
+
+impl Phases<'_> {
+    fn once(&mut self, step: ClusterStep, needed: bool) {
+        self.phases.extend((needed && !self.progress.cluster.done.contains(&step)).then_some(Phase::Cluster(step)));
+    }
+
+    fn tasks(&mut self, tasks: impl IntoIterator<Item = NodeTask>) {
+        for task in tasks {
+            if !task.target.is_dead() {
+                if !task.urgent {
+                    self.close_pool(Some(&task.target));
+                }
+                self.ungated = Some(task.target.clone());
+            }
+            self.phases.push(Phase::Node(Box::new(task)));
+        }
+    }
+
+    /// The plan's own gate runs before the next node anyway, so only a pool's, or the last, needs a phase.
+    fn close_pool(&mut self, next: Option<&Target>) {
+        let Some(last) = self.ungated.take_if(|last| next.is_none_or(|next| next.pool() != last.pool())) else {
+            return;
+        };
+        if self.plan.hooks_at(Moment::Gate, last.pool()).iter().any(|hook| hook.pool.is_some() || next.is_none()) {
+            self.phases.push(Phase::Cluster(ClusterStep::Gate));
+        }
+    }
+}
+
+pub fn ungated(plan: &Plan, progress: &Progress) -> Option<Target> {
+    let (name, upgrade) = progress.nodes.get_key_value(progress.ungated.last()?)?;
+    Some(Target::of(name, upgrade.plan.clone(), plan, progress))
+}
+
+/// Within each role: what is under way, then in-place control planes' static pods, the upgrades
+/// that bring a new API server, and last the kubelets that must wait for all of those.
+fn tasks(targets: &[Target], progress: &Progress) -> Vec<NodeTask> {
+    let pool_under_way = progress.ungated.last().and_then(|node| progress.nodes.get(node)?.plan.pool.as_deref());
+    let mut tasks = Vec::new();
+    for target in targets.iter().filter(|target| target.is_due()) {
+        let upgrade = progress.nodes.get(&target.name).filter(|upgrade| !upgrade.is_over());
+        let unfinished = upgrade.filter(|upgrade| upgrade.is_unfinished());
+        let mut add = |steps: Vec<NodeStep>, resumed: bool, urgent: bool| {
+            tasks.extend((!steps.is_empty()).then(|| NodeTask { target: target.clone(), steps, resumed, urgent }))
+        };
+        let is_upgraded = upgrade.is_some_and(|upgrade| upgrade.has_done(NodeStep::Upgrade));
+        if target.is_control_plane() && target.strategy() == Strategy::InPlace && !is_upgraded {
+            let open = upgrade.is_some_and(|upgrade| upgrade.steps.is_open(NodeStep::Upgrade));
+            add(if open { vec![NodeStep::Upgrade] } else { vec![NodeStep::Gate, NodeStep::Upgrade] }, open, open);
+        }
+        let mut steps = match unfinished {
+            Some(upgrade) if upgrade.plan.dead == target.is_dead() => upgrade.steps_left(),
+            Some(upgrade) => upgrade.after_death(target.plan.clone()).steps_left(),
+            None => target.plan.steps.clone(),
+        };
+        // A replacement that has not begun to join must wait, and can: nothing is out of service.
+        let can_wait = target.strategy() == Strategy::NewMachine
+            && !unfinished.is_some_and(|upgrade| {
+                upgrade.has_begun(NodeStep::Install) || (upgrade.is_committed() && !target.is_dead())
+            });
+        if target.is_dead() && can_wait {
+            add(steps.extract_if(.., |step| DEAD_NODE_REMOVAL.contains(step)).collect(), unfinished.is_some(), true);
+        }
+        add(steps, unfinished.is_some(), !can_wait && (unfinished.is_some() || target.is_dead()));
+    }
+    tasks.sort_by_key(|NodeTask { target, steps, resumed, .. }| {
+        let rank = match target.strategy() {
+            _ if !target.is_control_plane() => 3,
+            Strategy::InPlace if steps.last() == Some(&NodeStep::Upgrade) => 0,
+            Strategy::InPlace => 2,
+            _ => 1,
+        };
+        let is_removal = target.is_dead() && steps.contains(&NodeStep::Delete);
+        let is_of_later_pool = pool_under_way.is_none() || target.pool() != pool_under_way;
+        (!is_removal, rank, !(*resumed || target.is_dead()), is_of_later_pool)
+    });
+    tasks
+}
+
+/// With preinstalled packages, the first replacement is made early, to lend the target's kubeadm.
+fn lender(control_planes: &mut [NodeTask]) -> Option<NodeTask> {
+    let task = control_planes.iter_mut().find(|task| task.target.strategy() == Strategy::NewMachine)?;
+    let end = task.steps.iter().position(|step| *step == NodeStep::Provision)?;
+    Some(NodeTask { steps: task.steps.drain(..=end).collect(), ..task.clone() })
+}
+
+/// A machine that is replaced needs nothing, unless it is the one that advances the cluster.
+fn to_stage(plan: &Plan, targets: &[Target], progress: &Progress, advances: bool) -> Vec<Target> {
+    let first = targets.iter().find(|target| target.is_due() && target.is_control_plane() && !target.is_dead());
+    let mut machines = Vec::new();
+    for target in targets.iter().filter(|target| target.is_due()) {
+        let advances = advances && !plan.is_preinstalled() && first.is_some_and(|first| first.name == target.name);
+        let comes_later = plan.is_preinstalled() && plan.has_hook(Moment::Maintain, target.pool());
+        if !progress.is_unfinished(&target.name) && !comes_later && (!target.plan.departs() || advances) {
+            machines.push(target.clone());
+        }
+        let new = target.plan.new_machine.as_ref().filter(|new| !plan.selection.dead.contains(&new.name));
+        let new = new.filter(|_| !progress.has_begun(&target.name, NodeStep::Install));
+        machines.extend(new.map(|new| target.on_machine(new, progress)));
+    }
+    machines
+}
+
+/// The oldest API server or, where those have all moved, the oldest kubelet that is due.
+fn starting_point(targets: &[Target], inventory: &Inventory, to: Version) -> Version {
+    let due = targets.iter().filter(|target| target.is_due());
+    let kubelets = due.filter_map(|target| inventory.state.nodes.get(&target.name)?.kubelet);
+    Some(inventory.starting_version()).filter(|&from| from != to).or(kubelets.min()).unwrap_or(to)
+}
+
+fn proxy_is_behind(inventory: &Inventory, to: Version) -> bool {
+    let proxy =
+        inventory.state.workloads.get(&WorkloadId::kube_proxy()).filter(|_| !inventory.config.disables("proxy"));
+    proxy.and_then(|proxy| Version::of_image(&proxy.image)).is_some_and(|version| version != to)
+}

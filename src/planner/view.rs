@@ -1,0 +1,85 @@
+//! The execution plan as it is shown, with what the operator may not expect of it.
+
+use std::collections::BTreeMap;
+
+use super::concurrency::Concurrency;
+use super::execution_plan::{ExecutionPlan, NodeTask, Phase};
+use super::target::{Standing, Target, left_behind, must_go_in_place};
+use crate::model::output::{Move, NodeTaskView, PhaseView, PlanView, words};
+use crate::model::upgrade::{Inventory, NodeStep, Step, Strategy, Version};
+use crate::plan::Plan;
+
+impl ExecutionPlan {
+    /// `moves` is what each node's drain evicts.
+    pub fn view(&self, moves: &BTreeMap<String, Vec<Move>>) -> PlanView {
+        let stop = |phase: &Phase| match phase {
+            Phase::Stage(targets) => {
+                PhaseView::Stage { nodes: targets.iter().map(|target| target.name.clone()).collect() }
+            }
+            Phase::Cluster(step) => PhaseView::Cluster { step: (*step).into() },
+            Phase::Node(task) => PhaseView::Node(task_view(task, self.concurrency_at(&task.target), moves)),
+        };
+        PlanView {
+            from: self.from,
+            to: self.to,
+            phases: self.phases.iter().map(stop).collect(),
+            notes: self.notes.clone(),
+            versions: Vec::new(),
+            outages: Vec::new(),
+        }
+    }
+}
+
+fn task_view(
+    NodeTask { target, steps, resumed, .. }: &NodeTask,
+    concurrency: Concurrency,
+    moves: &BTreeMap<String, Vec<Move>>,
+) -> NodeTaskView {
+    let node_plan = target.plan.clone();
+    NodeTaskView {
+        node: target.name.clone(),
+        role: node_plan.role,
+        strategy: node_plan.strategy,
+        host: node_plan.host,
+        pool: node_plan.pool,
+        replacement: node_plan.new_machine.map(|new_machine| new_machine.name),
+        dead: node_plan.dead,
+        steps: steps.iter().copied().map(Step::from).collect(),
+        resumed: *resumed,
+        at_once: concurrency.of(node_plan.strategy),
+        moves: moves.get(&target.name).filter(|_| steps.contains(&NodeStep::Drain)).cloned().unwrap_or_default(),
+    }
+}
+
+pub fn notes(plan: &Plan, targets: &[Target], inventory: &Inventory, from: Version) -> Vec<String> {
+    let mut notes = Vec::new();
+    let mut control_planes = targets.iter().filter(|target| target.is_due() && target.is_control_plane());
+    if let Some(target) = control_planes.find(|target| target.strategy() == Strategy::InPlace) {
+        if inventory.state.control_planes().count() == 1 {
+            notes.push(format!(
+                "{} is the only control plane, so it goes in place, and the API is down while it restarts.",
+                target.name
+            ));
+        } else if must_go_in_place(plan.version, Some(from)) {
+            notes.push(
+                "Control planes go in place: before 1.33, a joining one's kubelet would talk to older API servers."
+                    .to_owned(),
+            );
+        }
+    }
+    for (standing, lead) in [(Standing::UpToDate, "Up to date"), (Standing::HeldBack, "Left for later")] {
+        let names = targets.iter().filter(|target| target.standing == standing).map(|target| &target.name);
+        let names: Vec<&String> = names.filter(|name| inventory.state.nodes.contains_key(*name)).collect();
+        notes.extend((!names.is_empty()).then(|| format!("{lead}: {}.", words::some(names))));
+    }
+    let empty = plan.pools.keys().filter(|pool| targets.iter().all(|target| target.pool() != Some(pool)));
+    notes.extend(empty.map(|pool| format!("The pool {pool} has no node.")));
+    if left_behind(targets, inventory, plan.version).next().is_some() {
+        notes.push("CoreDNS and kube-proxy stay as they are until every control plane has moved.".to_owned());
+    }
+    let later: Vec<&Version> = plan.stops.iter().filter(|stop| **stop > plan.version).collect();
+    notes.extend(
+        (!later.is_empty()).then(|| format!("Then on to {}, each a whole run like this one.", words::some(later))),
+    );
+    notes
+}

@@ -1,0 +1,334 @@
+//! All that exists in a simulation, and the timeline of what is yet to happen.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::api_load::ApiLoad;
+use super::app::App;
+use super::edits::Edits;
+use super::watches::Watches;
+use crate::model::host::drift::node::NodeSettings;
+use crate::model::host::{ControlPlane, JobName, JobState, MachineId, NoAccess};
+use crate::model::k8s::{
+    ClusterConfig, ClusterState, LeaseRecord, Member, Members, Node, NodeMetadata, Role, WorkloadId,
+};
+use crate::model::upgrade::Version;
+use crate::planner::Login;
+use crate::ports::{Answer, Fault, Page};
+
+type Happening = Box<dyn FnOnce(&mut SimState)>;
+
+#[derive(Clone, Debug)]
+pub struct Machine {
+    pub ip: String,
+    pub role: Role,
+    pub powered: bool,
+    /// The Node whose certificate it holds.
+    pub member_of: Option<String>,
+    pub installed: Version,
+    /// The version in its manifests, and whether they are in place.
+    pub control_plane: Option<Version>,
+    pub stopped: bool,
+    /// Whether etcd's manifest has been set aside with the others.
+    pub etcd_stopped: bool,
+    /// Whether its static pods are down although their manifests are in place.
+    pub restarting: bool,
+    pub kubelet_stopped: bool,
+    pub swap_stage: Option<SwapStage>,
+    /// The version and the flags of the manifests that a swap keeps for its roll-back.
+    pub manifests_before: Option<(Version, Vec<String>)>,
+    /// Its control plane does not come up from manifests of this version on.
+    pub control_plane_breaks_at: Option<Version>,
+    /// Nor under a kubelet of this version on.
+    pub kubelet_breaks_at: Option<Version>,
+    pub staged: bool,
+    pub preserved: bool,
+    pub has_snapshot: bool,
+    pub resets: usize,
+    pub boots: usize,
+    /// How many are under way. It boots when the last has ended.
+    pub power_cycles: usize,
+    pub host_key: usize,
+    pub jobs: BTreeMap<JobName, JobState>,
+    pub edits: Edits,
+    pub saved_settings: Option<Rc<NodeSettings>>,
+    pub preserved_settings: Option<Rc<NodeSettings>>,
+    /// Its pods have no network from this version of its packages on.
+    pub network_breaks_at: Option<Version>,
+}
+
+/// How far the job that restarts a control plane in place has come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SwapStage {
+    /// The manifests are set aside, and the static pods stop.
+    StoppingOld,
+    /// The manifests are in place, and the job waits for health.
+    StartingNew,
+    StoppingNew,
+    StartingOld,
+}
+
+impl Machine {
+    /// Whether its control plane would start from what is on its disk.
+    pub fn comes_up(&self) -> bool {
+        self.control_plane.is_none_or(|version| {
+            self.control_plane_breaks_at.is_none_or(|broken| version < broken)
+                && self.kubelet_breaks_at.is_none_or(|broken| self.installed < broken)
+        })
+    }
+
+    /// Puts back the manifests that were set aside.
+    pub fn bring_back(&mut self) {
+        if self.stopped {
+            (self.stopped, self.etcd_stopped, self.restarting) = (false, false, !self.comes_up());
+        }
+    }
+
+    pub fn runs_etcd(&self) -> bool {
+        self.powered && self.control_plane.is_some() && !self.restarting && !self.etcd_stopped
+    }
+
+    pub fn id(&self, host: &str) -> MachineId {
+        MachineId {
+            hostname: host.to_owned(),
+            id: format!("{}-{}", self.ip, self.host_key),
+            boot_id: self.boots.to_string(),
+        }
+    }
+
+    pub fn listens(&self) -> ControlPlane {
+        ControlPlane { advertise_address: self.ip.clone(), port: 6443, etcd_peer_url: Some(self.peer_url()) }
+    }
+
+    pub fn peer_url(&self) -> String {
+        format!("https://{}:2380", self.ip)
+    }
+}
+
+/// What becomes of a job that hangs in its first stage.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(not(test), expect(dead_code, reason = "the demo has none"))]
+pub enum Hang {
+    EndsLate,
+    LostInReboot,
+}
+
+type Rank = (usize, usize, u64);
+
+#[derive(Default)]
+pub struct SimScheduler {
+    pub open: BTreeSet<(Rank, String)>,
+    pub ranks: BTreeMap<String, Rank>,
+    /// The nodes that have changed since they were ranked.
+    pub stale: BTreeSet<String>,
+    pub pending: BTreeSet<String>,
+    /// Breaks ties as if by chance, as a real scheduler does. At zero, they go by name.
+    pub dice: u64,
+}
+
+/// What the invariants are checked against.
+#[derive(Default)]
+pub struct Invariants {
+    pub broken_promises: BTreeSet<String>,
+    /// The nodes that have changed since the last check.
+    pub unchecked: BTreeSet<String>,
+    /// How many workers may be out beyond the first.
+    pub more_workers_out: usize,
+    pub evictions: usize,
+    pub out: BTreeSet<String>,
+    /// When the first worker went out of service, and when the last was back.
+    pub workers_phase: Option<(Instant, Instant)>,
+    /// The nodes that a person has taken out of service, or left with no labels.
+    pub tampered: BTreeSet<String>,
+    /// The hand edits that each of the first nodes is to keep.
+    pub edits: BTreeMap<String, Edits>,
+    pub is_down: bool,
+    pub last_outage: Option<Instant>,
+}
+
+pub struct SimState {
+    pub state: Rc<ClusterState>,
+    pub config: ClusterConfig,
+    pub machines: BTreeMap<String, Machine>,
+    pub members: Members,
+    pub apps: BTreeMap<WorkloadId, App>,
+    /// Each token, with the node that it was issued for.
+    pub tokens: BTreeMap<String, String>,
+    /// What the Nodes were before the run.
+    pub metadata: BTreeMap<String, NodeMetadata>,
+    /// Each hook that has run: `moment:node`.
+    pub hook_calls: Vec<String>,
+    /// The same, with what each was told of how things have ended.
+    pub hooks_told: Vec<String>,
+    /// Each Kubernetes Event: `node:reason`.
+    pub announcements: Vec<String>,
+    /// The old node, and the new one that is meant to take its place.
+    pub replacements: BTreeMap<String, String>,
+    pub lease: Option<LeaseRecord>,
+    pub pages: BTreeMap<usize, Page>,
+    pub load_balancer_outages: usize,
+    pub last_power_cut: Option<Instant>,
+    pub api_load: ApiLoad,
+    pub watches: Watches,
+    /// Each node and volume that are still attached although the drained pod has gone.
+    pub detaching: BTreeSet<(String, String)>,
+    pub jobs_started: usize,
+    /// By the number of the job that hangs.
+    pub hangs: BTreeMap<usize, Hang>,
+    /// The machine that the run last acted on.
+    pub last_host: Option<String>,
+    pub scheduler: SimScheduler,
+    pub invariants: Invariants,
+    pub clock: Instant,
+    pub tempo: u64,
+    serial: u64,
+    timeline: BTreeMap<(Instant, u64), Happening>,
+}
+
+impl SimState {
+    pub fn new(config: ClusterConfig) -> Self {
+        Self {
+            state: Rc::default(),
+            config,
+            machines: BTreeMap::new(),
+            members: Members::default(),
+            apps: BTreeMap::new(),
+            tokens: BTreeMap::new(),
+            metadata: BTreeMap::new(),
+            hook_calls: Vec::new(),
+            hooks_told: Vec::new(),
+            announcements: Vec::new(),
+            replacements: BTreeMap::new(),
+            lease: None,
+            pages: BTreeMap::new(),
+            load_balancer_outages: 0,
+            last_power_cut: None,
+            api_load: ApiLoad::default(),
+            watches: Watches::default(),
+            detaching: BTreeSet::new(),
+            jobs_started: 0,
+            hangs: BTreeMap::new(),
+            last_host: None,
+            scheduler: SimScheduler::default(),
+            invariants: Invariants::default(),
+            clock: Instant::now(),
+            tempo: 1,
+            serial: 0,
+            timeline: BTreeMap::new(),
+        }
+    }
+
+    pub fn state(&mut self) -> &mut ClusterState {
+        Rc::make_mut(&mut self.state)
+    }
+
+    /// Every change to a Node, or to the pods on it, is told to the scheduler and the invariants.
+    pub fn touch(&mut self, node: &str) {
+        self.scheduler.stale.insert(node.to_owned());
+        self.invariants.unchecked.insert(node.to_owned());
+    }
+
+    pub fn node(&mut self, name: &str) -> Option<&mut Node> {
+        self.touch(name);
+        self.state().nodes.get_mut(name)
+    }
+
+    pub fn delete_node(&mut self, name: &str) {
+        self.touch(name);
+        self.state().nodes.remove(name);
+    }
+
+    pub fn serial(&mut self) -> u64 {
+        self.serial += 1;
+        self.serial
+    }
+
+    pub fn after(&mut self, millis: u64, happening: impl FnOnce(&mut Self) + 'static) {
+        let serial = self.serial();
+        self.after_as(serial, millis, happening);
+    }
+
+    /// For a chain of happenings that share a serial number, one of them on the timeline at a time.
+    pub fn after_as(&mut self, serial: u64, millis: u64, happening: impl FnOnce(&mut Self) + 'static) {
+        self.timeline.insert((self.clock + Duration::from_millis(millis), serial), Box::new(happening));
+    }
+
+    pub fn catch_up(&mut self) {
+        let now = Instant::now();
+        self.feed_watches();
+        while let Some(next) = self.timeline.first_entry().filter(|next| next.key().0 <= now) {
+            let ((time, _), happening) = next.remove_entry();
+            self.clock = time;
+            happening(self);
+            self.check();
+            self.feed_watches();
+        }
+        self.clock = now;
+    }
+
+    /// Only if they lag: a state that is kept has to be copied at its next change.
+    fn feed_watches(&mut self) {
+        if !self.watches.lag().is_zero() {
+            let answers = self.api().is_ok();
+            self.watches.record(self.clock, &self.state, answers);
+        }
+    }
+
+    pub fn watched(&self) -> Answer<Rc<ClusterState>> {
+        if self.watches.lag().is_zero() { Ok(self.state.clone()) } else { self.watches.state(self.clock) }
+    }
+
+    /// Lets all that is on the timeline happen at once.
+    pub fn settle(&mut self) {
+        while let Some((_, happening)) = self.timeline.pop_first() {
+            happening(self);
+        }
+    }
+
+    /// Does something simple on a machine.
+    pub fn on<T>(&mut self, login: &Login, act: impl FnOnce(&mut Machine) -> T) -> Answer<T> {
+        Ok(act(self.machine(login)?))
+    }
+
+    pub fn machine(&mut self, login: &Login) -> Result<&mut Machine, NoAccess> {
+        let machine = self.machines.get_mut(&login.address.host).filter(|machine| machine.powered);
+        let machine = machine.ok_or_else(|| NoAccess::Unreachable(format!("no route to host {}", login.address)))?;
+        let trusted = machine.host_key == 0 || login.host_key == Some(machine.host_key.to_string());
+        if trusted { Ok(machine) } else { Err(NoAccess::HostKeyMismatch("its host key has changed".to_owned())) }
+    }
+
+    /// etcd's members, each as healthy as its machine.
+    pub fn etcd(&self) -> Members {
+        let mut members = self.members.clone();
+        for member in &mut members.0 {
+            member.trouble = (!self.runs(member)).then(|| "it does not answer".to_owned());
+        }
+        members
+    }
+
+    fn runs(&self, member: &Member) -> bool {
+        self.machines.get(&member.name).is_some_and(Machine::runs_etcd)
+    }
+
+    pub fn has_quorum(&self) -> bool {
+        self.members.voters().filter(|member| self.runs(member)).count() * 2 > self.members.voters().count()
+    }
+
+    pub fn serves_api(&self, machine: &Machine) -> bool {
+        let votes = self.members.at(&machine.ip).is_some_and(|member| !member.learner);
+        machine.powered && machine.control_plane.is_some() && !machine.stopped && !machine.restarting && votes
+    }
+
+    pub fn is_up(&self) -> bool {
+        let serves = |member: &Member| self.machines.get(&member.name).is_some_and(|machine| self.serves_api(machine));
+        self.has_quorum() && self.members.0.iter().any(serves)
+    }
+
+    pub fn api(&mut self) -> Answer<&mut Self> {
+        let answers = self.load_balancer_outages == 0 && self.is_up();
+        if answers { Ok(self) } else { Err(Fault::Unknown("the API does not answer".to_owned())) }
+    }
+}
