@@ -74,11 +74,13 @@ restore_edits
 rm "$edits/list"
 rm -r "$edits"
 
-run systemctl daemon-reload
+! takes_kubelet || run systemctl daemon-reload
 replace_old_copies
 hash -r
+for name in $(component_names false); do is_target "$name" "$name" || fail "$(command -v "$name") is not version $version after installing it"; done
+takes_kubelet || exit 0
+
 supply_unit
-for name in kubeadm kubelet; do is_target "$name" "$name" || fail "$(command -v "$name") is not version $version after installing it"; done
 started=$(unit_kubelet)
 [ -z "$started" ] || is_target kubelet "$started" || fail "kubelet.service starts $started, which is not version $version after installing it"
 systemctl --quiet is-enabled kubelet || run systemctl enable kubelet

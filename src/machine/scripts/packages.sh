@@ -1,5 +1,6 @@
 # shellcheck disable=SC2034,SC2154 # the caller sets $version, $source, $mirror, $switch and $store
-# Where a machine's Kubernetes comes from. Each file in sources/ defines four functions:
+# Where a machine's Kubernetes comes from. Each file in sources/ defines five functions:
+#   SOURCE_offered        lists the versions on offer, changing nothing outside $store
 #   SOURCE_refresh        finds the target's packages, changing nothing outside $store
 #   SOURCE_download       fetches them all into $store
 #   SOURCE_extract NAME FILE   writes one of the target's components there
@@ -8,8 +9,8 @@
 . ./sources
 
 : "${store:?}"
-series=${version%.*}
-repositories=${mirror:-https://pkgs.k8s.io}/core:/stable:/v$series
+use_series() { series=$1 repositories=${mirror:-https://pkgs.k8s.io}/core:/stable:/v$1; }
+use_series "${version%.*}"
 any_series='stable:?/v[0-9]+\.[0-9]+/(deb|rpm)'
 
 # url_pattern FILE: what Kubernetes' URLs look like there. CRI-O's and others' end the same way.
@@ -71,9 +72,18 @@ extract() { "${source}_extract" "$1" "$2"; chmod 755 "$2"; }
 
 # component_names HAS...: kubectl is upgraded where `HAS... kubectl` holds, and never added.
 component_names() {
-  echo kubeadm kubelet
+  echo kubeadm
+  takes_kubelet || return 0
+  echo kubelet
   if "$@" kubectl >/dev/null 2>&1; then echo kubectl; fi
 }
+takes_kubelet() { [ "${only_kubeadm:-}" != yes ]; }
+
+# The packages to install, of those that SOURCE_refresh found.
+wanted_packages() { if takes_kubelet; then cat "$store/wanted"; else grep -oE 'kubeadm[=-][^ ]*' "$store/wanted"; fi; }
+
+# common_versions NAME...: those that they all have, from lines of `NAME VERSION`.
+common_versions() { sort -u | awk -v count=$# '++seen[$2] == count { print $2 }'; }
 
 # edited_files: those of the installed packages that are not as they came, and drop-ins that were removed.
 edited_files() {

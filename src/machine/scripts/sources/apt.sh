@@ -44,7 +44,7 @@ apt_renew_key() {
 apt_renewed_keys() { [ ! -d "$store/renewed" ] || find "$store/renewed" -type f -printf '/%P\n'; }
 apt_update() { apt_with own apt-get update >&2 || { apt_renew_key && apt_with own apt-get update >&2; }; }
 
-apt_refresh() {
+apt_read() {
   command -v apt-get >/dev/null || fail "this machine has no apt"
   rm -rf "$store/lists" "$store/renewed"
   mkdir -p "$store/lists/partial" "$store/archives/partial"
@@ -65,7 +65,17 @@ CONF
     echo "deb [signed-by=$store/key.asc] $repositories/deb/ /" | tee "$store/all/kupgrade.list" >"$store/own/kupgrade.list"
   fi
   apt_update || [ -z "$switch" ] || fail "apt cannot read the repository for Kubernetes $series"
+}
 
+# shellcheck disable=SC2046 # one word a package
+apt_offered() {
+  apt_read
+  set -- $(component_names apt_has)
+  apt_with own apt-cache madison "$@" | awk '{ sub(/-.*/, "", $3); print $1, $3 }' | common_versions "$@"
+}
+
+apt_refresh() {
+  apt_read
   wanted=
   for name in $(component_names apt_has); do
     found=$(apt_with own apt-cache madison "$name" | awk -v start="$version-" 'index($3, start) == 1 { print $3; exit }')
@@ -88,7 +98,7 @@ apt_extract() {
 apt_get_wanted() {
   # shellcheck disable=SC2046 # one word a package
   apt_with all apt-get install -y --no-remove --allow-change-held-packages \
-    -o Dpkg::Options::=--force-confdef -o Dpkg::Options::=--force-confold "$@" $(cat "$store/wanted")
+    -o Dpkg::Options::=--force-confdef -o Dpkg::Options::=--force-confold "$@" $(wanted_packages)
 }
 
 apt_download() {
@@ -108,7 +118,8 @@ apt_install() {
   # After a power cut in the middle of an earlier try.
   [ -z "$(ls /var/lib/dpkg/updates)" ] || DEBIAN_FRONTEND=noninteractive dpkg --force-confdef --force-confold --configure -a || true
   apt_get_wanted -o DPkg::Lock::Timeout=-1
-  [ ! -s "$store/held" ] || until xargs apt-mark hold <"$store/held"; do sleep 1; done
+  held=$(while read -r name; do ! apt_has "$name" || echo "$name"; done <"$store/held")
+  until echo "$held" | xargs -r apt-mark hold; do sleep 1; done
   for file in $(apt_sources); do switch_source "$file"; done
   for file in $(apt_renewed_keys); do
     install -m 644 "$store/renewed$file" "$file.new"

@@ -6,6 +6,12 @@ binary_url() {
   echo "${mirror:-https://dl.k8s.io}/release/v$version/bin/linux/$arch/$1"
 }
 
+binary_offered() {
+  url=${mirror:-https://dl.k8s.io}/release/stable-$series.txt
+  stable=$(fetch -m 15 "$url") || fail "cannot fetch $url"
+  echo "${stable#v}" | tr -d '\r'
+}
+
 binary_refresh() {
   mkdir -p "$store"
   for name in $(component_names command -v); do
@@ -34,6 +40,7 @@ binary_install() {
       put_copy "$store/$name" "$(bin_directory)/$name"
     fi
   done
+  takes_kubelet || return 0
   systemctl cat kubelet >/dev/null 2>&1 || cat >/etc/systemd/system/kubelet.service <<UNIT
 [Unit]
 Description=The Kubernetes node agent
@@ -140,5 +147,5 @@ UNIT
 
 # The components that the source supplies.
 supplied() {
-  case $source in apt) component_names apt_has ;; dnf) component_names rpm -q ;; binary) component_names command -v ;; *) echo kubeadm kubelet ;; esac
+  case $source in apt) component_names apt_has ;; dnf) component_names rpm -q ;; binary) component_names command -v ;; *) component_names false ;; esac
 }

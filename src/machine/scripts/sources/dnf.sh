@@ -24,7 +24,7 @@ dnf_with() {
   "$@"
 }
 
-dnf_refresh() {
+dnf_read() {
   command -v dnf >/dev/null || fail "this machine has no dnf"
   mkdir -p "$store/log"
   copy_sources /etc/yum.repos.d/*.repo
@@ -32,6 +32,15 @@ dnf_refresh() {
 
   dnf_with own -q "--setopt=persistdir=$store/state" repoquery --available --arch "$(uname -m)" $(component_names rpm -q) >"$store/listed" ||
     fail "dnf cannot read the repository for Kubernetes $series"
+}
+
+dnf_offered() {
+  dnf_read
+  sed -nE 's/^(kube[a-z]+)-([0-9]+:)?([^-]+)-.*/\1 \3/p' "$store/listed" | common_versions $(component_names rpm -q)
+}
+
+dnf_refresh() {
+  dnf_read
   for name in $(component_names rpm -q); do
     grep -E "^$name-([0-9]+:)?$version-" "$store/listed" | sort -V | tail -n 1 | grep . || fail "dnf's repositories have no $name $version"
   done >"$store/wanted.new"
@@ -39,7 +48,7 @@ dnf_refresh() {
 }
 
 dnf_download() {
-  dnf_with all install --downloadonly $(cat "$store/wanted") || fail "cannot download the packages of Kubernetes $version"
+  dnf_with all install --downloadonly $(wanted_packages) || fail "cannot download the packages of Kubernetes $version"
 }
 
 dnf_extract() {
@@ -58,7 +67,7 @@ dnf_install() {
     mv "$store/held.new" "$store/held"
   fi
   # dnf waits for a busy lock by itself.
-  dnf_with all install $(cat "$store/wanted")
+  dnf_with all install $(wanted_packages)
   for file in $(dnf_sources); do switch_source "$file"; done
   if lacks_repository; then
     mkdir -p /etc/yum.repos.d
