@@ -17,12 +17,19 @@ nest() {
 # cri METHOD IMAGE: a gRPC call whose request is {image: {image: IMAGE}}.
 cri() {
   printf %s "$2" | nest | nest >"$scratch/message"
+  # containerd 1.5 has only the older interface. Status 12 is "unimplemented".
+  grpc v1 "$1" || { grep -qiE '^grpc-status: *12\b' "$scratch/headers" && grpc v1alpha2 "$1"; }
+}
+
+# grpc INTERFACE METHOD
+grpc() {
+  case $2 in PullImage) seconds=0 ;; *) seconds=20 ;; esac
   size=$(wc -c <"$scratch/message")
   : >"$scratch/reply"
   : >"$scratch/headers"
   { byte 0 && byte 0 && byte 0 && byte $((size / 256)) && byte $((size % 256)) && cat "$scratch/message"; } |
-    curl -sS --noproxy '*' --http2-prior-knowledge --unix-socket "${socket#unix://}" -H 'content-type: application/grpc' -H 'te: trailers' \
-      --data-binary @- -D "$scratch/headers" -o "$scratch/reply" "http://localhost/runtime.v1.ImageService/$1" &&
+    curl -sS -m "$seconds" --noproxy '*' --http2-prior-knowledge --unix-socket "${socket#unix://}" -H 'content-type: application/grpc' -H 'te: trailers' \
+      --data-binary @- -D "$scratch/headers" -o "$scratch/reply" "http://localhost/runtime.$1.ImageService/$2" &&
     ! grep -qi '^grpc-status: *[1-9]' "$scratch/headers"
 }
 

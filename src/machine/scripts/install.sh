@@ -4,7 +4,11 @@ version=$1 source=$2 mirror=$3 switch=$4
 work_in "$5"
 store=$work/packages
 timeout 120 systemctl is-system-running --wait >/dev/null || true
+socket=$(kubelet_arguments | cat - /var/lib/kubelet/kubeadm-flags.env /var/lib/kubelet/instance-config.yaml /var/lib/kubelet/config.yaml 2>/dev/null |
+  sed -nE 's#.*(container-runtime-endpoint=|containerRuntimeEndpoint: *"?)((unix://)?/[^" ]*).*#\2#p' | head -n 1)
 . ./packages.sh
+. ./images.sh
+. ./sandbox-image.sh
 
 edits=$private/package-edits
 
@@ -84,3 +88,8 @@ supply_unit
 started=$(unit_kubelet)
 [ -z "$started" ] || is_target kubelet "$started" || fail "kubelet.service starts $started, which is not version $version after installing it"
 systemctl --quiet is-enabled kubelet || run systemctl enable kubelet
+
+if [ "${is_drained:-}" = yes ] && [ -n "${pause_config:-}" ]; then
+  make_scratch
+  update_sandbox_image "$pause_config"
+fi

@@ -8,11 +8,12 @@ store=$scratch/packages
 . ./packages.sh
 
 # ask SERIES: for a background job, since the shell ignores `set -e` in a command whose status is tested.
+# A key may keep one repository from being read while the others are.
 ask() {
   use_series "$1"
   store=$scratch/$1
   "${source}_offered" >"$store.listed" 2>"$store.said"
-  : >"$store.answered"
+  echo "${key_problem:-}" >"$store.answered"
 }
 
 # report SERIES ASKED: from the answer for ASKED.
@@ -22,6 +23,8 @@ report() {
     { sed -n 's/^error: //p' "$answer.said" | tail -n 1 | grep . || tail -n 1 "$answer.said" | grep . || echo "$source cannot list Kubernetes $1"; } | emit "failure:$1"
   elif versions=$(grep -xE "${1%.*}\.${1#*.}\.[0-9]+" "$answer.listed"); then
     echo "$versions" | sort -V | emit "offered:$1"
+  elif grep -q . "$answer.answered"; then
+    emit "failure:$1" <"$answer.answered"
   elif [ "$source" = apt ] || [ "$source" = dnf ]; then
     echo "$source's repositories have no release of Kubernetes $1" | emit "failure:$1"
   else

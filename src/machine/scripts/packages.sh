@@ -7,6 +7,10 @@
 #   SOURCE_install
 # shellcheck disable=SC1091 # every file in that directory
 . ./sources
+. ./closed.sh
+. ./keys.sh
+. ./apt-keys.sh
+. ./dnf-keys.sh
 
 : "${store:?}"
 use_series() { series=$1 repositories=${mirror:-https://pkgs.k8s.io}/core:/stable:/v$1; }
@@ -50,6 +54,27 @@ switch_source() {
   sed -i -E "$(for line in $(own_lines "$1"); do printf '%s { /^ *#/! { %s } }\n' "$line" "$edit"; done)" "$1"
 }
 
+# rewrite FILE FILTER...: the filter is given the file's name.
+rewrite() {
+  rewritten=$(readlink -f "$1") original=$1
+  shift
+  cp -a --remove-destination "$rewritten" "$rewritten.new"
+  "$@" "$original" >"$rewritten.new"
+  commit "$rewritten"
+}
+
+# append FILE TEXT: its last line may have no end.
+append() {
+  mkdir -p "${1%/*}"
+  touch "$1"
+  rewrite "$1" env "appended=$2" awk '1; END { print ENVIRON["appended"] }'
+}
+
+switch_sources() {
+  for file in $(closed_sources); do rewrite "$file" without_closed; done
+  for file in $("${source}_sources"); do switch_source "$file"; done
+}
+
 lacks_repository() { [ -n "$switch" ] && [ -z "$("${source}_sources")" ]; }
 
 # copy_sources FILE...: all of them into $store/all, and Kubernetes' own entries into $store/own, switched in both.
@@ -57,6 +82,7 @@ copy_sources() {
   rm -rf "$store/all" "$store/own"
   mkdir -p "$store/all" "$store/own"
   for file; do [ ! -f "$file" ] || cp "$file" "$store/all/"; done
+  for file in $(closed_sources); do without_closed "$file" >"$store/all/${file##*/}"; done
   for file in $("${source}_sources"); do
     switch_source "$store/all/${file##*/}"
     own_entries "$store/all/${file##*/}" >"$store/own/${file##*/}"

@@ -7,6 +7,7 @@ make_unseen_scratch
 store=$scratch/packages
 . ./packages.sh
 . ./images.sh
+. ./sandbox-image.sh
 . ./settings.sh
 
 echo "$source" | emit source
@@ -60,7 +61,9 @@ refused_settings "$settings" >>"$scratch/refused"
 emit refused <"$scratch/refused"
 wait "$describing" || exit
 cat "$scratch/installation"
-apt_renewed_keys | emit renewed-keys
+for name in renewed-keys added-keys; do emit_file "$name" "$store/keys/$name"; done
+closed_sources | emit closed-repositories
+sandbox_image | emit sandbox-image
 echo "$images" | emit images
 if pulls_directly; then
   for image in $images; do

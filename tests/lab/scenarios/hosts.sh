@@ -126,7 +126,7 @@ same "sources" "$(stanzas "$mirror" 1.34)" "$(on w1 'cat /etc/apt/sources.list.d
 step "apt: a key that is not the machine's is not taken"
 gpg --export stranger | ssh w1 "sudo install -m 644 /dev/stdin $keyring"
 exits 1 supply w1
-says "apt cannot read the repository"
+says "packages.signingKey: $fingerprint"
 
 step "dnf: CRI-O in Kubernetes' file, with its key, and edited files"
 sections() {

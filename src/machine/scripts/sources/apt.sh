@@ -20,33 +20,19 @@ apt_with() {
   DEBIAN_FRONTEND=noninteractive NEEDRESTART_SUSPEND=1 "$@"
 }
 
-apt_gpg() { gpg --homedir "$store/gnupg" --batch --quiet --no-autostart "$@" 2>/dev/null; }
-
-# A signing key's life is extended under the same fingerprint. This merges what the repository says of the
-# keys that the machine trusts already, and takes no other. The machine's keyring is replaced on installing.
-apt_renew_key() {
-  command -v gpg >/dev/null || return 1
-  entries=$(for file in $(apt_sources); do own_entries "$store/all/${file##*/}"; done | sed 's/#.*//')
-  keyring=$(echo "$entries" | grep -oiE 'signed-by(=|: *)/[^], ]+' | sed 's#^[^/]*##' | head -n 1)
-  url=$(echo "$entries" | grep -oE "[a-z]+://[^ ]*/v$series/deb" | head -n 1)
-  [ -f "$keyring" ] && [ -n "$url" ] || return 1
-  rm -rf "$store/gnupg"
-  mkdir -m 700 "$store/gnupg"
-  fetch -m 15 -o "$store/gnupg/served" "$url/Release.key" 2>/dev/null || return 1
-  apt_gpg --import "$keyring" && apt_gpg --output "$store/gnupg/before" --export || return 1
-  apt_gpg --import-options merge-only --import "$store/gnupg/served" || true
-  ! apt_gpg --export | cmp -s - "$store/gnupg/before" || return 1
-  renewed=$store/renewed$keyring
-  mkdir -p "${renewed%/*}"
-  case $keyring in *.asc) apt_gpg --armor --export ;; *) apt_gpg --export ;; esac >"$renewed"
-  sed -i "s#$keyring#$renewed#" "$store"/all/* "$store"/own/*
+apt_update() {
+  # pkgs.k8s.io has no SRV record, and some resolvers are slow to say so.
+  if [ -n "$switch" ] && grep -qs '^[^#]*://pkgs\.k8s\.io/' "$store"/own/*; then set -- -o Acquire::EnableSrvRecords=false; fi
+  updated=0
+  apt_with own apt-get update "$@" >"$store/said" 2>&1 || updated=$?
+  cat "$store/said" >&2
+  return "$updated"
 }
-apt_renewed_keys() { [ ! -d "$store/renewed" ] || find "$store/renewed" -type f -printf '/%P\n'; }
-apt_update() { apt_with own apt-get update >&2 || { apt_renew_key && apt_with own apt-get update >&2; }; }
 
 apt_read() {
   command -v apt-get >/dev/null || fail "this machine has no apt"
-  rm -rf "$store/lists" "$store/renewed"
+  rm -rf "$store/lists"
+  forget_keys
   mkdir -p "$store/lists/partial" "$store/archives/partial"
   cat >"$store/apt.conf" <<CONF
 #clear APT::Update;
@@ -64,7 +50,8 @@ CONF
     fetch -m 30 -o "$store/key.asc" "$repositories/deb/Release.key" || fail "cannot fetch $repositories/deb/Release.key"
     echo "deb [signed-by=$store/key.asc] $repositories/deb/ /" | tee "$store/all/kupgrade.list" >"$store/own/kupgrade.list"
   fi
-  apt_update || [ -z "$switch" ] || fail "apt cannot read the repository for Kubernetes $series"
+  apt_update || { apt_mend_keys "$store/said" && apt_update; } || [ -z "$switch" ] ||
+    fail "${key_problem:-apt cannot read the repository for Kubernetes $series$(sed -n 's/^E: /: /p' "$store/said" | head -n 1 | tr -s ' ')}"
 }
 
 # shellcheck disable=SC2046 # one word a package
@@ -79,7 +66,8 @@ apt_refresh() {
   wanted=
   for name in $(component_names apt_has); do
     found=$(apt_with own apt-cache madison "$name" | awk -v start="$version-" 'index($3, start) == 1 { print $3; exit }')
-    [ -n "$found" ] || fail "apt's repositories have no $name $version"
+    missing="apt's repositories have no $name $version"
+    [ -n "$found" ] || fail "${key_problem:-$missing}"
     wanted="$wanted $name=$found"
   done
   echo "$wanted" >"$store/wanted"
@@ -120,13 +108,10 @@ apt_install() {
   apt_get_wanted -o DPkg::Lock::Timeout=-1
   held=$(while read -r name; do ! apt_has "$name" || echo "$name"; done <"$store/held")
   until echo "$held" | xargs -r apt-mark hold; do sleep 1; done
-  for file in $(apt_sources); do switch_source "$file"; done
-  for file in $(apt_renewed_keys); do
-    install -m 644 "$store/renewed$file" "$file.new"
-    commit "$file"
-  done
+  apt_install_keys
+  switch_sources
   if lacks_repository; then
     install -D -m 644 "$store/key.asc" /etc/apt/keyrings/kubernetes-apt-keyring.asc
-    echo "deb [signed-by=/etc/apt/keyrings/kubernetes-apt-keyring.asc] $repositories/deb/ /" >>/etc/apt/sources.list.d/kubernetes.list
+    append /etc/apt/sources.list.d/kubernetes.list "deb [signed-by=/etc/apt/keyrings/kubernetes-apt-keyring.asc] $repositories/deb/ /"
   fi
 }
