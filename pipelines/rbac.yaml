@@ -22,6 +22,11 @@ rules:
   - { apiGroups: ["policy"], resources: [poddisruptionbudgets], verbs: [list, watch] }
   - { apiGroups: ["storage.k8s.io"], resources: [csinodes], verbs: [get] }
   - { apiGroups: [""], resources: [events], verbs: [create] }
+  # To find removed APIs in last-applied annotations. Helm's releases would need `list` on all Secrets too.
+  - apiGroups: [admissionregistration.k8s.io, autoscaling, batch, discovery.k8s.io, flowcontrol.apiserver.k8s.io, networking.k8s.io, node.k8s.io, policy, storage.k8s.io]
+    resources: [cronjobs, csistoragecapacities, endpointslices, flowschemas, horizontalpodautoscalers, ipaddresses, podsecuritypolicies,
+      prioritylevelconfigurations, runtimeclasses, servicecidrs, validatingadmissionpolicies, validatingadmissionpolicybindings, volumeattributesclasses]
+    verbs: [list]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role

@@ -15,14 +15,15 @@ use crate::model::host::drift::addons::{Addon, Upgrade};
 use crate::model::host::drift::node::{NodeSettings, Overrides};
 pub use crate::model::host::job::{JobName, JobState};
 use crate::model::host::{
-    ControlPlane, DeprecatedApi, Facts, Flag, Generated, Installation, MachineId, NoAccess, PodNetwork, Preserved,
-    Restart, Supply,
+    ControlPlane, DeprecatedApi, Facts, Flag, Generated, ImageSearch, Installation, MachineId, NoAccess, Offers,
+    PodNetwork, Preserved, Restart, Supply,
 };
 use crate::model::k8s::{
     Announcement, ClusterConfig, ClusterState, Holder, LeaseRecord, Members, Node, NodeMetadata, Pod, Reply, Request,
     Role,
 };
 use crate::model::output::{Error, Event};
+use crate::model::upgrade::stored_apis::StoredApis;
 use crate::model::upgrade::{CsiDrivers, Hook, Hop, SavedNode, Version, Volume, Webhook};
 use crate::planner::Login;
 
@@ -139,6 +140,8 @@ pub trait ClusterView: StoreView {
     async fn pods_on(&self, node: &str) -> Answer<Vec<Pod>>;
     async fn volumes(&self) -> Answer<BTreeMap<String, Volume>>;
     async fn webhooks(&self) -> Answer<Vec<Webhook>>;
+    /// The Helm releases and last-applied annotations that hold an API which `to` no longer serves.
+    async fn stored_apis(&self, to: Version) -> Answer<StoredApis>;
     async fn csi_drivers(&self, node: &str) -> Answer<CsiDrivers>;
     async fn leadership(&self, component: &str) -> Answer<Option<Leadership>>;
     /// Whether the control plane endpoint leads to a ready API server, on a new connection.
@@ -207,6 +210,9 @@ pub trait MachineView {
         facts: &Facts,
         config: &ClusterConfig,
     ) -> Answer<Supply>;
+    async fn offers(&self, login: &Login, minors: &[Version]) -> Result<Offers, NoAccess>;
+    /// The first of those that the machine has, or else that it can pull.
+    async fn find_image(&self, login: &Login, cri_socket: Option<&str>, images: &[String]) -> Answer<ImageSearch>;
     async fn deprecated_apis(&self, login: &Login) -> Answer<Vec<DeprecatedApi>>;
     /// The version of this machine's own API server, if it is ready.
     async fn api_server(&self, login: &Login) -> Answer<Version>;
@@ -303,26 +309,40 @@ pub enum Job<'a> {
         role: Role,
         cri_socket: Option<&'a str>,
         config: &'a ClusterConfig,
+        only_kubeadm: bool,
     },
     Snapshot {
         config: &'a ClusterConfig,
     },
+    /// Gives etcd the first of those images that is to be had. Like `Upgrade`, it puts the old one back if it must.
+    Etcd {
+        cri_socket: Option<&'a str>,
+        images: &'a [String],
+    },
     Advance {
-        config: &'a ClusterConfig,
+        on: Host<'a>,
+        /// The ConfigMap's own settings, which know nothing of the addons that the run leaves alone.
+        stored: &'a ClusterConfig,
         overrides: &'a Overrides,
     },
     /// On a control plane that does not come up, it puts the old one back, and fails.
     Upgrade {
-        node: &'a str,
-        facts: &'a Facts,
-        config: &'a ClusterConfig,
+        on: Host<'a>,
         overrides: &'a Overrides,
     },
-    Addons(&'a [(Addon, Upgrade)]),
+    Addons {
+        on: Host<'a>,
+        upgrades: &'a [(Addon, Upgrade)],
+    },
     Reset(Reset<'a>),
     /// A further reset, after a join that has failed or that a person has made.
     Clear(Reset<'a>),
-    Install,
+    Install {
+        config: &'a ClusterConfig,
+        only_kubeadm: bool,
+        /// Only then is the runtime restarted for a new sandbox image.
+        is_drained: bool,
+    },
     Restart(&'a Restart),
     Join(&'a Join<'a>),
 }
@@ -334,14 +354,23 @@ impl Job<'_> {
             Self::Snapshot { .. } => JobName::Snapshot,
             Self::Advance { .. } => JobName::Advance,
             Self::Upgrade { .. } => JobName::Upgrade,
-            Self::Addons(_) => JobName::Addons,
+            Self::Etcd { .. } => JobName::Etcd,
+            Self::Addons { .. } => JobName::Addons,
             Self::Reset(_) => JobName::Reset,
             Self::Clear(_) => JobName::Clear,
             Self::Restart(_) => JobName::Restart,
-            Self::Install => JobName::Install,
+            Self::Install { .. } => JobName::Install,
             Self::Join(_) => JobName::Join,
         }
     }
+}
+
+/// The node on which kubeadm runs, for the configuration that it is given.
+#[derive(Clone, Copy)]
+pub struct Host<'a> {
+    pub node: &'a str,
+    pub facts: &'a Facts,
+    pub config: &'a ClusterConfig,
 }
 
 #[derive(Clone, Copy)]

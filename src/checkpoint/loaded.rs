@@ -3,7 +3,7 @@
 use super::copy::ClusterCopy;
 use super::format::{self, FormatError};
 use crate::model::output::{Cause, Error, History, words};
-use crate::model::upgrade::{Progress, Record, Subject};
+use crate::model::upgrade::{Progress, Record, Subject, Version};
 
 #[derive(Debug, Default)]
 pub struct Checkpoint {
@@ -66,6 +66,11 @@ impl Checkpoint {
 
     pub fn history(&self) -> Vec<History> {
         History::of(self.subject.as_ref().map_or("", |subject| &subject.cluster), format::records(&self.bytes))
+    }
+
+    /// The versions that its runs on that cluster stop at.
+    pub fn stops_on(&self, cluster: &str) -> Option<&[Version]> {
+        self.subject.as_ref().filter(|subject| subject.cluster == cluster).map(|subject| &*subject.targets)
     }
 
     pub fn is_superseded(&self) -> bool {

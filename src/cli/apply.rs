@@ -66,9 +66,8 @@ pub async fn run(args: &Args, display: &Display, signals: &Signals) -> Ending {
         if args.authority.yes {
             return Ok(Consent::Beforehand);
         }
-        let (nodes, server) =
-            (words::count(assessment.execution.due().count(), "node"), &assessment.inventory.config.own_server);
-        ask(&format!("Upgrade {nodes} at {server} to {}?", plan.version)).await.map(|()| Consent::Asked)
+        let ((to, nodes), server) = (assessment.goal(), &assessment.inventory.config.own_server);
+        ask(&format!("Upgrade {} at {server} to {to}?", words::count(nodes, "node"))).await.map(|()| Consent::Asked)
     };
     let apply = async |world: World<'_>, caller: &Caller| {
         engine::apply(world, &plan, caller, &stop, consent, signals.received()).await

@@ -10,8 +10,8 @@ use super::connect::connect;
 use super::signals::Signals;
 use crate::model::host::Address;
 use crate::model::output::{Cause, Ending, Event, Outcome, Summary};
-use crate::model::upgrade::{Progress, Version};
-use crate::plan::{Draft, Plan};
+use crate::model::upgrade::Progress;
+use crate::plan::{Draft, Plan, Release};
 use crate::ports::{Events, MachineView};
 use crate::preflight::versions;
 use crate::ui::{self, Display};
@@ -20,12 +20,12 @@ use crate::{engine, planner};
 /// Print a commented plan for the live cluster
 #[derive(clap::Args)]
 #[command(
-    after_help = "Examples:\n  kupgrade init --to 1.33.4 > plan.yaml\n  kupgrade init --to 1.33.4 --ssh ops@10.0.0.11 > plan.yaml"
+    after_help = "Examples:\n  kupgrade init --to 1.34 > plan.yaml\n  kupgrade init --to 1.33.4 --ssh ops@10.0.0.11 > plan.yaml"
 )]
 pub struct Args {
-    /// The version to upgrade to
+    /// The version to upgrade to; a minor alone means its newest patch
     #[arg(long, value_name = "VERSION")]
-    to: Option<Version>,
+    to: Option<Release>,
     /// Reach the API through this control plane, with no kubeconfig
     #[arg(long, value_name = "[USER@]HOST[:PORT]", conflicts_with_all = ["kubeconfig", "context"])]
     ssh: Option<Address>,
@@ -46,7 +46,7 @@ pub async fn run(args: &Args, display: &Display, signals: &Signals) -> Ending {
         let connected = connect(args.ask_sudo_password, &plan, &Progress::default()).await?;
         let inventory = engine::gather_cluster_facts(connected.view(display), &plan).await?;
         let from = inventory.starting_version();
-        if let Some(finding) = args.to.and_then(|to| versions::jump(from, to)) {
+        if let Some(finding) = args.to.and_then(|to| versions::jump(from, plan.aimed_at(to.0).first_stop(from))) {
             display.emit(Event::Finding(finding));
             return Err(Cause::VersionJump.into());
         }
@@ -69,7 +69,7 @@ pub async fn run(args: &Args, display: &Display, signals: &Signals) -> Ending {
         Ok(Draft {
             inventory: &inventory,
             from,
-            to: args.to,
+            to: args.to.map(|to| to.0),
             kubeconfig,
             context: connected.context.clone(),
             names_resolve,

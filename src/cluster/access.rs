@@ -47,7 +47,7 @@ pub async fn denied(api: &ApiClient) -> Answer<Vec<String>> {
     Ok(denied)
 }
 
-async fn may(api: &ApiClient, group: &str, resource: &str, namespace: &str, verb: &str) -> Answer<bool> {
+pub async fn may(api: &ApiClient, group: &str, resource: &str, namespace: &str, verb: &str) -> Answer<bool> {
     let (resource, subresource) = resource.split_once('/').unwrap_or((resource, ""));
     let [group, resource, subresource, namespace, verb] =
         [group, resource, subresource, namespace, verb].map(|text| Some(text.to_owned()));

@@ -19,7 +19,8 @@ use super::{access, announce, config, convert, surroundings, tokens};
 use crate::log::Log;
 use crate::model::k8s::{Announcement, ClusterConfig, ClusterState, Labels, Node, NodeMetadata, Pod};
 use crate::model::output::Error;
-use crate::model::upgrade::{CsiDrivers, Hop, Volume, Webhook};
+use crate::model::upgrade::stored_apis::StoredApis;
+use crate::model::upgrade::{CsiDrivers, Hop, Version, Volume, Webhook};
 use crate::ports::{Answer, Cluster, ClusterView, Eviction, Fault, Leadership, Token};
 
 pub const LEASE: &str = "kupgrade";
@@ -82,6 +83,10 @@ impl ClusterView for Kubernetes {
 
     async fn webhooks(&self) -> Answer<Vec<Webhook>> {
         surroundings::webhooks(&self.api).await
+    }
+
+    async fn stored_apis(&self, to: Version) -> Answer<StoredApis> {
+        super::stored_apis::read(&self.api, to).await
     }
 
     async fn csi_drivers(&self, node: &str) -> Answer<CsiDrivers> {

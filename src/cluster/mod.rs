@@ -11,6 +11,7 @@ mod requests;
 mod requirements;
 mod selector;
 mod store;
+mod stored_apis;
 mod surroundings;
 #[cfg(test)]
 mod tests;

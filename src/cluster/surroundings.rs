@@ -18,13 +18,24 @@ use crate::ports::Answer;
 async fn list<K: kube::Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned>(
     api: &ApiClient,
 ) -> Answer<Vec<K>> {
-    let (mut all, mut page) = (Vec::new(), ListParams::default().limit(500));
+    let mut all = Vec::new();
+    each_page(api, Api::all(api.client()), ListParams::default().limit(500), |object| all.push(object)).await?;
+    Ok(all)
+}
+
+/// Holds no more than a page of objects at a time.
+pub async fn each_page<K: Clone + Debug + DeserializeOwned>(
+    api: &ApiClient,
+    objects: Api<K>,
+    mut page: ListParams,
+    mut take: impl FnMut(K),
+) -> Answer {
     loop {
-        let listed = api.call(Api::<K>::all(api.client()).list(&page)).await?;
-        all.extend(listed.items);
+        let listed = api.call(objects.list(&page)).await?;
+        listed.items.into_iter().for_each(&mut take);
         match listed.metadata.continue_.filter(|token| !token.is_empty()) {
             Some(token) => page = page.continue_token(&token),
-            None => return Ok(all),
+            None => return Ok(()),
         }
     }
 }

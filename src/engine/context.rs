@@ -12,7 +12,7 @@ use super::wait::{Guard, Halt, Wait};
 use crate::checkpoint::Journal;
 use crate::model::k8s::{ClusterConfig, ClusterState};
 use crate::model::output::{Cause, During, Error, Event};
-use crate::model::upgrade::{Deadline, Hop, NodeProgress, NodeStep, Progress, Record, SavedNode, Step, Strategy};
+use crate::model::upgrade::{Deadline, Hop, NodeProgress, Progress, Record, SavedNode, Step, Strategy};
 use crate::plan::Plan;
 use crate::planner::Target;
 use crate::ports::{Fault, World};
@@ -78,9 +78,10 @@ impl<'a> Context<'a> {
     /// With fewer than three control planes, one that has begun to go in place takes the API down
     /// with it, and has to be finished without. None of its steps erases anything.
     pub fn api_may_wait_for(&self, node: &Target) -> bool {
-        let is_changing = |upgrade: &NodeProgress| upgrade.is_committed() || upgrade.steps.is_open(NodeStep::Upgrade);
+        let is_changing = |upgrade: &NodeProgress| {
+            (node.strategy() == Strategy::InPlace && upgrade.is_committed()) || upgrade.open_in_service().is_some()
+        };
         node.is_control_plane()
-            && node.strategy() == Strategy::InPlace
             && self.targets.has_few_control_planes()
             && self.progress().nodes.get(&node.name).is_some_and(is_changing)
     }

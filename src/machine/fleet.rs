@@ -16,16 +16,17 @@ use super::ssh::tunnel::{Opening, Tunnel};
 use super::ssh::{connection, jobs};
 use super::{archive, facts, failure, kubeadm, settings, supply, transfer};
 use crate::log::Log;
+use crate::model::host::drift::addons::{self, Addon};
 use crate::model::host::drift::node::NodeSettings;
 use crate::model::host::{
-    DeprecatedApi, Facts, Generated, Installation, JobName, JobState, MachineId, NoAccess, PodNetwork, Preserved,
-    Supply,
+    DeprecatedApi, Facts, Generated, ImageSearch, Installation, JobName, JobState, MachineId, NoAccess, Offers,
+    PodNetwork, Preserved, Supply,
 };
 use crate::model::k8s::config::host_and_port;
 use crate::model::k8s::{ClusterConfig, Pod, Reply, Request};
 use crate::model::output::Error;
 use crate::model::output::secrets::redact;
-use crate::model::upgrade::{Hop, Version};
+use crate::model::upgrade::{Hop, Trait, Version};
 use crate::plan::Plan;
 use crate::planner::Login;
 use crate::ports::{Answer, Fault, Generate, Job, MachineView, Machines, Transfer};
@@ -133,19 +134,34 @@ impl MachineView for Fleet<'_> {
     async fn generated(&self, login: &Login, question: Generate<'_>) -> Answer<Generated> {
         let Generate { node, facts, config, version, .. } = question;
         let (listens, socket) = (facts.control_plane.as_ref(), facts.cri_socket.as_deref());
-        let documents = kubeadm::init(node, listens, socket, self.patches(), &kubeadm::cluster_at(config, version));
+        let writer = question.kubeadm.or(facts.kubeadm).unwrap_or(version);
+        let documents =
+            kubeadm::init(node, listens, socket, self.patches(), &kubeadm::cluster_for(config, version, writer));
         let wanted = question.addons.iter().map(|addon| addon.name()).chain(question.manifests.then_some("manifests"));
         let wanted: Vec<&str> = wanted.filter(|_| documents.is_some()).collect();
         if wanted.is_empty() && self.patches().is_none() {
             return Ok(Generated::default());
         }
-        let [_, source, mirror, switch] = jobs::packages(self.plan, version);
-        let kubeadm = question.kubeadm.map(|version| version.to_string()).unwrap_or_default();
-        let script =
-            script!("generate", self.patches().unwrap_or_default(), documents.unwrap_or_default(), wanted.join(" "))
-                .args([kubeadm, source, mirror, switch])
-                .args(question.trial);
-        Ok(facts::generated(&self.ssh.run(login, script.unseen().within(SLOW)).await?))
+        let fetched = question.kubeadm.map(|version| version.to_string()).unwrap_or_default();
+        let script = script!(
+            "generate",
+            self.patches().unwrap_or_default(),
+            documents.unwrap_or_default(),
+            wanted.join(" "),
+            fetched
+        );
+        let is_old = !writer.has(Trait::UpgradePhases);
+        let flags = |addon: Addon| is_old.then(|| kubeadm::addon_flags(addon, question));
+        let script = jobs::with_source(script, self.plan)
+            .args(question.trial)
+            .set("coredns_flags", flags(Addon::CoreDns))
+            .set("proxy_flags", flags(Addon::KubeProxy));
+        let mut generated = facts::generated(&self.ssh.run(login, script.unseen().within(SLOW)).await?);
+        // No flag says this.
+        if let Some(tag) = config.text("/dns/imageTag").filter(|_| is_old) {
+            addons::set_core_dns_tag(&mut generated.addons, tag);
+        }
+        Ok(generated)
     }
 
     async fn saved_settings(&self, login: &Login, hop: &Hop) -> Answer<Option<NodeSettings>> {
@@ -173,11 +189,23 @@ impl MachineView for Fleet<'_> {
     ) -> Answer<Supply> {
         let proxy = (!config.disables("proxy")).then(|| format!("{}/kube-proxy:v{to}", config.image_repository()));
         let cluster = all_images.then(|| kubeadm::cluster_at(config, to).to_string());
-        let script = script!("supply")
-            .args(jobs::packages(self.plan, to))
+        let script = jobs::with_source(script!("supply", to), self.plan)
             .args([facts.cri_socket.clone(), proxy, cluster].map(Option::unwrap_or_default))
             .arg(settings::to_check(facts, config));
         supply::read(&self.ssh.run(login, script.unseen().within(SLOW)).await?, to).map_err(Fault::Refused)
+    }
+
+    async fn offers(&self, login: &Login, minors: &[Version]) -> Result<Offers, NoAccess> {
+        self.ssh.connection(login).await?;
+        let script = jobs::with_source(script!("newest"), self.plan).args(minors.iter().map(|minor| minor.series()));
+        let report = self.ssh.run(login, script.unseen().within(SLOW)).await;
+        let newest = |minor: Version| supply::newest(report.as_ref().map_err(ToString::to_string)?, minor);
+        Ok(minors.iter().map(|minor| (*minor, newest(*minor))).collect())
+    }
+
+    async fn find_image(&self, login: &Login, cri_socket: Option<&str>, images: &[String]) -> Answer<ImageSearch> {
+        let script = script!("find-image", cri_socket.unwrap_or_default()).args(images);
+        Ok(supply::image_search(&self.ssh.run(login, script.unseen().within(SLOW)).await?))
     }
 
     async fn deprecated_apis(&self, login: &Login) -> Answer<Vec<DeprecatedApi>> {

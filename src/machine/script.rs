@@ -23,6 +23,7 @@ pub struct Script {
     name: &'static str,
     source: &'static str,
     arguments: Vec<String>,
+    variables: Vec<(&'static str, String)>,
     /// Whether it runs in a mount namespace of its own.
     pub unseen: bool,
     pub limit: Duration,
@@ -32,7 +33,15 @@ pub struct Script {
 
 impl Script {
     pub fn new(name: &'static str, source: &'static str) -> Self {
-        Self { name, source, arguments: Vec::new(), unseen: false, limit: QUICK, is_about_a_job: false }
+        Self {
+            name,
+            source,
+            arguments: Vec::new(),
+            variables: Vec::new(),
+            unseen: false,
+            limit: QUICK,
+            is_about_a_job: false,
+        }
     }
 
     pub fn arg(mut self, argument: impl ToString) -> Self {
@@ -42,6 +51,16 @@ impl Script {
 
     pub fn args(self, arguments: impl IntoIterator<Item = impl ToString>) -> Self {
         arguments.into_iter().fold(self, Self::arg)
+    }
+
+    /// For what only some calls have. The script takes a variable that is not set to be empty.
+    pub fn set(mut self, name: &'static str, value: Option<impl ToString>) -> Self {
+        self.variables.extend(value.map(|value| (name, value.to_string())));
+        self
+    }
+
+    pub fn set_if(self, name: &'static str, holds: bool) -> Self {
+        self.set(name, holds.then_some("yes"))
     }
 
     pub fn unseen(self) -> Self {
@@ -62,7 +81,9 @@ impl Script {
 
     /// The whole of it, for `sh` to read.
     pub fn text(&self) -> String {
-        format!("set -- {}\n{}", shell_words::join(&self.arguments), with_libraries(self.source))
+        let variables: String =
+            self.variables.iter().map(|(name, value)| format!("{name}={}\n", shell_words::quote(value))).collect();
+        format!("{variables}set -- {}\n{}", shell_words::join(&self.arguments), with_libraries(self.source))
     }
 }
 

@@ -2,12 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use crate::model::host::drift::document::list;
 use crate::model::host::drift::pod;
 use crate::model::host::{Facts, Flag};
 use crate::model::k8s::{COMPONENTS, ClusterConfig, ETCD};
+use crate::model::upgrade::minors::is_kubeadms_flag;
 
-const PAUSE_FLAG: &str = "pod-infra-container-image";
 /// Every kubelet has these, so they are no reason to download the target's.
 const ORDINARY_FLAGS: &[&str] = &[
     "bootstrap-kubeconfig",
@@ -21,9 +20,16 @@ const ORDINARY_FLAGS: &[&str] = &[
 
 /// One `COMPONENT ARGUMENT` a line. A flag's value is left out: it may be a secret.
 pub fn to_check(facts: &Facts, config: &ClusterConfig) -> String {
-    // kubeadm takes this one out of its own file, and out of no other.
-    let pauses = |flags: &[Flag]| flags.iter().filter(|flag| flag.name == PAUSE_FLAG).count();
-    let is_kubeadms = |name: &str| name == PAUSE_FLAG && pauses(&facts.running_flags) <= pauses(&facts.kubelet_flags);
+    // Those of kubeadm's are taken out of its own file in time, and out of no other.
+    let uses = |name: &str, flags: &[Flag]| flags.iter().filter(|flag| flag.name == name).count();
+    let is_kubeadms = |name: &str| {
+        // A kubelet that has not restarted since kubeadm took one out still has it.
+        let place = facts.locate("kubelet", &format!("--{name}"));
+        let is_elsewhere = place.is_some_and(|place| !place.contains("/kubeadm-flags.env:"));
+        is_kubeadms_flag(name)
+            && !is_elsewhere
+            && uses(name, &facts.running_flags) <= uses(name, &facts.kubelet_flags).max(1)
+    };
     let names = facts.running_flags.iter().map(|flag| &*flag.name);
     let names = names.filter(|name| !ORDINARY_FLAGS.contains(name) && !is_kubeadms(name));
     let mut lines: BTreeSet<String> = names.map(|name| format!("kubelet --{name}=1")).collect();
@@ -39,9 +45,9 @@ pub fn to_check(facts: &Facts, config: &ClusterConfig) -> String {
     let mut documents = vec![("kubelet", &config.kubelet), ("kubelet", &facts.kubelet_config)];
     if facts.control_plane.is_some() {
         documents.push(("kube-proxy", &config.proxy));
-        for (key, component) in ["apiServer", "controllerManager", "scheduler"].into_iter().zip(COMPONENTS) {
-            let flags = list(&config.kubeadm[key]["extraArgs"]).iter().filter(|flag| flag["name"] == "feature-gates");
-            flags.filter_map(|flag| flag["value"].as_str()).for_each(|gates| add(component, gates));
+        for (key, component) in ["/apiServer", "/controllerManager", "/scheduler"].into_iter().zip(COMPONENTS) {
+            let flags = config.extra_args(key).into_iter().filter(|(name, _)| *name == "feature-gates");
+            flags.for_each(|(_, gates)| add(component, gates));
         }
     }
     for (component, document) in documents {

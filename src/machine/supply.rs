@@ -1,11 +1,12 @@
 //! Reads the report of `supply.sh`: what installing will do on a machine, and what would stop it.
 
 use super::script::Report;
-use crate::model::host::Supply;
+use crate::model::host::{ImageSearch, Supply};
 use crate::model::upgrade::Version;
 
 pub fn read(report: &Report, to: Version) -> Result<Supply, String> {
-    let image = |name: &str| report.lines("images").find(|image| image.contains(name)).and_then(Version::of_image);
+    let named = |name: &str| report.lines("images").find(|image| image.contains(name));
+    let image = |name: &str| named(name).and_then(Version::of_image);
     let note = |name, text: &'static str| report.lines(name).map(move |file| text.replace("FILE", file));
     let edited = note("edited", "FILE has been edited, and is kept in place of the new package's.");
     let removed = note("removed", "FILE has been removed, and stays so although the new package has it.");
@@ -13,14 +14,41 @@ pub fn read(report: &Report, to: Version) -> Result<Supply, String> {
         "renewed-keys",
         "The signing key in FILE is out of date, and is renewed from the repository, with the same fingerprint.",
     );
+    let keys = keys.chain(note("added-keys", "The key that `packages.signingKey` names is added to FILE."));
+    let closed =
+        note("closed-repositories", "FILE names a repository of Kubernetes that has closed, which is commented out.");
     Ok(Supply {
         source: report.get("source").map(str::to_owned),
         missing: report.lines("registry").filter_map(why_no_image).collect(),
         refused: report.lines("refused").map(str::to_owned).collect(),
-        notes: edited.chain(removed).chain(component_notes(report, to)?).chain(keys).collect(),
+        notes: edited.chain(removed).chain(component_notes(report, to)?).chain(keys).chain(closed).collect(),
         etcd: image("/etcd:"),
         core_dns: image("/coredns:"),
+        pause: named("/pause:").map(str::to_owned),
+        sandbox_image: report
+            .text("sandbox-image")
+            .rsplit_once(' ')
+            .map(|(file, image)| (file.to_owned(), image.to_owned())),
     })
+}
+
+/// From the report of `newest.sh`.
+pub fn newest(report: &Report, minor: Version) -> Result<Version, String> {
+    let series = minor.series();
+    let offered = report.text(&format!("offered:{series}")).lines().filter_map(|line| line.parse::<Version>().ok());
+    let failure = || report.get(&format!("failure:{series}")).unwrap_or("its package source has none").to_owned();
+    offered.filter(|version| version.minors_above(minor) == 0).max().ok_or_else(failure)
+}
+
+/// From the report of `find-image.sh`.
+pub fn image_search(report: &Report) -> ImageSearch {
+    let mut answers = report.lines("registry");
+    let served = answers.clone().find_map(|line| line.strip_suffix(" 0:200"));
+    match report.get("present").or(served) {
+        Some(image) => ImageSearch::Found(image.to_owned()),
+        None if report.has("registry") && answers.all(|line| why_no_image(line).is_some()) => ImageSearch::Absent,
+        None => ImageSearch::Unknown,
+    }
 }
 
 /// From `IMAGE CURL_STATUS:HTTP_CODE`, and only where a pull is sure to fail.

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use crate::model::host::Address;
 use crate::model::k8s::{Node, NodeDeletion, Role};
 use crate::model::output::words;
-use crate::model::upgrade::{Inventory, Version};
+use crate::model::upgrade::{Inventory, Version, Wanted};
 
 /// What a label's key holds when it tells kinds of nodes apart, the most telling first.
 const TELLING: &[&str] = &["pool", "group", "role", "instance-type", "zone"];
@@ -13,7 +13,7 @@ const TELLING: &[&str] = &["pool", "group", "role", "instance-type", "zone"];
 pub struct Draft<'a> {
     pub inventory: &'a Inventory,
     pub from: Version,
-    pub to: Option<Version>,
+    pub to: Option<Wanted>,
     pub kubeconfig: Option<String>,
     pub context: Option<String>,
     /// Whether ssh finds the machines under their Nodes' names.
@@ -39,10 +39,16 @@ impl Draft<'_> {
             "# For an editor to complete its keys, see: kupgrade schema --help".to_owned(),
             "apiVersion: kupgrade/v1".to_owned(),
             match self.to {
+                Some(to @ Wanted::Minor(_)) => format!("version: {to} # its newest patch"),
                 Some(to) => format!("version: {to}"),
                 None => format!("version: {} # what runs now: put the version to upgrade to here", self.from),
             },
         ];
+        if self.to.is_some_and(|to| to.least().minors_above(self.from) > 1) {
+            lines.push(
+                "via: auto # through each minor, with as few drains as the version skew policy allows".to_owned(),
+            );
+        }
         lines.extend(self.kubeconfig.iter().map(|path| format!("kubeconfig: {}", scalar(path))));
         lines.extend(self.context.iter().map(|context| format!("context: {}", scalar(context))));
         lines.push("\n# Each node is drained, reset and joined again; a sole control plane goes in place.\n# strategy: in-place\n# reboot: true\n".to_owned());
@@ -169,7 +175,7 @@ mod tests {
         Draft {
             inventory,
             from: Version::new(1, 32, 3),
-            to: Some(Version::new(1, 33, 4)),
+            to: "1.33.4".parse().ok(),
             kubeconfig: None,
             context: Some("a: b".into()),
             names_resolve: false,

@@ -1,14 +1,19 @@
 //! The plan as it is written. Whatever may be left out, or left empty, is optional here.
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::path::PathBuf;
 use std::str::FromStr;
 
 use schemars::JsonSchema;
+use serde::de::value::SeqAccessDeserializer;
+use serde::de::{self, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
 use super::reader::{Placed, WordOrKeys};
-use super::values::{LabelKey, LabelQuery, Mirror, NodeName, NodePath, Release, Share, Span, SshUser, Word};
+use super::values::{
+    Fingerprint, LabelKey, LabelQuery, Mirror, NodeName, NodePath, Release, Share, Span, SshUser, Word,
+};
 use crate::model::host::Address;
 use crate::model::output::Allowance;
 use crate::model::upgrade::Moment;
@@ -19,11 +24,10 @@ use crate::model::upgrade::Moment;
 pub struct File {
     #[serde(rename = "apiVersion")]
     _api_version: Option<ApiVersion>,
-    /// The Kubernetes version to upgrade to.
+    /// The Kubernetes version to upgrade to. A minor alone means its newest patch.
     pub version: Release,
-    /// Stops on the way, one for each minor.
-    #[serde(default)]
-    pub via: Vec<Placed<Release>>,
+    /// `auto`, or the stops on the way, one for each minor.
+    pub via: Option<Via>,
     /// Also rolls each Node whose kupgrade/revision annotation differs.
     pub revision: Option<Word>,
     /// By default, as kubectl finds it.
@@ -32,6 +36,8 @@ pub struct File {
     pub context: Option<String>,
     /// By default replace, but in place for a sole control plane.
     pub strategy: Option<StrategyKey>,
+    /// With minor-only, a patch release in place evicts no pod. By default always.
+    pub drain: Option<Drain>,
     /// What becomes of hand edits to manifests and kubelets. By default the run is refused.
     pub drift: Option<Drift>,
     /// Approve the request for a serving certificate of each kubelet that has just joined.
@@ -74,6 +80,49 @@ pub struct File {
 }
 
 pub type Entries = Vec<Placed<WordOrKeys<Entry>>>;
+
+#[derive(Debug)]
+pub enum Via {
+    Auto,
+    Stops(Vec<Placed<Release>>),
+}
+
+impl<'de> Deserialize<'de> for Via {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct WordOrList;
+
+        impl<'de> Visitor<'de> for WordOrList {
+            type Value = Via;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("`auto`, or a list: [a, b], or one `- item` on each line")
+            }
+
+            fn visit_str<E: de::Error>(self, text: &str) -> Result<Via, E> {
+                let refusal = || {
+                    E::custom(format!(
+                        "`{text}` is neither `auto` nor a list; write `auto`, or list the stops as in [1.32, 1.33]"
+                    ))
+                };
+                (text == "auto").then_some(Via::Auto).ok_or_else(refusal)
+            }
+
+            fn visit_seq<A: SeqAccess<'de>>(self, items: A) -> Result<Via, A::Error> {
+                Vec::deserialize(SeqAccessDeserializer::new(items)).map(Via::Stops)
+            }
+        }
+
+        deserializer.deserialize_any(WordOrList)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Drain {
+    #[default]
+    Always,
+    MinorOnly,
+}
 
 #[derive(Debug, Deserialize, JsonSchema)]
 enum ApiVersion {
@@ -175,6 +224,8 @@ pub struct Packages {
     pub mirror: Option<Mirror>,
     /// If false, use the repositories that the node already has.
     pub switch_repository: Option<bool>,
+    /// The fingerprint of a new key that the repository is signed with, for the nodes to trust.
+    pub signing_key: Option<Fingerprint>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]

@@ -7,9 +7,10 @@ use serde::Deserialize;
 use super::error::PlanError;
 use super::reader::{Environment, Reader};
 use super::resolved::Plan;
-use super::{file, resolve, tree, values};
+use super::{file, resolve, tree};
 use crate::model::host::Address;
 use crate::model::output::Error;
+use crate::model::upgrade::minors::OLDEST;
 
 /// A plan of 5,000 nodes, each with a host and a comment, is under 1 MiB.
 pub const MAX_BYTES: usize = 8 << 20;
@@ -35,7 +36,7 @@ impl Plan {
     ) -> Result<Self, Error> {
         let control_planes: Vec<_> =
             through.iter().map(|host| serde_json::json!({ "name": "entrance", "host": host })).collect();
-        let text = serde_json::json!({ "version": values::OLDEST, "backupDir": ".", "ssh": { "tunnel": through.is_some() }, "controlPlane": control_planes });
+        let text = serde_json::json!({ "version": OLDEST, "backupDir": ".", "ssh": { "tunnel": through.is_some() }, "controlPlane": control_planes });
         Ok(Self { kubeconfig, context, ..Self::read(Path::new("--ssh"), text.to_string().as_bytes(), &|_| None)? })
     }
 }

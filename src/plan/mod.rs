@@ -14,9 +14,9 @@ mod tree;
 mod values;
 
 pub use self::draft::Draft;
-pub use self::file::{AddressKind, Drift, HostKeys, Kubeadm, Packages, Ssh, StrategyKey};
+pub use self::file::{AddressKind, Drain, Drift, HostKeys, Packages, Ssh, StrategyKey};
 pub use self::load::MAX_BYTES;
 pub use self::resolve::state_directory;
 pub use self::resolved::{NodeEntry, Plan, PlannedNode, Selection};
 pub use self::schema::schema;
-pub use self::values::{NodeName, OLDEST};
+pub use self::values::{NodeName, Release};

@@ -5,13 +5,13 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::error::{PlanError, Position};
-use super::file::{Entries, Entry, File, Hooks, Ssh, StrategyKey};
+use super::file::{Entries, Entry, File, Hooks, Ssh, StrategyKey, Via};
 use super::reader::{Environment, Placed};
 use super::resolved::{NodeEntry, Plan, PlannedNode, Selection, Settings, Timeouts};
 use super::values::{Release, Share, Span};
 use crate::model::host::Address;
 use crate::model::k8s::Role;
-use crate::model::upgrade::{Hook, Moment, NewMachine, Version};
+use crate::model::upgrade::{Hook, Moment, NewMachine, Wanted};
 
 const MAX_POOLS: usize = 10_000;
 
@@ -28,9 +28,13 @@ pub fn resolve(file: File, directory: &Path, environment: Environment<'_>) -> Re
     let paths = Paths { directory, home: environment("HOME") };
     let minutes = |span: Option<Span>, default: u64| span.map_or(Duration::from_mins(default), |span| span.0);
     let timeouts = &file.timeouts;
+    let wanted = stops(if let Some(Via::Stops(stops)) = &file.via { stops } else { &[] }, file.version.0)?;
     let plan = Plan {
-        version: file.version.0,
-        stops: stops(&file.via, file.version.0)?,
+        version: file.version.0.least(),
+        stops: wanted.iter().map(|stop| stop.least()).collect(),
+        wanted,
+        picks_stops: matches!(file.via, Some(Via::Auto)),
+        drain: file.drain.unwrap_or_default(),
         revision: file.revision.map(|revision| revision.0),
         directory: Path::new(".").join(directory),
         kubeconfig: file.kubeconfig.map(|path| paths.resolve(path)).transpose()?,
@@ -78,11 +82,11 @@ pub fn resolve(file: File, directory: &Path, environment: Environment<'_>) -> Re
 }
 
 /// Only the step into the first stop depends on the cluster.
-fn stops(via: &[Placed<Release>], version: Version) -> Result<Vec<Version>, PlanError> {
-    let stops: Vec<Version> = via.iter().map(|stop| stop.value.0).chain([version]).collect();
+fn stops(via: &[Placed<Release>], version: Wanted) -> Result<Vec<Wanted>, PlanError> {
+    let stops: Vec<Wanted> = via.iter().map(|stop| stop.value.0).chain([version]).collect();
     for (stop, next) in via.iter().zip(&stops[1..]) {
         let from = stop.value.0;
-        if *next <= from || next.minors_above(from) > 1 {
+        if next.least() <= from.least() || from.admits(next.least()) || next.least().minors_above(from.least()) > 1 {
             let hint = "list the stops in rising order, one for each minor below `version`";
             return Err(PlanError::new(format!("there is no upgrade from {from} to {next}"), hint).at(stop.position));
         }
@@ -137,8 +141,8 @@ impl Builder<'_> {
                 return Err(PlanError::new(cause, "remove one of the two"));
             }
             if self.plan.stops.len() > 1 {
-                let cause = "`via` does not go with a `replacement`: a machine can replace a node for only one minor";
-                return Err(PlanError::new(cause, "upgrade one minor at a time, or use the `provision` hook"));
+                let cause = "a list under `via` does not go with a `replacement`: a machine can replace a node for only one minor";
+                return Err(PlanError::new(cause, "write `via: auto`, or use the `provision` hook"));
             }
         }
         self.plan.members.push(NodeEntry::Node(PlannedNode {

@@ -4,18 +4,28 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::file::{Drift, Kubeadm, Packages, Source, Ssh, StrategyKey};
+use super::file::{Drain, Drift, Kubeadm, Packages, Source, Ssh, StrategyKey};
 use super::values::Share;
 use crate::model::host::Address;
 use crate::model::k8s::{Labels, Role, Selector};
 use crate::model::output::{Allowance, Id};
-use crate::model::upgrade::{Hook, Moment, NewMachine, Version};
+use crate::model::upgrade::minors::OLDEST;
+use crate::model::upgrade::{Hook, Moment, NewMachine, Version, Wanted};
+
+/// No cluster is further behind.
+const MOST_STOPS: usize = 30;
 
 #[derive(Clone, Debug)]
 pub struct Plan {
     /// The version of the hop at hand: the last of `stops`, unless `at` has picked another.
     pub version: Version,
+    /// Until `with_stops`, the least that each of `wanted` can mean.
     pub stops: Vec<Version>,
+    /// A list under `via`, and then `version`, as they are written.
+    pub wanted: Vec<Wanted>,
+    /// `via: auto`.
+    pub picks_stops: bool,
+    pub drain: Drain,
     pub revision: Option<String>,
     pub directory: PathBuf,
     pub kubeconfig: Option<PathBuf>,
@@ -111,6 +121,48 @@ impl Plan {
     /// The plan for one of its stops.
     pub fn at(&self, version: Version) -> Self {
         Self { version, ..self.clone() }
+    }
+
+    pub fn with_stops(&self, stops: Vec<Version>) -> Self {
+        Self { version: stops.last().copied().unwrap_or(self.version), stops, ..self.clone() }
+    }
+
+    /// With that `version`, and `via: auto`.
+    pub fn aimed_at(&self, goal: Wanted) -> Self {
+        Self { wanted: vec![goal], picks_stops: true, ..self.with_stops(vec![goal.least()]) }
+    }
+
+    /// `version`, as it is written.
+    pub fn goal(&self) -> Wanted {
+        self.wanted.last().copied().unwrap_or(Wanted::Patch(self.version))
+    }
+
+    /// The stops for a cluster that runs `from`.
+    pub fn wanted_from(&self, from: Version) -> Vec<Wanted> {
+        let goal = self.goal().least();
+        let minors = std::iter::successors(Some(from.next_minor()), |minor| Some(minor.next_minor()));
+        let is_on_the_way = |minor: &Version| {
+            self.picks_stops && *minor >= OLDEST && minor.major == goal.major && minor.minor < goal.minor
+        };
+        minors.take_while(is_on_the_way).take(MOST_STOPS).map(Wanted::Minor).chain(self.wanted.clone()).collect()
+    }
+
+    /// The least that the first of them can be.
+    pub fn first_stop(&self, from: Version) -> Version {
+        let mut stops = self.wanted_from(from).into_iter().map(|stop| stop.least_from(from));
+        stops.find(|stop| *stop >= from).unwrap_or(self.version)
+    }
+
+    /// Whether the plan can mean those stops.
+    pub fn admits(&self, stops: &[Version]) -> bool {
+        let is_each = self.wanted.iter().rev().zip(stops.iter().rev()).all(|(wanted, stop)| wanted.admits(*stop));
+        is_each && (stops.len() == self.wanted.len() || (self.picks_stops && !stops.is_empty()))
+    }
+
+    /// With `via: auto`, whether a kubelet can stay as it is through this stop and into the next.
+    pub fn may_keep(&self, kubelet: Version) -> bool {
+        let next = self.stops.iter().find(|stop| **stop > self.version).filter(|_| self.picks_stops);
+        kubelet <= self.version && next.is_some_and(|next| next.minors_above(kubelet) <= next.kubelet_lag())
     }
 
     pub fn named(&self) -> impl Iterator<Item = &PlannedNode> {

@@ -6,13 +6,15 @@ use schemars::generate::SchemaSettings;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde_json::{Map, Value};
 
-use super::file::File;
+use super::file::{File, Via};
 use super::reader::{Placed, WordOrKeys};
-use super::values::{LabelKey, LabelQuery, Mirror, NodeName, NodePath, Release, Share, Span, SshUser, Word};
+use super::values::{
+    Fingerprint, LabelKey, LabelQuery, Mirror, NodeName, NodePath, Release, Share, Span, SshUser, Word,
+};
 use crate::model::host::Address;
 use crate::model::output::{Allowance, Id, Weight};
 
-const VERSION: &str = r"^[vV]?\d+\.\d+\.\d+(-[\d.]+)?$|\$\{";
+const VERSION: &str = r"^[vV]?\d+\.\d+(\.\d+(-[\d.]+)?)?$|\$\{";
 
 /// In the draft that editors know best.
 pub fn schema() -> Value {
@@ -71,7 +73,9 @@ macro_rules! inline {
 }
 
 inline! {
-    Release = |_| { "type": "string", "pattern": VERSION };
+    Release = |_| { "type": ["string", "number"], "pattern": VERSION };
+    Via = |generator| { "anyOf": [{ "const": "auto" }, generator.subschema_for::<Vec<Release>>()] };
+    Fingerprint = |_| { "type": ["string", "number"] };
     Share = |_| { "type": ["integer", "string"], "minimum": 1, "pattern": r"^\d+%?$" };
     Span = |_| { "type": "string", "examples": ["90s", "15m", "1h30m"] };
     NodePath = |_| { "type": "string", "pattern": r"^/|^\$\{" };

@@ -7,7 +7,8 @@ use serde::Deserialize;
 
 use crate::model::host::address::check_ssh_word;
 use crate::model::k8s::Selector;
-use crate::model::upgrade::Version;
+use crate::model::upgrade::Wanted;
+use crate::model::upgrade::minors::OLDEST;
 
 /// Lets serde read a type through its `FromStr`.
 macro_rules! from_text {
@@ -20,23 +21,38 @@ macro_rules! from_text {
     )*};
 }
 
-from_text!(Release, NodeName, Span, NodePath, SshUser, Word, Mirror, LabelQuery, Share, LabelKey);
-
-/// The first kubeadm whose `upgrade apply` can leave the control plane alone.
-pub const OLDEST: Version = Version::new(1, 32, 0);
+from_text!(Release, Fingerprint, NodeName, Span, NodePath, SshUser, Word, Mirror, LabelQuery, Share, LabelKey);
 
 /// A version that kupgrade can upgrade to.
 #[derive(Clone, Copy, Debug)]
-pub struct Release(pub Version);
+pub struct Release(pub Wanted);
 
 impl FromStr for Release {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        match text.parse::<Version>().map_err(|error| error.to_string())? {
-            version if version < OLDEST => Err(format!("kupgrade cannot upgrade to {version}; name {OLDEST} or later")),
-            version => Ok(Self(version)),
+        match text.parse::<Wanted>().map_err(|error| error.to_string())? {
+            wanted if wanted.least() < OLDEST => {
+                Err(format!("kupgrade cannot upgrade to {wanted}; name {} or later", OLDEST.series()))
+            }
+            wanted => Ok(Self(wanted)),
         }
+    }
+}
+
+/// An OpenPGP key's, as gpg shows it or without its spaces.
+#[derive(Clone, Debug)]
+pub struct Fingerprint(pub String);
+
+impl FromStr for Fingerprint {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let digits = text.trim().trim_start_matches("0x").replace(' ', "").to_uppercase();
+        if digits.len() == 40 && digits.chars().all(|c| c.is_ascii_hexdigit()) {
+            return Ok(Self(digits));
+        }
+        Err(format!("`{text}` is not a key's fingerprint; write all of its 40 hexadecimal digits"))
     }
 }
 

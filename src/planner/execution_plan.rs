@@ -53,6 +53,10 @@ impl ExecutionPlan {
         self.phases.iter().any(|phase| matches!(phase, Phase::Cluster(own) if *own == step))
     }
 
+    pub fn moves_etcd_first(&self) -> bool {
+        self.tasks().any(|task| task.steps.contains(&NodeStep::Etcd))
+    }
+
     pub fn concurrency_at(&self, target: &Target) -> Concurrency {
         let of_pool = self.concurrency.get(&target.plan.pool).copied();
         of_pool.filter(|_| !target.is_control_plane()).unwrap_or(Concurrency::ONE)

@@ -3,7 +3,8 @@
 use super::execution_plan::{ExecutionPlan, NodeTask, Phase};
 use super::target::{Target, left_behind};
 use super::{concurrency, view};
-use crate::model::k8s::WorkloadId;
+use crate::model::k8s::{Member, WorkloadId};
+use crate::model::output::{CLUSTER, Id};
 use crate::model::upgrade::{ClusterStep, DEAD_NODE_REMOVAL, Inventory, Moment, NodeStep, Progress, Strategy, Version};
 use crate::plan::Plan;
 
@@ -25,7 +26,12 @@ impl ExecutionPlan {
         let (mut control_planes, workers): (Vec<NodeTask>, Vec<NodeTask>) =
             others.into_iter().partition(|task| task.target.is_control_plane());
         let lender = if has_yet_to_advance && plan.is_preinstalled() { lender(&mut control_planes) } else { None };
-        let to_stage = to_stage(plan, &targets, progress, has_yet_to_advance);
+        let etcd = etcd_tasks(plan, &targets, inventory, progress);
+        let kubeadm = advances && targets.iter().any(Target::takes_only_kubeadm);
+        let mut to_stage = to_stage(plan, &targets, progress, has_yet_to_advance);
+        if kubeadm && !progress.cluster.done.contains(&ClusterStep::Kubeadm) {
+            to_stage.extend(targets.iter().filter(|target| target.takes_only_kubeadm() && !target.is_due()).cloned());
+        }
         let has_work = targets.iter().any(Target::is_due) || advances || addons || progress.hop.is_some();
 
         let mut phases = Phases { plan, progress, phases: Vec::new(), ungated: ungated(plan, progress) };
@@ -33,10 +39,12 @@ impl ExecutionPlan {
         phases.once(ClusterStep::Before, has_work && plan.has_hook(Moment::Before, None));
         phases.phases.extend((!to_stage.is_empty()).then_some(Phase::Stage(to_stage)));
         phases.once(ClusterStep::Snapshot, advances || moves_control_plane);
+        phases.tasks(etcd);
         phases.tasks(lender);
         phases.once(ClusterStep::Advance, advances);
         phases.tasks(control_planes);
         phases.once(ClusterStep::Addons, addons);
+        phases.once(ClusterStep::Kubeadm, kubeadm);
         phases.tasks(workers);
         if has_work {
             phases.close_pool(None);
@@ -109,9 +117,15 @@ fn tasks(targets: &[Target], progress: &Progress) -> Vec<NodeTask> {
             tasks.extend((!steps.is_empty()).then(|| NodeTask { target: target.clone(), steps, resumed, urgent }))
         };
         let is_upgraded = upgrade.is_some_and(|upgrade| upgrade.has_done(NodeStep::Upgrade));
+        if upgrade.is_some_and(|upgrade| upgrade.steps.is_open(NodeStep::Etcd)) && !target.is_dead() {
+            add(vec![NodeStep::Etcd], true, true);
+        }
         if target.is_control_plane() && target.strategy() == Strategy::InPlace && !is_upgraded {
             let open = upgrade.is_some_and(|upgrade| upgrade.steps.is_open(NodeStep::Upgrade));
             add(if open { vec![NodeStep::Upgrade] } else { vec![NodeStep::Gate, NodeStep::Upgrade] }, open, open);
+        }
+        if target.plan.keeps_kubelet() {
+            continue;
         }
         let mut steps = match unfinished {
             Some(upgrade) if upgrade.plan.dead == target.is_dead() => upgrade.steps_left(),
@@ -140,6 +154,33 @@ fn tasks(targets: &[Target], progress: &Progress) -> Vec<NodeTask> {
         (!is_removal, rank, !(*resumed || target.is_dead()), is_of_later_pool)
     });
     tasks
+}
+
+/// For the members that are too old to go on to the target's etcd. It is all of them or none.
+fn etcd_tasks(plan: &Plan, targets: &[Target], inventory: &Inventory, progress: &Progress) -> Vec<NodeTask> {
+    let patches = inventory.etcd_patches_before(plan.version).filter(|_| !plan.allows(Id::EtcdVersion, CLUSTER));
+    let (Some(patches), Some(Ok(members))) = (patches, &inventory.etcd) else { return Vec::new() };
+    let runs = |target: &Target, member: &Member| {
+        let listens = inventory.machine(&target.name).and_then(|machine| machine.facts.control_plane.as_ref());
+        listens
+            .map_or(member.name == target.name, |listens| member.peer_hosts().any(|host| host == listens.etcd_host()))
+    };
+    let is_old = |member: &&Member| member.version.is_some_and(|version| version < patches.first);
+    let due = || targets.iter().filter(|target| target.is_control_plane() && target.is_due());
+    let nodes: Option<Vec<&Target>> =
+        members.0.iter().filter(is_old).map(|member| due().find(|target| runs(target, member))).collect();
+    let is_to_move = |target: &&Target| {
+        nodes.iter().flatten().any(|own| own.name == target.name)
+            && !target.is_dead()
+            && !progress.is_unsettled(&target.name)
+    };
+    let task = |target: &Target| NodeTask {
+        target: target.clone(),
+        steps: vec![NodeStep::Gate, NodeStep::Etcd],
+        resumed: false,
+        urgent: false,
+    };
+    due().filter(is_to_move).map(task).collect()
 }
 
 /// With preinstalled packages, the first replacement is made early, to lend the target's kubeadm.

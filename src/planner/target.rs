@@ -5,13 +5,10 @@ use std::collections::BTreeSet;
 use crate::model::host::Address;
 use crate::model::k8s::{ClusterState, Node, Role};
 use crate::model::upgrade::{
-    Inventory, Moment, NewMachine, NodePlan, NodeProgress, NodeStep, Progress, REVISION_ANNOTATION, Strategy, Version,
+    Inventory, Moment, NewMachine, NodePlan, NodeProgress, NodeStep, Progress, REVISION_ANNOTATION, Strategy, Trait,
+    Version,
 };
-use crate::plan::{AddressKind, NodeEntry, Plan, PlannedNode, Ssh, StrategyKey};
-
-/// From this release on, a joining control plane's kubelet talks to its own API server. Before
-/// it, the kubelet would reach older ones through the load balancer.
-const LOCAL_KUBELETS: Version = Version::new(1, 33, 0);
+use crate::plan::{AddressKind, Drain, NodeEntry, Plan, PlannedNode, Ssh, StrategyKey};
 
 /// How to log in to a machine.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -122,7 +119,12 @@ impl Target {
         self.standing == Standing::Due
     }
 
-    /// Whether it is to run the target version when the command ends.
+    /// Whether it gets the stop's kubeadm, and no other package.
+    pub fn takes_only_kubeadm(&self) -> bool {
+        self.is_included() && self.plan.keeps_kubelet() && self.strategy() == Strategy::InPlace
+    }
+
+    /// Whether it is to run the target version when the command ends, but for a kubelet that it keeps.
     pub fn is_included(&self) -> bool {
         matches!(self.standing, Standing::Due | Standing::UpToDate)
     }
@@ -187,7 +189,7 @@ pub fn control_plane_logins(plan: &Plan, progress: &Progress) -> Vec<Login> {
 }
 
 pub fn must_go_in_place(to: Version, oldest_api_server: Option<Version>) -> bool {
-    to < LOCAL_KUBELETS && oldest_api_server.is_none_or(|oldest| to.minors_above(oldest) > 0)
+    !to.has(Trait::LocalKubelet) && oldest_api_server.is_none_or(|oldest| to.minors_above(oldest) > 0)
 }
 
 struct Resolver<'a> {
@@ -234,12 +236,18 @@ impl Resolver<'_> {
         let is_behind = |node: &Node| {
             let revision = node.metadata.annotations.get(REVISION_ANNOTATION);
             let revised = plan.revision.is_none() || plan.revision.as_ref() == revision;
-            !self.state.runs(node, plan.version) || !revised || node_plan.new_machine.is_some()
+            match node_plan.keeps_kubelet() {
+                true => !self.state.components_run(name, plan.version),
+                false => !self.state.runs(node, plan.version) || !revised || node_plan.new_machine.is_some(),
+            }
         };
+        let is_held_back = plan.selection.holds_back(name, entry.pool.as_deref());
         let standing = match node {
             _ if upgrade.is_some() => Standing::Due,
             Some(_) if dead => Standing::Due,
-            Some(node) if is_behind(node) && plan.selection.holds_back(name, entry.pool.as_deref()) => {
+            Some(node)
+                if is_held_back && (is_behind(node) || (node_plan.keeps_kubelet() && entry.role == Role::Worker)) =>
+            {
                 Standing::HeldBack
             }
             Some(node) if is_behind(node) => Standing::Due,
@@ -253,18 +261,29 @@ impl Resolver<'_> {
         let settings = plan.settings_of(pool);
         let (strategy, control_plane) = (entry.strategy.or(settings.strategy), role == Role::ControlPlane);
         let provisions = plan.has_hook(Moment::Provision, pool);
+        let kubelet = node.and_then(|node| node.kubelet);
+        let keeps_kubelet = !dead && kubelet.is_some_and(|kubelet| plan.may_keep(kubelet));
         let strategy = match strategy {
             _ if dead && (entry.replacement.is_some() || provisions) => Strategy::NewMachine,
             _ if dead => Strategy::Replace,
-            _ if control_plane && self.in_place => Strategy::InPlace,
+            _ if control_plane && (self.in_place || keeps_kubelet) => Strategy::InPlace,
             _ if entry.replacement.is_some() => Strategy::NewMachine,
             Some(StrategyKey::InPlace) => Strategy::InPlace,
             None if control_plane && self.sole => Strategy::InPlace,
             _ if provisions => Strategy::NewMachine,
             _ => Strategy::Replace,
         };
+        // An overwritten configuration may take the CPUs of running pods away.
+        let may_stay_in_service = plan.drain == Drain::MinorOnly
+            && strategy == Strategy::InPlace
+            && kubelet.is_some_and(|kubelet| plan.version.minors_above(kubelet) == 0)
+            && !(settings.reboot || plan.has_hook(Moment::Maintain, pool) || plan.overwrites(&entry.name));
         let mut steps = strategy.steps(dead);
         steps.retain(|step| match step {
+            _ if keeps_kubelet => control_plane && *step == NodeStep::Upgrade,
+            NodeStep::BeforeDrain | NodeStep::Drain | NodeStep::Detach | NodeStep::Attach if may_stay_in_service => {
+                false
+            }
             NodeStep::Leave => control_plane,
             // Every API server must move before any kubelet, so this step has a phase of its own.
             NodeStep::Upgrade => !control_plane,
@@ -272,7 +291,7 @@ impl Resolver<'_> {
             NodeStep::AfterNode if dead => false,
             _ => step.traits().hook.is_none_or(|moment| plan.has_hook(moment, pool)),
         });
-        let new_machine = entry.replacement.clone().filter(|_| strategy == Strategy::NewMachine);
+        let new_machine = entry.replacement.clone().filter(|_| strategy == Strategy::NewMachine && !keeps_kubelet);
         NodePlan {
             role,
             strategy,

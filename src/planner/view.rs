@@ -6,7 +6,7 @@ use super::concurrency::Concurrency;
 use super::execution_plan::{ExecutionPlan, NodeTask, Phase};
 use super::target::{Standing, Target, left_behind, must_go_in_place};
 use crate::model::output::{Move, NodeTaskView, PhaseView, PlanView, words};
-use crate::model::upgrade::{Inventory, NodeStep, Step, Strategy, Version};
+use crate::model::upgrade::{Inventory, NodeStep, Step, Strategy, Version, Wanted};
 use crate::plan::Plan;
 
 impl ExecutionPlan {
@@ -26,6 +26,7 @@ impl ExecutionPlan {
             notes: self.notes.clone(),
             versions: Vec::new(),
             outages: Vec::new(),
+            path: None,
         }
     }
 }
@@ -53,6 +54,11 @@ fn task_view(
 
 pub fn notes(plan: &Plan, targets: &[Target], inventory: &Inventory, from: Version) -> Vec<String> {
     let mut notes = Vec::new();
+    if let (goal @ Wanted::Minor(_), Some(last)) = (plan.goal(), plan.stops.last()) {
+        notes.push(format!(
+            "{goal} means {last}: the newest patch that the nodes' package source offers at the start of the run."
+        ));
+    }
     let mut control_planes = targets.iter().filter(|target| target.is_due() && target.is_control_plane());
     if let Some(target) = control_planes.find(|target| target.strategy() == Strategy::InPlace) {
         if inventory.state.control_planes().count() == 1 {
@@ -60,7 +66,7 @@ pub fn notes(plan: &Plan, targets: &[Target], inventory: &Inventory, from: Versi
                 "{} is the only control plane, so it goes in place, and the API is down while it restarts.",
                 target.name
             ));
-        } else if must_go_in_place(plan.version, Some(from)) {
+        } else if must_go_in_place(plan.version, Some(from)) && !target.plan.keeps_kubelet() {
             notes.push(
                 "Control planes go in place: before 1.33, a joining one's kubelet would talk to older API servers."
                     .to_owned(),
@@ -68,7 +74,9 @@ pub fn notes(plan: &Plan, targets: &[Target], inventory: &Inventory, from: Versi
         }
     }
     for (standing, lead) in [(Standing::UpToDate, "Up to date"), (Standing::HeldBack, "Left for later")] {
-        let names = targets.iter().filter(|target| target.standing == standing).map(|target| &target.name);
+        let is_listed =
+            |target: &&Target| target.standing == standing && !(target.is_included() && target.plan.keeps_kubelet());
+        let names = targets.iter().filter(is_listed).map(|target| &target.name);
         let names: Vec<&String> = names.filter(|name| inventory.state.nodes.contains_key(*name)).collect();
         notes.extend((!names.is_empty()).then(|| format!("{lead}: {}.", words::some(names))));
     }
@@ -77,7 +85,7 @@ pub fn notes(plan: &Plan, targets: &[Target], inventory: &Inventory, from: Versi
     if left_behind(targets, inventory, plan.version).next().is_some() {
         notes.push("CoreDNS and kube-proxy stay as they are until every control plane has moved.".to_owned());
     }
-    let later: Vec<&Version> = plan.stops.iter().filter(|stop| **stop > plan.version).collect();
+    let later: Vec<&Version> = plan.stops.iter().filter(|stop| **stop > plan.version && !plan.picks_stops).collect();
     notes.extend(
         (!later.is_empty()).then(|| format!("Then on to {}, each a whole run like this one.", words::some(later))),
     );

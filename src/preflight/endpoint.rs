@@ -26,7 +26,7 @@ pub fn check(case: &Case<'_>) -> Vec<Finding> {
         let name = &node.name;
         if sole && target.strategy() == Strategy::Replace {
             let message = format!("{name} is the only control plane, and a reset would erase the cluster");
-            let may_be_replaced = dependence(case, node).is_none() && case.plan.stops.len() == 1;
+            let may_be_replaced = dependence(case, node).is_none() && case.plan.wanted.len() == 1;
             let otherwise = if may_be_replaced { " Or give it a `replacement`." } else { "" };
             return Some(Finding::new(Id::LastControlPlane, name, message, nodes::in_place_hint(target) + otherwise));
         }

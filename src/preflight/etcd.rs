@@ -2,21 +2,14 @@
 
 use super::case::Case;
 use super::{nodes, versions};
-use crate::model::host::Facts;
+use crate::model::host::{Facts, ImageSearch};
 use crate::model::k8s::{Member, Members};
 use crate::model::output::{CLUSTER, Finding, Id};
-use crate::model::upgrade::{Inventory, Strategy, Version};
+use crate::model::upgrade::{Strategy, Trait, Version};
 use crate::planner::Target;
 
-/// What every member must run before the next minor. Earlier patches can bring removed members
-/// back, or turn voters into learners, and changing the membership provokes it.
-const FLOORS: &[Version] = &[Version::new(3, 5, 26), Version::new(3, 6, 11)];
-
-const SHIPPED: &[(Version, Version)] =
-    &[(Version::new(1, 34, 0), Version::new(3, 6, 4)), (Version::new(1, 37, 0), Version::new(3, 7, 0))];
-
 pub fn check(case: &Case<'_>) -> Vec<Finding> {
-    let mut findings: Vec<Finding> = colocated(case).collect();
+    let mut findings: Vec<Finding> = colocated(case).chain(stale_pin(case)).collect();
     match case.inventory.etcd.as_ref().filter(|_| case.moves_a_control_plane()) {
         None => {}
         Some(Err(reason)) => findings.push(Finding::new(
@@ -107,28 +100,51 @@ fn two_voters(case: &Case<'_>, members: &Members) -> Option<Finding> {
         .then(|| Finding::new(Id::TwoVoters, CLUSTER, message, "Add a third control plane."))
 }
 
-/// The etcd that comes with a release: by the cluster's own choice, the target kubeadm's word or,
-/// where no machine could be asked, the first that the minor shipped with.
-pub fn brought_by(inventory: &Inventory, kubernetes: Version) -> Option<Version> {
-    let shipped = SHIPPED.iter().rfind(|(since, _)| kubernetes >= *since).map(|(_, etcd)| *etcd);
-    let named = || inventory.hosts.values().flatten().find_map(|machine| machine.supply.etcd);
-    inventory.config.pinned_etcd().or_else(named).or(shipped)
-}
-
+/// Where the run cannot move it first.
 fn too_old(case: &Case<'_>, members: &Members) -> Option<Finding> {
-    let start = case.inventory.starting_version();
-    if start == case.plan.version || versions::jump(start, case.plan.version).is_some() {
+    let (inventory, kubernetes) = (case.inventory, case.plan.version);
+    let start = inventory.starting_version();
+    if start == kubernetes || versions::jump(start, kubernetes).is_some() {
         return None;
     }
-    let to = brought_by(case.inventory, case.plan.version)?;
-    let from = members.0.iter().filter_map(|member| member.version).min()?;
-    let floor = FLOORS.iter().copied().find(|floor| floor.minors_above(from) == 0).unwrap_or(from);
-    let needs = match to.minors_above(from) {
-        1 if from < floor => format!("needs {floor} or later before it"),
-        2.. => "moves one minor at a time".to_owned(),
-        _ => return None,
+    let (from, to) = (inventory.oldest_etcd()?, inventory.etcd_of(kubernetes));
+    let finding = |needs: &str, hint: String| {
+        let message = format!("Kubernetes {kubernetes} brings etcd {to}, which {needs}, and {from} is running");
+        Finding::new(Id::EtcdVersion, CLUSTER, message, hint)
     };
-    let message = format!("Kubernetes {} brings etcd {to}, which {needs}, and {from} is running", case.plan.version);
-    let hint = "Move etcd on first, with a later patch of the present Kubernetes minor or with `etcd.local.imageTag`: otherwise removed members can come back.";
-    Some(Finding::new(Id::EtcdVersion, CLUSTER, message, hint))
+    if to.minors_above(from) > 1 {
+        let hint = format!(
+            "Move etcd to {} first, with `etcd.local.imageTag` and `kubeadm upgrade node`.",
+            from.next_minor().series()
+        );
+        return Some(finding("moves one minor at a time", hint));
+    }
+    let patches = inventory.etcd_patches_before(kubernetes)?;
+    let needs = format!("needs {} or later before it", patches.first);
+    let is_in_hand =
+        |member: &Member| case.is_excused(&member.name) || member.version.is_none_or(|own| own >= patches.first);
+    if inventory.etcd_image == ImageSearch::Absent {
+        let hint = format!(
+            "Put etcd's image {} in the nodes' registry, for kupgrade to move to first.",
+            patches.tags().next()?
+        );
+        return Some(finding(&needs, hint));
+    }
+    let hint = "List every control plane, and leave none out with --limit or --skip: kupgrade then moves etcd first.";
+    (!case.execution.moves_etcd_first() && !members.0.iter().all(is_in_hand)).then(|| finding(&needs, hint.to_owned()))
+}
+
+/// `etcd.local.imageTag` outlives every upgrade.
+fn stale_pin(case: &Case<'_>) -> Option<Finding> {
+    let (config, to) = (&case.inventory.config, case.plan.version);
+    let pinned = config.pinned_etcd().filter(|pinned| case.moves_a_control_plane() && *pinned < to.first_etcd())?;
+    let fails = to.has(Trait::NeedsEtcd36) && pinned < Version::new(3, 6, 0);
+    let result = if fails { "does not start with the flags of that kubeadm" } else { "stays behind" };
+    let message = format!(
+        "etcd.local.imageTag pins etcd to {pinned}, which {result}: Kubernetes {} has {} or later",
+        to.series(),
+        to.first_etcd()
+    );
+    let hint = "Take `imageTag` out of the kubeadm-config ConfigMap.";
+    Some(Finding::new(Id::PinnedImage, "kube-system/etcd", message, hint).uncertain_if(!fails))
 }

@@ -6,7 +6,8 @@ use super::case::Case;
 use super::nodes;
 use crate::model::k8s::node_deletion::is_known_finalizer;
 use crate::model::output::{CLUSTER, Finding, Id};
-use crate::model::upgrade::{Machine, Strategy, Version};
+use crate::model::upgrade::minors::NO_CONTAINERD_1;
+use crate::model::upgrade::{Machine, Strategy, Trait, Version};
 use crate::planner::Target;
 
 /// A certificate that expires within this would do so in the middle of the run.
@@ -14,8 +15,6 @@ const MARGIN: SignedDuration = SignedDuration::from_hours(1);
 /// Packages and their unpacked copies; and on a control plane, its images and a snapshot.
 const WORKER_MEGABYTES: u64 = 700;
 const CONTROL_PLANE_MEGABYTES: u64 = 1500;
-const NO_CGROUP_V1: Version = Version::new(1, 35, 0);
-const NO_CONTAINERD_1: Version = Version::new(1, 38, 0);
 
 pub fn check(case: &Case<'_>) -> Vec<Finding> {
     let mut findings = Vec::new();
@@ -88,18 +87,24 @@ fn disk(target: &Target, machine: &Machine) -> Option<Finding> {
 fn prerequisites(case: &Case<'_>, target: &Target, machine: &Machine) -> Vec<Finding> {
     let (name, to) = (&target.name, case.plan.version);
     let Some(node) = case.inventory.state.nodes.get(name) else { return Vec::new() };
-    let (stays, tolerates_v1) =
-        (target.strategy() != Strategy::NewMachine, machine.facts.kubelet_config["failCgroupV1"] == false);
+    let stays = target.strategy() != Strategy::NewMachine && !target.plan.keeps_kubelet();
+    let containerd = node.runtime.strip_prefix("containerd://").and_then(Version::reported);
+    let too_old = |oldest: Version| containerd.is_some_and(|own| own < oldest);
     let finalizers: Vec<&str> =
         node.finalizers.iter().map(String::as_str).filter(|own| !is_known_finalizer(own)).collect();
     let needs = [
         (
-            stays && to >= NO_CGROUP_V1 && machine.facts.cgroup_v1 && !tolerates_v1,
+            stays && to.has(Trait::RefusesCgroupV1) && machine.facts.cgroup_v1 && !case.inventory.config.tolerates_cgroup_v1(),
             format!("{name} uses cgroup v1, on which a kubelet of {to} does not start"),
-            "Boot it with cgroup v2; allow this if the `maintain` hook sees to that.".to_owned(),
+            "Boot it with cgroup v2; allow this if the `maintain` hook sees to that. Or add `failCgroupV1: false` to the kubelet-config ConfigMap.".to_owned(),
         ),
         (
-            stays && to >= NO_CONTAINERD_1 && node.runtime.starts_with("containerd://1."),
+            stays && to.has(Trait::OnlyCriV1) && too_old(Version::new(1, 6, 0)),
+            format!("{name} runs {}, which lacks the CRI v1 that a kubelet of {to} needs", node.runtime),
+            "Move it to containerd 1.6 or later; allow this if the `maintain` hook sees to that.".to_owned(),
+        ),
+        (
+            stays && to >= NO_CONTAINERD_1 && too_old(Version::new(2, 0, 0)),
             format!("{name} runs {}, which is too old for {to}", node.runtime),
             "Move it to containerd 2; allow this if the `maintain` hook sees to that.".to_owned(),
         ),

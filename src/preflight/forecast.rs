@@ -4,17 +4,18 @@ use std::rc::Rc;
 
 use serde_json::json;
 
-use super::etcd;
 use crate::model::k8s::{COMPONENTS, Pod};
 use crate::model::output::{Finding, Id};
 use crate::model::upgrade::Inventory;
-use crate::planner::ExecutionPlan;
+use crate::planner::{ExecutionPlan, Target};
 
 pub fn after(execution: &ExecutionPlan, inventory: &Inventory) -> Inventory {
     let (mut next, to) = (inventory.clone(), execution.to);
     let state = Rc::make_mut(&mut next.state);
     for target in execution.due() {
-        state.nodes.entry(target.name.clone()).and_modify(|node| node.kubelet = Some(to));
+        if !target.plan.keeps_kubelet() {
+            state.nodes.entry(target.name.clone()).and_modify(|node| node.kubelet = Some(to));
+        }
         for component in COMPONENTS {
             if let Some(pod) = state.component(component, &target.name).cloned() {
                 state.pods.insert(Pod { image: format!("{component}:v{to}"), ..pod });
@@ -22,16 +23,30 @@ pub fn after(execution: &ExecutionPlan, inventory: &Inventory) -> Inventory {
         }
     }
     if let Some(Ok(members)) = &mut next.etcd {
-        let brought = etcd::brought_by(inventory, to);
+        let brought = Some(inventory.etcd_of(to)).filter(|_| execution.due().any(Target::is_control_plane));
         members.0.iter_mut().for_each(|member| member.version = member.version.max(brought));
     }
     next.config.kubeadm["kubernetesVersion"] = json!(format!("v{to}"));
+    next.config.kubeadm["imageRepository"] = json!(inventory.config.image_repository());
+    next.stored_apis.uses.retain(|own| own.api.removed_in > to);
     next
 }
 
-/// Whether a later hop's finding can be trusted, and is not the first hop's over again.
-pub fn depends_on_version(finding: &Finding) -> bool {
-    let versions = [Id::VersionDowngrade, Id::VersionSkip, Id::VersionSkew, Id::EtcdVersion, Id::PinnedImage];
-    let machines = [Id::PackageUnavailable, Id::RemovedApi, Id::RemovedFlag, Id::NodePrerequisite];
-    versions.contains(&finding.id) || machines.contains(&finding.id)
+/// Whether a later stop's finding is more than one of the `known` over again.
+pub fn is_new(finding: &Finding, known: &[Finding]) -> bool {
+    let mut alike = known.iter().filter(|own| (own.id, &own.object) == (finding.id, &finding.object));
+    let without_digits = |own: &Finding| own.message.replace(|c: char| c.is_ascii_digit(), "");
+    match finding.id {
+        Id::VersionDowngrade
+        | Id::VersionSkip
+        | Id::VersionSkew
+        | Id::EtcdVersion
+        | Id::PackageUnavailable
+        | Id::RemovedApi => alike.all(|own| own.message != finding.message),
+        // Each later version would say the same.
+        Id::PinnedImage | Id::RemovedFlag | Id::NodePrerequisite | Id::PackageChange => {
+            alike.all(|own| without_digits(own) != without_digits(finding))
+        }
+        _ => alike.next().is_none(),
+    }
 }

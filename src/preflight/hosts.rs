@@ -76,24 +76,7 @@ pub fn unavailable(node: &str, reason: &str) -> Finding {
 fn access(case: &Case<'_>, target: &Target) -> Option<Finding> {
     let (name, address) = (&target.name, &target.login.address);
     Some(match case.inventory.hosts.get(name)? {
-        Err(NoAccess::Unreachable(reason)) => {
-            let otherwise = match target.is_replacement() {
-                true => format!("Or give {} another `replacement`.", target.original),
-                false => format!("If it is off for good, pass `--dead {name}`."),
-            };
-            let hint = format!("Check that `ssh` reaches it, or give the node a `host` in the plan. {otherwise}");
-            Finding::new(Id::HostUnreachable, name, format!("cannot log in to {name} at {address}: {reason}"), hint)
-        }
-        Err(NoAccess::HostKeyMismatch(reason) | NoAccess::Denied(reason)) => {
-            let hint = "`ssh` must reach it with no prompt: check your key, and its entry in known_hosts. `ssh.hostKeys: accept-new` trusts a host on first sight.";
-            Finding::new(Id::HostUnreachable, name, format!("cannot log in to {name} at {address}: {reason}"), hint)
-        }
-        Err(NoAccess::NotRoot(reason)) => Finding::new(
-            Id::Permission,
-            name,
-            format!("cannot become root on {name}: {reason}"),
-            "Log in as root, or as a user who may run sudo. Give its password with -K, or in KUPGRADE_SUDO_PASSWORD.",
-        ),
+        Err(cause) => no_access(target, cause),
         Ok(machine) if target.is_replacement() => {
             let has_joined = machine.facts.mismatch(name, &case.inventory.config, None).is_none();
             if has_joined && case.progress.is_unfinished(&target.original) {
@@ -111,4 +94,28 @@ fn access(case: &Case<'_>, target: &Target) -> Option<Finding> {
             Finding::new(Id::HostMismatch, name, message, format!("Correct {name}'s `host` in the plan."))
         }
     })
+}
+
+pub fn no_access(target: &Target, cause: &NoAccess) -> Finding {
+    let (name, address) = (&target.name, &target.login.address);
+    match cause {
+        NoAccess::Unreachable(reason) => {
+            let otherwise = match target.is_replacement() {
+                true => format!("Or give {} another `replacement`.", target.original),
+                false => format!("If it is off for good, pass `--dead {name}`."),
+            };
+            let hint = format!("Check that `ssh` reaches it, or give the node a `host` in the plan. {otherwise}");
+            Finding::new(Id::HostUnreachable, name, format!("cannot log in to {name} at {address}: {reason}"), hint)
+        }
+        NoAccess::HostKeyMismatch(reason) | NoAccess::Denied(reason) => {
+            let hint = "`ssh` must reach it with no prompt: check your key, and its entry in known_hosts. `ssh.hostKeys: accept-new` trusts a host on first sight.";
+            Finding::new(Id::HostUnreachable, name, format!("cannot log in to {name} at {address}: {reason}"), hint)
+        }
+        NoAccess::NotRoot(reason) => Finding::new(
+            Id::Permission,
+            name,
+            format!("cannot become root on {name}: {reason}"),
+            "Log in as root, or as a user who may run sudo. Give its password with -K, or in KUPGRADE_SUDO_PASSWORD.",
+        ),
+    }
 }

@@ -9,7 +9,8 @@ use crate::model::host::drift::addons::Addon;
 use crate::model::host::drift::edit::{Edit, KeptEdit, shown};
 use crate::model::k8s::WorkloadId;
 use crate::model::output::secrets::redact;
-use crate::model::upgrade::{ClusterStep, KUBEADM_FLAGS};
+use crate::model::upgrade::ClusterStep;
+use crate::model::upgrade::minors::is_kubeadms_flag;
 
 /// The place, the edit and a note.
 type Entry = (String, String, Option<String>);
@@ -39,7 +40,7 @@ fn of_node(case: &Case<'_>, node: &NodeMerge<'_>) -> Vec<Entry> {
         entries.extend(kept.map(|edit| (file_of(component), edit.describe(), note(edit))));
     }
     let mut add = |place: &str, edit: String| entries.push((place.to_owned(), edit, None));
-    for flag in node.machine.facts.kubelet_flags.iter().filter(|flag| !KUBEADM_FLAGS.contains(&&*flag.name)) {
+    for flag in node.machine.facts.kubelet_flags.iter().filter(|flag| !is_kubeadms_flag(&flag.name)) {
         let flag = shown("", &format!("--{}={}", flag.name, flag.value));
         add("/var/lib/kubelet/kubeadm-flags.env", format!("added {flag}"));
     }

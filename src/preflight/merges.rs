@@ -5,14 +5,14 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use super::case::Case;
-use super::etcd;
 use crate::model::host::drift::addons::{Addon, Upgrade};
-use crate::model::host::drift::edit::{Merged, with_tag};
+use crate::model::host::drift::edit::Merged;
 use crate::model::host::drift::merge::merge;
 use crate::model::host::drift::node::NodeSettings;
 use crate::model::host::facts::manifest_file;
 use crate::model::host::{KUBELET_CONFIG, Manifests};
 use crate::model::k8s::ETCD;
+use crate::model::k8s::image::with_tag;
 use crate::model::upgrade::{ClusterStep, Machine, Version};
 use crate::planner::Target;
 
@@ -62,12 +62,12 @@ fn expected(case: &Case<'_>, base: &Manifests) -> Manifests {
             Some((before, after)) => merge(before, own, after, &mut |change| change.live),
             None => own.clone(),
         };
-        let (version, tag) = match etcd::brought_by(inventory, to).filter(|_| component == ETCD) {
-            Some(etcd) => (Some(etcd), format!("{etcd}-0")),
-            None => (Some(to).filter(|_| component != ETCD), format!("v{to}")),
+        let (version, tag) = match inventory.etcd_of(to) {
+            etcd if component == ETCD => (etcd, format!("{etcd}-0")),
+            _ => (to, format!("v{to}")),
         };
         if let Some(Value::String(image)) = new.pointer_mut("/spec/containers/0/image")
-            && Version::of_image(image) < version
+            && Version::of_image(image) < Some(version)
         {
             *image = with_tag(image, &tag);
         }

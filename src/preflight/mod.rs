@@ -2,9 +2,9 @@
 
 mod case;
 mod checks;
+pub mod chores;
 pub mod drain_simulation;
 mod drift;
-mod dropped_flags;
 mod endpoint;
 mod etcd;
 mod fitness;

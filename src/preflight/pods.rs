@@ -9,7 +9,7 @@ use crate::planner::Target;
 
 pub fn check(case: &Case<'_>) -> Vec<Finding> {
     let mut findings = Vec::new();
-    for (target, node) in case.upcoming() {
+    for (target, node) in case.upcoming().filter(|(target, _)| target.plan.is_drained()) {
         for pod in case.inventory.state.pods.on(&target.name).filter(|pod| pod.is_unmanaged()) {
             let message =
                 format!("pod {} on {} has no controller, so nothing would bring it back", pod.object(), target.name);
@@ -46,7 +46,8 @@ fn webhooks<'a>(case: &'a Case<'_>) -> impl Iterator<Item = Finding> + 'a {
         else {
             return None;
         };
-        let (target, _) = case.upcoming().find(|(target, _)| pod.node.as_ref() == Some(&target.name))?;
+        let (target, _) =
+            case.upcoming().find(|(target, _)| target.plan.is_drained() && pod.node.as_ref() == Some(&target.name))?;
         let message = format!(
             "the webhook {} fails closed and has one pod, on {}: what it checks is refused while that moves",
             webhook.name, target.name

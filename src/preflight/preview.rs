@@ -1,12 +1,13 @@
-//! Each component's version, before and after.
+//! Each component's version, before and after, and each stop on the way.
 
 use std::collections::BTreeSet;
 
-use super::etcd;
+use super::case::Case;
+use super::chores;
 use crate::model::k8s::{COMPONENTS, WorkloadId};
-use crate::model::output::Change;
+use crate::model::output::{Change, PathView, StopView};
 use crate::model::upgrade::{ClusterStep, Inventory, Version};
-use crate::planner::ExecutionPlan;
+use crate::planner::{ExecutionPlan, Target};
 
 pub fn versions(execution: &ExecutionPlan, inventory: &Inventory) -> Vec<Change> {
     let (state, to) = (&inventory.state, execution.to);
@@ -23,11 +24,42 @@ pub fn versions(execution: &ExecutionPlan, inventory: &Inventory) -> Vec<Change>
     let mut rows: Vec<(&str, BTreeSet<Version>, Option<Version>)> =
         COMPONENTS.iter().map(|component| (*component, running(component), Some(to))).collect();
     rows.extend([
-        ("etcd", running("etcd"), etcd::brought_by(inventory, to)),
-        ("kubelet", execution.due().filter_map(|target| state.nodes.get(&target.name)?.kubelet).collect(), Some(to)),
+        ("etcd", running("etcd"), Some(inventory.etcd_of(to))),
+        (
+            "kubelet",
+            execution
+                .due()
+                .filter(|target| !target.plan.keeps_kubelet())
+                .filter_map(|target| state.nodes.get(&target.name)?.kubelet)
+                .collect(),
+            Some(to),
+        ),
         ("kube-proxy", addon(WorkloadId::kube_proxy(), "proxy"), Some(to)),
         ("coredns", addon(WorkloadId::core_dns(), "dns"), core_dns),
     ]);
     rows.retain(|(_, from, _)| !from.is_empty());
     rows.into_iter().map(|(component, from, to)| Change { component: component.to_owned(), from, to }).collect()
+}
+
+pub fn stop(case: &Case<'_>) -> StopView {
+    let (inventory, version) = (case.inventory, case.plan.version);
+    let names = |is_drained: bool| {
+        let due = case.execution.due().filter(|target: &&Target| target.plan.is_drained() == is_drained);
+        due.map(|target| target.name.clone()).collect()
+    };
+    let moves_etcd =
+        |new: &Version| case.moves_a_control_plane() && inventory.oldest_etcd().is_some_and(|own| own < *new);
+    StopView {
+        version,
+        etcd: chores::first_etcd(case).into_iter().chain(Some(inventory.etcd_of(version)).filter(moves_etcd)).collect(),
+        undrained: names(false),
+        drained: names(true),
+        evictions: case.drain_simulation.moves.values().flatten().map(|moved| moved.pods).sum(),
+    }
+}
+
+pub fn path(stops: &[StopView]) -> PathView {
+    let drained = || stops.iter().flat_map(|stop| &stop.drained);
+    let drains_saved = drained().collect::<BTreeSet<_>>().len() * stops.len() - drained().count();
+    PathView { stops: stops.to_vec(), drains_saved }
 }

@@ -5,12 +5,12 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use super::case::Case;
-use super::dropped_flags::DROPPED_FLAGS;
-use super::etcd;
 use super::merges::{self, KUBELET, NodeMerge};
 use crate::model::host::drift::pod;
 use crate::model::k8s::ETCD;
 use crate::model::output::{CLUSTER, Finding, Id, words};
+use crate::model::upgrade::etcd;
+use crate::model::upgrade::stored_apis::{Place, StoredApi};
 
 /// kubeadm itself stops writing these in time.
 const KUBEADMS_OWN: [&str; 2] =
@@ -18,7 +18,7 @@ const KUBEADMS_OWN: [&str; 2] =
 const PROXY: &str = "kube-proxy";
 
 pub fn check(case: &Case<'_>) -> Vec<Finding> {
-    let (mut findings, to) = (apis(case).collect::<Vec<_>>(), case.plan.version);
+    let (mut findings, to) = (apis(case).chain(stored_apis(case)).collect::<Vec<_>>(), case.plan.version);
     for node in merges::nodes(case) {
         let of_manifests =
             node.merged.iter().flat_map(|(component, merged)| dropped(case, component, &merged.document));
@@ -44,15 +44,24 @@ pub fn check(case: &Case<'_>) -> Vec<Finding> {
 
 /// A control plane's components come in images, so they cannot be asked beforehand as the kubelet is.
 fn dropped(case: &Case<'_>, component: &str, pod: &Value) -> Vec<String> {
-    let to =
-        if component == ETCD { etcd::brought_by(case.inventory, case.plan.version) } else { Some(case.plan.version) };
-    let tables = DROPPED_FLAGS.iter().filter(|(since, own, _)| *own == component && Some(*since) <= to);
-    let is_dropped = |name: &&str| {
-        let mut flags = tables.clone().flat_map(|(.., flags)| *flags);
-        flags.any(|flag| flag.strip_suffix('*').map_or(flag == name, |start| name.starts_with(start)))
+    let (inventory, to) = (case.inventory, case.plan.version);
+    let is_dropped = |flag: &str| match component {
+        ETCD => etcd::refuses_flag(inventory.etcd_of(to), flag),
+        _ => to.refuses_flag(component, flag),
     };
-    let names = pod::words(pod).filter(|word| !KUBEADMS_OWN.contains(word)).filter_map(|word| word.split('=').next());
-    names.filter(is_dropped).map(|name| format!("{component}: unknown flag: {name}")).collect()
+    let extra = inventory.config.extra_args("/etcd/local");
+    let is_kubeadms = |word: &str| {
+        KUBEADMS_OWN.contains(&word) && extra.iter().all(|(name, _)| !word.starts_with(&format!("--{name}=")))
+    };
+    let refusal = |word: &str| {
+        let (name, values) = word.split_once('=').unwrap_or((word, ""));
+        let value = || values.split(',').find(|value| is_dropped(&format!("{name}={value}")));
+        match is_dropped(name) {
+            true => Some(format!("{component}: unknown flag: {name}")),
+            false => Some(format!("{component}: {name} no longer takes {}", value()?)),
+        }
+    };
+    pod::words(pod).filter(|word| !is_kubeadms(word)).filter_map(refusal).collect()
 }
 
 /// `refusal` is `COMPONENT: WORDS`, in which the flag or the gate is named.
@@ -95,6 +104,7 @@ fn apis<'a>(case: &'a Case<'_>) -> impl Iterator<Item = Finding> + 'a {
     let mut seen_by: BTreeMap<_, Vec<&String>> = BTreeMap::new();
     for (name, host) in case.inventory.hosts.iter().filter(|_| case.moves_a_control_plane()) {
         let apis = host.iter().flat_map(|machine| &machine.deprecated_apis);
+        let apis = apis.filter(|api| !api.name.ends_with("/podsecuritypolicies"));
         for api in apis.filter(|api| api.removed_in > from && api.removed_in <= to) {
             seen_by.entry(api).or_default().push(name);
         }
@@ -105,4 +115,52 @@ fn apis<'a>(case: &'a Case<'_>) -> impl Iterator<Item = Finding> + 'a {
         let hint = "Move its callers on; the audit log marks them with k8s.io/deprecated. An API server remembers a call until it restarts.";
         Finding::new(Id::RemovedApi, &api.name, message, hint).with_details(vec![format!("asked of {}", words::some(servers))])
     })
+}
+
+/// One that the cluster has stopped serving already gets no worse, so it is a warning.
+fn stored_apis(case: &Case<'_>) -> Vec<Finding> {
+    let (stored, from) = (&case.inventory.stored_apis, case.inventory.starting_version());
+    let mut uses: Vec<&StoredApi> = stored.uses.iter().filter(|own| own.api.removed_in <= case.plan.version).collect();
+    uses.sort();
+    let finding = |alike: &[&StoredApi]| {
+        let StoredApi { place, api, .. } = alike[0];
+        let (object, holder, hint) = match place {
+            Place::HelmRelease(release) => {
+                let fix = if api.removed_in > from {
+                    "Upgrade it to a chart that has the new API"
+                } else {
+                    "Run `helm mapkubeapis` on it"
+                };
+                (
+                    release,
+                    format!("the Helm release {release} holds"),
+                    format!("{fix}: Helm cannot upgrade a release with an API that is gone."),
+                )
+            }
+            Place::Object(object) => {
+                (object, format!("{object} is a"), "Move to Pod Security admission, and delete it.".to_owned())
+            }
+            Place::LastApplied(object) => (
+                object,
+                format!("{object} was last applied as"),
+                "Change its manifest to the new API, and apply that.".to_owned(),
+            ),
+        };
+        let message = format!(
+            "{holder} {} {}, which Kubernetes {} no longer serves",
+            api.api_version,
+            api.kind,
+            api.removed_in.series()
+        );
+        let names = format!("{} {}", api.kind, words::some(alike.iter().map(|own| &own.name)));
+        let details = matches!(place, Place::HelmRelease(_)).then_some(names).into_iter().collect();
+        Finding::new(Id::RemovedApi, object, message, hint).with_details(details).uncertain_if(api.removed_in <= from)
+    };
+    let hint = "Run a dry run as a user who may read them, or check them with another tool.";
+    let unchecked =
+        stored.unchecked.iter().map(|message| Finding::new(Id::RemovedApi, CLUSTER, message, hint).uncertain());
+    uses.chunk_by(|one, other| (&one.place, one.api) == (&other.place, other.api))
+        .map(finding)
+        .chain(unchecked)
+        .collect()
 }

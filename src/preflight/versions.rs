@@ -3,12 +3,10 @@
 
 use super::case::Case;
 use crate::model::output::{CLUSTER, Finding, Id, words};
+use crate::model::upgrade::minors::{NEWEST, OLDEST};
 use crate::model::upgrade::{Strategy, Version};
-use crate::plan::{OLDEST, Selection};
+use crate::plan::Selection;
 use crate::planner::{self, Standing, Target};
-
-/// How many minors a kubelet may lag behind the newest API server.
-const KUBELET_LAG: i128 = 3;
 
 /// The rules that need no more than two versions.
 pub fn jump(from: Version, to: Version) -> Option<Finding> {
@@ -22,18 +20,28 @@ pub fn jump(from: Version, to: Version) -> Option<Finding> {
 }
 
 fn skip_hint(from: Version, to: Version) -> String {
-    let next = Version::new(from.major, from.minor.saturating_add(1), 0);
-    let (first, last) = (next.series(), Version::new(to.major, to.minor.saturating_sub(1), 0).series());
-    if next < OLDEST {
-        let start = Version::new(OLDEST.major, OLDEST.minor - 1, 0).series();
-        return format!("Take the cluster to {start} with kubeadm first, one minor at a time: kupgrade starts there.");
+    let next = from.next_minor();
+    let stepwise = format!("`version` to {}, and go on from there one minor at a time.", next.series());
+    match next < OLDEST {
+        true => too_old_hint("the cluster"),
+        false if to.major == from.major => {
+            format!("Add `via: auto` to the plan, in place of any list. Or set {stepwise}")
+        }
+        false => format!("Set {stepwise}"),
     }
-    let stepwise = format!("Set `version` to a release of {first}, and go on from there one minor at a time.");
-    match to.minors_above(from) {
-        _ if to.major != from.major => stepwise,
-        2 => format!("{stepwise} Or list a release of {first} under `via`."),
-        _ => format!("{stepwise} Or list a release of each minor from {first} to {last} under `via`."),
-    }
+}
+
+fn too_old_hint(what: &str) -> String {
+    let start = Version::new(OLDEST.major, OLDEST.minor - 1, 0).series();
+    format!("Take {what} to {start} with kubeadm first, one minor at a time: kupgrade starts there.")
+}
+
+/// A target that is newer than kupgrade is tried all the same.
+pub fn unknown(to: Version) -> Option<Finding> {
+    let message =
+        format!("this kupgrade knows Kubernetes up to {}, so {} is treated like that", NEWEST.series(), to.series());
+    let hint = "Read its release notes for removed APIs and flags, or use a later kupgrade.";
+    (to.minors_above(NEWEST) > 0).then(|| Finding::new(Id::VersionUnknown, CLUSTER, message, hint))
 }
 
 fn downgrade(object: &str, what: &str, from: Version, to: Version) -> Finding {
@@ -43,7 +51,12 @@ fn downgrade(object: &str, what: &str, from: Version, to: Version) -> Finding {
 
 pub(super) fn check(case: &Case<'_>) -> Vec<Finding> {
     let (state, to) = (&case.inventory.state, case.plan.version);
-    if let Some(refusal) = jump(case.inventory.starting_version(), to) {
+    if let Some(mut refusal) = jump(case.inventory.starting_version(), to) {
+        if refusal.id == Id::VersionSkip && case.plan.picks_stops && case.plan.stops.len() > 1 {
+            refusal.hint =
+                "Every control plane takes each minor: list them all, and leave none out with --limit or --skip."
+                    .to_owned();
+        }
         return vec![refusal];
     }
     let servers = state.api_servers().map(|(name, version)| (name, "API server", version));
@@ -53,6 +66,7 @@ pub(super) fn check(case: &Case<'_>) -> Vec<Finding> {
         ahead.map(|(name, part, version)| downgrade(name, &format!("{name}'s {part}"), version, to)).collect();
     findings.extend(lagging_kubelets(case));
     findings.extend(servers_left_behind(case));
+    findings.extend(unknown(to));
     findings
 }
 
@@ -61,10 +75,16 @@ fn lagging_kubelets<'a>(case: &'a Case<'_>) -> impl Iterator<Item = Finding> + '
     let moves = case.moves_a_control_plane();
     let stays = move |name: &String| moves && !case.plan.selection.dead.contains(name);
     case.inventory.state.nodes.values().filter(move |node| stays(&node.name)).filter_map(move |node| {
-        let kubelet = node.kubelet.filter(|&kubelet| to.minors_above(kubelet) > KUBELET_LAG)?;
-        let message = format!("{}'s kubelet runs {kubelet}, more than {KUBELET_LAG} minors behind {to}", node.name);
-let hint = format!("First apply a plan that has only that node, with `version: {}`. Or delete its Node, and leave it out of the plan.", case.inventory.starting_version());
-Some(Finding::new(Id::VersionSkew, &node.name, message, hint))
+        let (lag, from) = (to.kubelet_lag(), case.inventory.starting_version());
+        let kubelet = node.kubelet.filter(|&kubelet| to.minors_above(kubelet) > lag)?;
+        let message = format!("{}'s kubelet runs {kubelet}, more than {} behind {to}", node.name, words::count(lag as usize, "minor"));
+        let hint = match case.execution.planned().find(|target| target.name == node.name) {
+            _ if from < OLDEST => too_old_hint(&node.name),
+            Some(target) if case.plan.picks_stops && target.standing == Standing::HeldBack => selection_hint(&case.plan.selection, target),
+            None if case.plan.picks_stops => format!("Add {} to the plan.", node.name),
+            _ => format!("First apply a plan that has only that node, with `version: {from}`. Or delete its Node, and leave it out of the plan."),
+        };
+        Some(Finding::new(Id::VersionSkew, &node.name, message, hint))
     })
 }
 

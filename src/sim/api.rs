@@ -10,7 +10,8 @@ use super::api_load::TOO_MANY_REQUESTS;
 use super::simulator::Sim;
 use crate::model::k8s::{Announcement, ClusterConfig, ClusterState, Node, NodeMetadata, Pod, Taint};
 use crate::model::output::API;
-use crate::model::upgrade::{CsiDrivers, Hop, Volume, Webhook};
+use crate::model::upgrade::stored_apis::StoredApis;
+use crate::model::upgrade::{CsiDrivers, Hop, Version, Volume, Webhook};
 use crate::ports::{Answer, Cluster, ClusterView, Eviction, Fault, Leadership, Token};
 
 /// How long a kubelet that is running takes to find a Node that has been created for it.
@@ -40,6 +41,10 @@ impl ClusterView for Sim {
 
     async fn webhooks(&self) -> Answer<Vec<Webhook>> {
         self.api_read(|sim| sim.api().map(|_| Vec::new())).await
+    }
+
+    async fn stored_apis(&self, _: Version) -> Answer<StoredApis> {
+        self.now().api().map(|sim| sim.stored_apis.clone())
     }
 
     async fn csi_drivers(&self, _: &str) -> Answer<CsiDrivers> {

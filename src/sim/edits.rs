@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::model::host::Manifests;
 use crate::model::host::drift::node::Overrides;
 use crate::model::host::drift::pod;
-use crate::model::k8s::API_SERVER;
+use crate::model::k8s::{API_SERVER, ETCD};
 use crate::model::upgrade::Version;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -19,7 +19,16 @@ pub struct Edits {
 pub fn manifests(writer: Version, version: Version, flags: &[String]) -> Manifests {
     let command = [&[API_SERVER.to_owned(), format!("--written-by={writer}")], flags].concat();
     let container = json!({ "name": API_SERVER, "image": format!("{API_SERVER}:v{version}"), "command": command });
-    [(API_SERVER.to_owned(), json!({ "spec": { "containers": [container] } }))].into()
+    let etcd = json!({ "name": ETCD, "image": format!("{ETCD}:{}-0", version.first_etcd()) });
+    [(API_SERVER, container), (ETCD, etcd)]
+        .map(|(name, own)| (name.to_owned(), json!({ "spec": { "containers": [own] } })))
+        .into()
+}
+
+/// What a kubeadm of that version writes for the kubelet, and a later one does not.
+pub fn kubeadm_flags(version: Version) -> Vec<&'static str> {
+    let written_until = [("container-runtime", 26), ("pod-infra-container-image", 34)];
+    written_until.into_iter().filter(|(_, last)| version.minor <= *last).map(|(name, _)| name).collect()
 }
 
 pub fn kubelet_config(max_pods: Option<u64>) -> Value {

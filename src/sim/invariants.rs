@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::edits::Edits;
+use super::edits::{Edits, kubeadm_flags};
 use super::state::{Machine, SimState};
 use crate::model::host::JobName;
-use crate::model::k8s::{NodeMetadata, Pod, PodPhase, Role, WorkloadId};
+use crate::model::k8s::{Node, NodeMetadata, Pod, PodPhase, Role, WorkloadId};
 use crate::model::upgrade::{HOLDING_TAINT, REVISION_ANNOTATION, Version};
 
 /// No run can know of a power cut between its last look and its next action.
@@ -86,6 +86,39 @@ impl SimState {
         let is_worker = self.machines.get(name).is_none_or(|machine| machine.role == Role::Worker);
         if is_worker && self.state.nodes.get(name).is_some_and(|node| node.kubelet > oldest) {
             self.broken("a worker was newer than an API server".to_owned());
+        }
+    }
+
+    /// For a kubelet that is about to start from the installed package.
+    pub fn check_restart(&mut self, host: &str) {
+        let Some(machine) = self.machines.get(host).cloned() else { return };
+        let running = machine.member_of.and_then(|name| self.state.nodes.get(&name)?.kubelet);
+        if !self.invariants.patches_undrained || running.is_none_or(|own| machine.installed.minors_above(own) != 0) {
+            self.check_drained(host, "restarted");
+        }
+        let known = kubeadm_flags(machine.installed);
+        if let Some(flag) = machine.kubelet_flags.iter().find(|flag| !known.contains(flag)) {
+            self.broken(format!("{host}'s kubelet was started with --{flag}"));
+        }
+    }
+
+    /// For `kubeadm upgrade` on a control plane: it refuses kubelets that are too old.
+    pub fn check_kubeadm(&mut self, host: &str, to: Version) {
+        let lag = if to.minor < 29 { 1 } else { 3 };
+        let is_too_old = |node: &Node| node.kubelet.is_some_and(|own| to.minors_above(own) > lag);
+        if self.machines.get(host).is_some_and(|machine| machine.role == Role::ControlPlane)
+            && self.state.nodes.values().any(is_too_old)
+        {
+            self.broken(format!("a kubelet was too old for {to}"));
+        }
+    }
+
+    /// No member starts a later minor while any has a patch that is too old for that.
+    pub fn check_etcd(&mut self, new: Version) {
+        let oldest = self.members.0.iter().filter_map(|member| member.version).min();
+        let is_unsafe = |old: &Version| new.minor > old.minor && old.patch < if old.minor == 5 { 26 } else { 11 };
+        if let Some(oldest) = oldest.filter(is_unsafe) {
+            self.broken(format!("etcd {new} ran after {oldest}"));
         }
     }
 

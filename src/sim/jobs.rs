@@ -5,8 +5,9 @@ use serde_json::json;
 use super::edits::{self, Edits};
 use super::state::{Hang, Machine, SimState};
 use crate::model::host::{JobName, JobState};
+use crate::model::k8s::image::tag;
 use crate::model::k8s::{CONTROL_PLANE_LABEL, Member, Node, Role, Taint, WorkloadId};
-use crate::model::upgrade::{HOLDING_TAINT, Version};
+use crate::model::upgrade::{HOLDING_TAINT, Trait, Version};
 use crate::planner::Login;
 use crate::ports::{Answer, Job, Join};
 
@@ -22,6 +23,9 @@ pub struct RunningJob {
     pub host: String,
     pub name: JobName,
     pub to: Version,
+    /// What the etcd runs that it moves to.
+    pub etcd: Option<Version>,
+    only_kubeadm: bool,
     /// In milliseconds.
     pub length: u64,
     pub fails: bool,
@@ -32,8 +36,10 @@ pub struct RunningJob {
 }
 
 /// The heart of each job.
-pub fn command(job: JobName) -> &'static str {
+pub fn command(job: JobName, to: Version) -> &'static str {
     match job {
+        JobName::Advance | JobName::Addons if !to.has(Trait::UpgradePhases) => "kubeadm init phase",
+        JobName::Etcd => "mv /etc/kubernetes/manifests/.kupgrade",
         JobName::Stage => "kubeadm config images list",
         JobName::Snapshot => "maintenance/snapshot",
         JobName::Advance => "kubeadm upgrade apply",
@@ -65,16 +71,39 @@ impl SimState {
             Some(JobState::Succeeded) if name.runs_once() => return Ok(0),
             _ => {}
         }
-        let begun = self.begin(&host, &machine, job);
+        let etcd = match job {
+            Job::Etcd { images, .. } => images.iter().find_map(|image| self.etcd_tags.get(tag(image))).copied(),
+            _ => None,
+        };
+        let only_kubeadm = matches!(job, Job::Install { only_kubeadm: true, .. });
+        let begun = if name == JobName::Etcd && etcd.is_none() {
+            Err("no image can be pulled")
+        } else {
+            self.begin(&host, &machine, job, to)
+        };
         self.machine(login)?.jobs.insert(name, JobState::Running(LAST_LINE.to_owned()));
         self.last_host = Some(host.clone());
         let spread = if name == JobName::Stage { self.serial() % 7 * 200 } else { 0 };
         let length = self.tempo * (millis(name, machine.role) + spread);
         let hang = self.hangs.remove(&self.jobs_started);
         self.jobs_started += 1;
-        let job = RunningJob { host, name, to, length, fails, hang, boots: machine.boots, serial: self.serial() };
+        let job = RunningJob {
+            host,
+            name,
+            to,
+            etcd,
+            only_kubeadm,
+            length,
+            fails,
+            hang,
+            boots: machine.boots,
+            serial: self.serial(),
+        };
         // A kubelet of another minor restarts the static pods too.
-        if matches!(name, JobName::Upgrade | JobName::Restart) && machine.control_plane.is_some() && begun.is_ok() {
+        if matches!(name, JobName::Etcd | JobName::Upgrade | JobName::Restart)
+            && machine.control_plane.is_some()
+            && begun.is_ok()
+        {
             self.start_swap(job, machine.edits.flags);
         } else {
             let ended = begun.and(if fails { Err(MADE_TO_FAIL) } else { Ok(()) });
@@ -103,7 +132,7 @@ impl SimState {
 
     pub fn end_job(&mut self, job: &RunningJob, ended: Result<(), &str>) {
         if ended.is_ok() {
-            self.finish(&job.host, job.name, job.to);
+            self.finish(job);
         }
         let state = ended.map_or_else(|log| JobState::Failed(log.to_owned()), |()| JobState::Succeeded);
         self.edit(&job.host, |machine| drop(machine.jobs.insert(job.name, state)));
@@ -124,7 +153,7 @@ impl SimState {
     }
 
     /// The half of a job that happens even if it then fails.
-    fn begin(&mut self, host: &str, machine: &Machine, job: Job<'_>) -> Result<(), &'static str> {
+    fn begin(&mut self, host: &str, machine: &Machine, job: Job<'_>, to: Version) -> Result<(), &'static str> {
         match job {
             Job::Reset(_) | Job::Clear(_) => {
                 self.check_reset(host, machine, job.name());
@@ -142,16 +171,20 @@ impl SimState {
                     let max_pods = config["maxPods"].as_u64().filter(|_| *config != edits::kubelet_config(None));
                     self.configure(host, Edits { max_pods, ..machine.edits.clone() });
                 });
-                self.check_drained(host, "restarted");
+                self.edit(host, |machine| machine.kubelet_flags.retain(|flag| !restart.dropped_flags.contains(flag)));
+                self.check_restart(host);
                 Ok(())
             }
             Job::Join(join) => self.begin_join(host, machine, join),
-            Job::Advance { .. } | Job::Upgrade { .. } | Job::Install if !machine.staged => Err("nothing is staged"),
+            Job::Advance { .. } | Job::Upgrade { .. } | Job::Install { .. } if !machine.staged => {
+                Err("nothing is staged")
+            }
             Job::Advance { overrides, .. } => {
                 self.configure(host, Edits { flags: machine.edits.flags.clone(), ..Edits::of(overrides) });
                 Ok(())
             }
             Job::Upgrade { overrides, .. } => {
+                self.check_kubeadm(host, to);
                 self.configure(host, Edits::of(overrides));
                 Ok(())
             }
@@ -200,7 +233,18 @@ impl SimState {
         Ok(())
     }
 
-    fn finish(&mut self, host: &str, name: JobName, to: Version) {
+    /// kubeadm never takes a member back.
+    fn move_etcd(&mut self, host: &str, version: Option<Version>) {
+        version.into_iter().for_each(|version| self.check_etcd(version));
+        self.members
+            .0
+            .iter_mut()
+            .filter(|member| member.name == host)
+            .for_each(|member| member.version = member.version.max(version));
+    }
+
+    fn finish(&mut self, job: &RunningJob) {
+        let (host, name, to) = (&*job.host, job.name, job.to);
         let Some(machine) = self.machines.get(host).cloned() else { return };
         // Both a join and `upgrade node` follow kubeadm-config, whatever the binary's version.
         let configured = self.config.version().filter(|_| machine.role == Role::ControlPlane);
@@ -209,7 +253,10 @@ impl SimState {
             JobName::Snapshot => self.edit(host, |machine| machine.has_snapshot = true),
             JobName::Restart => self.kubelet_reports(host),
             JobName::Advance => self.config.kubeadm["kubernetesVersion"] = json!(format!("v{to}")),
+            JobName::Etcd => self.move_etcd(host, job.etcd),
             JobName::Upgrade => {
+                self.edit(host, |machine| machine.kubeadm = to);
+                self.move_etcd(host, configured.map(Version::first_etcd));
                 if let Some((node, version)) = machine.member_of.zip(machine.control_plane) {
                     self.mirror(&node, version);
                 }
@@ -221,9 +268,14 @@ impl SimState {
                 machine.jobs.remove(&JobName::Join);
             }),
             JobName::Clear => self.edit(host, |machine| drop(machine.jobs.remove(&JobName::Join))),
+            JobName::Install if job.only_kubeadm => {}
             JobName::Install => self.edit(host, |machine| machine.installed = to),
             JobName::Join => {
-                self.edit(host, |machine| machine.control_plane = configured);
+                self.edit(host, |machine| {
+                    (machine.control_plane, machine.kubeadm, machine.kubelet_flags) =
+                        (configured, to, edits::kubeadm_flags(to))
+                });
+                self.move_etcd(host, configured.map(Version::first_etcd));
                 self.members
                     .0
                     .iter_mut()

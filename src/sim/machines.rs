@@ -12,9 +12,10 @@ use super::state::{Machine, SimState};
 use super::{edits, jobs};
 use crate::model::host::drift::node::NodeSettings;
 use crate::model::host::{
-    DeprecatedApi, Facts, Generated, Installation, JobName, JobState, MachineId, NoAccess, PodNetwork, Preserved,
-    Supply,
+    DeprecatedApi, Facts, Flag, Generated, ImageSearch, Installation, JobName, JobState, MachineId, NoAccess, Offers,
+    PodNetwork, Preserved, Supply,
 };
+use crate::model::k8s::image::tag;
 use crate::model::k8s::{ClusterConfig, Members, Pod, Reply, Request};
 use crate::model::upgrade::{Hop, Version};
 use crate::planner::Login;
@@ -38,6 +39,11 @@ impl MachineView for Sim {
             api_server_version: machine.control_plane.filter(|_| !machine.stopped),
             default_ip: machine.ip.clone(),
             kubeadm: Some(machine.installed),
+            kubelet_flags: machine
+                .kubelet_flags
+                .iter()
+                .map(|name| Flag { name: (*name).to_owned(), value: String::new() })
+                .collect(),
             ca_fingerprints: config.ca_fingerprints.clone(),
             control_plane: machine.control_plane.filter(|_| !machine.stopped).map(|_| machine.listens()),
             manifests: machine
@@ -91,6 +97,17 @@ impl MachineView for Sim {
 
     async fn supply(&self, login: &Login, _: bool, _: Version, _: &Facts, _: &ClusterConfig) -> Answer<Supply> {
         self.look(|sim| sim.on(login, |_| Supply::default())).await
+    }
+
+    async fn offers(&self, login: &Login, minors: &[Version]) -> Result<Offers, NoAccess> {
+        let patch = self.look(|sim| sim.machine(login).map(drop).map(|()| sim.newest_patch)).await?;
+        Ok(minors.iter().map(|minor| (*minor, Ok(Version { patch, ..*minor }))).collect())
+    }
+
+    async fn find_image(&self, login: &Login, _: Option<&str>, images: &[String]) -> Answer<ImageSearch> {
+        let found = |sim: &SimState| images.iter().find(|image| sim.etcd_tags.contains_key(tag(image))).cloned();
+        self.look(|sim| sim.on(login, |_| ()).map(|()| found(sim).map_or(ImageSearch::Absent, ImageSearch::Found)))
+            .await
     }
 
     async fn deprecated_apis(&self, login: &Login) -> Answer<Vec<DeprecatedApi>> {
@@ -147,7 +164,7 @@ impl MachineView for Sim {
 #[async_trait(?Send)]
 impl Machines for Sim {
     async fn run(&self, login: &Login, hop: &Hop, job: Job<'_>, last_line: &dyn for<'l> Fn(&'l str)) -> Answer {
-        self.ran(&login.address.host, jobs::command(job.name()));
+        self.ran(&login.address.host, jobs::command(job.name(), hop.to));
         let length = self.act_or_fail(|sim, fails| sim.start_job(login, job, hop.to, fails)).await?;
         last_line(jobs::LAST_LINE);
         sleep(Duration::from_millis(length)).await;

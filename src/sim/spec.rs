@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::json;
 
 use super::app::App;
-use super::edits::{self, Edits};
+use super::edits::{self, Edits, kubeadm_flags};
 use super::state::{Machine, SimState};
 use crate::model::k8s::{
     Amount, Budget, CONTROL_PLANE_LABEL, ClusterConfig, Labels, Member, Node, NodeMetadata, Placement, Role, Selector,
@@ -75,6 +75,7 @@ impl ClusterSpec {
                 leader,
                 name: name.to_owned(),
                 peer_urls: vec![machine.peer_url()],
+                version: Some(self.version.first_etcd()),
                 ..Member::default()
             });
         }
@@ -122,6 +123,8 @@ impl SimState {
             powered: true,
             member_of: None,
             installed,
+            kubeadm: installed,
+            kubelet_flags: kubeadm_flags(installed),
             control_plane: None,
             stopped: false,
             etcd_stopped: false,

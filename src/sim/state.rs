@@ -16,6 +16,7 @@ use crate::model::k8s::{
     ClusterConfig, ClusterState, LeaseRecord, Member, Members, Node, NodeMetadata, Role, WorkloadId,
 };
 use crate::model::upgrade::Version;
+use crate::model::upgrade::stored_apis::StoredApis;
 use crate::planner::Login;
 use crate::ports::{Answer, Fault, Page};
 
@@ -29,6 +30,10 @@ pub struct Machine {
     /// The Node whose certificate it holds.
     pub member_of: Option<String>,
     pub installed: Version,
+    /// The one that has last written its files.
+    pub kubeadm: Version,
+    /// The names of the flags in kubeadm-flags.env.
+    pub kubelet_flags: Vec<&'static str>,
     /// The version in its manifests, and whether they are in place.
     pub control_plane: Option<Version>,
     pub stopped: bool,
@@ -138,6 +143,8 @@ pub struct Invariants {
     /// How many workers may be out beyond the first.
     pub more_workers_out: usize,
     pub evictions: usize,
+    /// Whether a kubelet may restart under its pods, within its minor.
+    pub patches_undrained: bool,
     pub out: BTreeSet<String>,
     /// When the first worker went out of service, and when the last was back.
     pub workers_phase: Option<(Instant, Instant)>,
@@ -154,6 +161,11 @@ pub struct SimState {
     pub config: ClusterConfig,
     pub machines: BTreeMap<String, Machine>,
     pub members: Members,
+    /// The newest patch of every minor.
+    pub newest_patch: u64,
+    /// The tags of etcd that the registry has beside kubeadm's own, and what each runs.
+    pub etcd_tags: BTreeMap<String, Version>,
+    pub stored_apis: StoredApis,
     pub apps: BTreeMap<WorkloadId, App>,
     /// Each token, with the node that it was issued for.
     pub tokens: BTreeMap<String, String>,
@@ -195,6 +207,11 @@ impl SimState {
             config,
             machines: BTreeMap::new(),
             members: Members::default(),
+            newest_patch: 4,
+            etcd_tags: [("3.5.31-0", Version::new(3, 5, 31)), ("v3.6.12", Version::new(3, 6, 12))]
+                .map(|(tag, runs)| (tag.to_owned(), runs))
+                .into(),
+            stored_apis: StoredApis::default(),
             apps: BTreeMap::new(),
             tokens: BTreeMap::new(),
             metadata: BTreeMap::new(),

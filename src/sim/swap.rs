@@ -1,4 +1,4 @@
-//! The control plane's swap, stage by stage: `upgrade.sh` for new manifests, `restart.sh` for a new kubelet.
+//! The control plane's swap, stage by stage: `upgrade.sh` and `etcd-image.sh` for new manifests, `restart.sh` for a new kubelet.
 //!
 //! A swap takes the job's length whether it succeeds or rolls back. What follows health in the
 //! scripts takes no time here: a power cut in it would leave what one in `StartingNew` leaves.

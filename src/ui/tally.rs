@@ -177,6 +177,7 @@ impl Tally {
                 self.forecast.end(&task, Some(activity.behind.iter().map(|(_, took)| *took).sum()));
                 let what = match task.strategy {
                     _ if step == Step::Upgrade => "static pods upgraded".to_owned(),
+                    _ if step == Step::Etcd => "etcd moved to a later patch".to_owned(),
                     _ if step == Step::Provision => "its replacement is made".to_owned(),
                     _ if task.dead && !task.steps.contains(&Step::Join) => "dead, and removed".to_owned(),
                     Strategy::Replace => "replaced".to_owned(),

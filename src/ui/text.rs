@@ -7,7 +7,8 @@ use textwrap::{Options, WordSeparator, WordSplitter};
 
 use crate::model::host::drift::edit::KeptEdit;
 use crate::model::output::{
-    Change, Command, Finding, NodeTaskView, Outage, Outcome, PhaseView, PlanView, Severity, Summary, words,
+    Change, Command, Finding, NodeTaskView, Outage, Outcome, PathView, PhaseView, PlanView, Severity, StopView,
+    Summary, words,
 };
 use crate::model::upgrade::{Step, Strategy};
 
@@ -97,7 +98,7 @@ impl Layout {
             execution.phases.iter().map(|phase| if let PhaseView::Node(stop) = phase { stop.node.len() } else { 0 });
         let columns = (execution.phases.len().to_string().len() + 1, names.max().unwrap_or(0).clamp(8, 32));
         let indent = columns.0 + columns.1 + 4;
-        let mut text = heading(execution);
+        let mut text = execution.path.as_ref().map(path).unwrap_or_default() + &heading(execution);
         let share_a_pool = |one: &PhaseView, other: &PhaseView| matches!((one, other), (PhaseView::Node(one), PhaseView::Node(other)) if one.role == other.role && one.pool == other.pool);
         let mut number = 1;
         for phases in execution.phases.chunk_by(share_a_pool) {
@@ -172,6 +173,35 @@ impl Layout {
         let message = [concerns, std::slice::from_ref(&summary.message)].concat().join("; ");
         self.account(&format!("{} ", lead.bold()), &message, &summary.details, summary.hint.as_deref())
     }
+}
+
+fn path(PathView { stops, drains_saved }: &PathView) -> String {
+    let or_none = |text: String| if text.is_empty() { "-".to_owned() } else { clean(&text) };
+    let row = |stop: &StopView| {
+        let etcd: Vec<String> = stop.etcd.iter().map(ToString::to_string).collect();
+        [
+            stop.version.to_string(),
+            etcd.join(" → "),
+            words::some(&stop.undrained),
+            words::some(&stop.drained),
+            stop.evictions.to_string(),
+        ]
+        .map(or_none)
+    };
+    let head = ["stop", "etcd", "static pods only", "drained", "evictions"].map(str::to_owned);
+    let rows: Vec<[String; 5]> = [head].into_iter().chain(stops.iter().map(row)).collect();
+    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
+    let mut text = format!("{}\n", style("Path").bold());
+    for row in &rows {
+        let cells: String =
+            row.iter().enumerate().map(|(column, cell)| format!("  {cell:0$}", width(column))).collect();
+        text += &format!("{}\n", cells.trim_end());
+    }
+    let drains: usize = stops.iter().map(|stop| stop.drained.len()).sum();
+    format!(
+        "{text}  {} in all: {drains_saved} fewer than with one for each node at each stop.\n\n",
+        words::count(drains, "drain")
+    )
 }
 
 fn heading(execution: &PlanView) -> String {

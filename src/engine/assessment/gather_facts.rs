@@ -9,9 +9,10 @@ use super::generate;
 use crate::engine::prelude::*;
 use crate::engine::targets::is_trusted_control_plane;
 use crate::model::host::drift::addons::Addon;
-use crate::model::host::{Generated, NoAccess, Supply};
+use crate::model::host::{Generated, ImageSearch, NoAccess, Supply};
 use crate::model::k8s::Members;
 use crate::model::output::{Id, UNCHANGED};
+use crate::model::upgrade::stored_apis::StoredApis;
 use crate::model::upgrade::{Machine, Trial};
 use crate::ports::Answer;
 use crate::preflight::{nodes, versions};
@@ -68,7 +69,8 @@ pub async fn machines(
     let staged: BTreeSet<&String> = execution.staged().map(|target| &target.name).collect();
     // Naming a control plane's images takes the target's kubeadm, so one machine does it for all.
     // The others are staged before anything changes anyway.
-    let first = execution.staged().find(|target| target.is_control_plane()).map(|target| &target.name);
+    let first = execution.staged().find(|target| target.is_control_plane());
+    let first_name = first.or_else(|| execution.staged().next()).map(|target| &target.name);
     let mut serving = execution.targets.iter().filter(|target| {
         target.is_control_plane() && target.is_included() && !target.is_dead() && !progress.is_unsettled(&target.name)
     });
@@ -79,13 +81,19 @@ pub async fn machines(
     let trial = OnceCell::new();
     let look = async |target: &Target| {
         let (name, login) = (&target.name, &target.login);
-        let facts = view.machines.facts(login, config).await?;
+        let known = inventory.machine(name).filter(|_| is_forecast);
+        let facts = match known {
+            Some(known) => known.facts.clone(),
+            None => view.machines.facts(login, config).await?,
+        };
         let is_right =
             if target.is_replacement() { facts.prior_use() } else { facts.mismatch(name, config, None) }.is_none();
-        let is_due = target.is_due() && !progress.is_unsettled(name) && is_right;
+        let is_due = (target.is_due() || staged.contains(name)) && !progress.is_unsettled(name) && is_right;
         let upcoming = is_due && may_jump;
         let generated = async {
-            if is_due && !target.is_replacement() {
+            if let Some(known) = known.filter(|known| !known.generated.manifests.is_empty()) {
+                Ok(known.generated.clone())
+            } else if is_due && !target.is_replacement() {
                 generate::base(view.machines, target, &facts, config).await
             } else {
                 Ok(Generated::default())
@@ -104,7 +112,7 @@ pub async fn machines(
             upcoming && (staged.contains(name) || !plan.is_preinstalled()) && !progress.has_staged(name, plan.version);
         let supply = async {
             if needs_supply {
-                view.machines.supply(login, first == Some(name), plan.version, &facts, config).await
+                view.machines.supply(login, first_name == Some(name), plan.version, &facts, config).await
             } else {
                 Ok(Supply::default())
             }
@@ -131,7 +139,9 @@ pub async fn machines(
     };
     let matters = |target: &&Target| {
         !is_away(target)
-            && (target.is_due() || (target.is_control_plane() && inventory.state.nodes.contains_key(&target.name)))
+            && (target.is_due()
+                || staged.contains(&target.name)
+                || (target.is_control_plane() && inventory.state.nodes.contains_key(&target.name)))
     };
     let looks =
         execution.targets.iter().filter(matters).chain(execution.staged().filter(|target| target.is_replacement()));
@@ -172,4 +182,35 @@ pub async fn etcd(
     };
     Wait::new(view.events, None, ETCD_PATIENCE * (through.len() as u32 + 1)).until(is_healthy).await.ok();
     Some(answer)
+}
+
+/// For all of the plan's stops. They matter only to a control plane that leaves its minor.
+pub async fn stored_apis(view: View<'_>, plan: &Plan, execution: &ExecutionPlan, inventory: &Inventory) -> StoredApis {
+    let last = plan.stops.last().copied().unwrap_or(plan.version);
+    if last.minors_above(inventory.starting_version()) <= 0 || !execution.planned().any(Target::is_control_plane) {
+        return StoredApis::default();
+    }
+    let wait = Wait::new(view.events, None, plan.timeouts.ready);
+    let read = wait.once(async || Ok(view.cluster.stored_apis(last).await)).await;
+    let reason = match read {
+        Some(Ok(stored)) => return stored,
+        Some(Err(fault)) => fault.to_string(),
+        None => "the API gave no answer in time".to_owned(),
+    };
+    let message = format!("Helm releases and last-applied annotations were not checked for removed APIs: {reason}");
+    StoredApis { unchecked: vec![message], ..StoredApis::default() }
+}
+
+/// One member stands for the others.
+pub async fn etcd_image(view: View<'_>, execution: &ExecutionPlan, inventory: &Inventory) -> ImageSearch {
+    let search = async {
+        let node = &execution.tasks().find(|task| task.steps.contains(&NodeStep::Etcd))?.target;
+        let facts = &inventory.machine(&node.name)?.facts;
+        let images = facts.etcd_images(inventory.etcd_patches_before(execution.to)?.tags());
+        Scope::on(&node.name)
+            .over(view.machines.find_image(&node.login, facts.cri_socket.as_deref(), &images))
+            .await
+            .ok()
+    };
+    search.await.unwrap_or_default()
 }

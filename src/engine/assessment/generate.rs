@@ -5,9 +5,10 @@ use serde_json::json;
 use crate::engine::prelude::*;
 use crate::model::host::Generated;
 use crate::model::host::drift::addons::{self, Addon, Addons, Objects};
+use crate::model::host::drift::document::remove;
 use crate::model::host::drift::node::NodeSettings;
 use crate::model::k8s::Request;
-use crate::model::upgrade::Trial;
+use crate::model::upgrade::{Trait, Trial, Version};
 use crate::planner::{Login, arguments};
 use crate::ports::{Answer, Generate, MachineView};
 
@@ -48,14 +49,24 @@ pub fn managed_addons(config: &ClusterConfig) -> Vec<Addon> {
 }
 
 /// With no `base`, whatever differs from `new` counts as an edit.
-pub async fn addons(machines: &dyn MachineView, login: &Login, base: Objects, new: Objects) -> Answer<Addons> {
+pub async fn addons(
+    machines: &dyn MachineView,
+    login: &Login,
+    [base, new]: [Objects; 2],
+    to: Version,
+) -> Answer<Addons> {
     let requests: Vec<Request> = new.keys().map(Request::get).collect();
     let replies = machines.try_requests(login, &requests).await?;
     if let Some(refused) = replies.iter().find(|reply| !reply.is_success() && reply.code != 404) {
         return Err(Fault::Unknown(format!("the addons cannot be read: {}", refused.message())));
     }
     let live = addons::objects(replies.into_iter().filter(|reply| reply.is_success()).map(|reply| reply.body));
-    let mut addons = Addons { base: if base.is_empty() { new.clone() } else { base }, live, new };
+    let mut addons = Addons {
+        base: if base.is_empty() { new.clone() } else { base },
+        live,
+        new,
+        has_old_kubeadm: !to.has(Trait::UpgradePhases),
+    };
     addons.overlook_lag();
     Ok(addons)
 }
@@ -80,6 +91,14 @@ pub async fn trial(
             return Ok(saved.addons.clone());
         }
         let from = inventory.starting_version();
+        if !from.has(Trait::PrintsAddons) {
+            // The next kubeadm's differ only in their images, and in an anti-affinity.
+            let next =
+                machines.generated(login, Generate { version: from, ..question.by_kubeadm(plan.version) }).await?;
+            let mut objects = addons::objects(next.addons);
+            objects.values_mut().for_each(|object| remove(object, "/spec/template/spec", "affinity"));
+            return Ok(objects);
+        }
         let is_installed = facts.kubeadm.is_some_and(|installed| installed.minors_above(from) == 0);
         let installed =
             Generate { version: if is_installed { from } else { facts.kubeadm.unwrap_or(from) }, ..question };
@@ -96,7 +115,7 @@ pub async fn trial(
         let mut failure = None;
         let (base, target): (Objects, Generated) = (noting(base, &mut failure), noting(target, &mut failure));
         let new = Some(addons::objects(target.addons)).filter(|new| !new.is_empty()).unwrap_or_else(|| base.clone());
-        let addons = noting(addons(machines, login, base, new).await, &mut failure);
+        let addons = noting(addons(machines, login, [base, new], plan.version).await, &mut failure);
         let mut requests: Vec<Request> =
             managed.iter().flat_map(|addon| addons.upgrade(*addon, plan.overwrites(&addon.object())).trial).collect();
         requests.extend(advances.then(|| requests_of_advance(plan, config)).into_iter().flatten());

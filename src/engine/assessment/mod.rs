@@ -3,4 +3,5 @@
 pub mod gather_facts;
 pub mod generate;
 pub mod inspect;
+pub mod stops;
 pub mod summary;

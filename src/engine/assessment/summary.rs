@@ -2,20 +2,26 @@
 
 use std::time::Instant;
 
+use futures::future::OptionFuture;
+
 use super::{gather_facts, inspect};
 use crate::engine::prelude::*;
 use crate::model::host::drift::edit::KeptEdit;
-use crate::model::output::{Finding, Id, PlanView, UNCHANGED};
+use crate::model::output::{Finding, Id, Outage, PlanView, StopView, UNCHANGED};
 use crate::model::upgrade::Version;
 use crate::planner;
 use crate::ports::Events;
 use crate::preflight::drain_simulation::DrainSimulation;
-use crate::preflight::{Case, forecast, nodes, preview};
+use crate::preflight::{Case, chores, forecast, nodes, preview};
 
 pub struct Assessment {
     pub inventory: Inventory,
     pub execution: ExecutionPlan,
     pub findings: Vec<Finding>,
+    /// This stop, and each later one that has been checked.
+    stops: Vec<StopView>,
+    shows_path: bool,
+    chores: Vec<String>,
     kept: Vec<KeptEdit>,
     drain_simulation: DrainSimulation,
 }
@@ -25,23 +31,43 @@ impl Assessment {
     pub async fn of_plan(view: View<'_>, plan: &Plan, progress: &Progress) -> Result<Self, Error> {
         let mut assessment = Self::of_next_hop(view, plan, progress, None).await?;
         nodes::check_selection(plan, &assessment.execution, progress)?;
-        let mut later: Option<Self> = None;
         let progress = Progress { lineage: progress.lineage.clone(), ..Progress::default() };
-        let first = assessment.execution.to;
-        for stop in plan.stops.iter().filter(|stop| **stop > first && !assessment.is_refused_jump()) {
-            let last = later.as_ref().unwrap_or(&assessment);
-            let inventory = forecast::after(&last.execution, &last.inventory);
-            let next = Self::of_inventory(view, &plan.at(*stop), inventory, &progress, true).await;
-            let findings = later.take().map(|later| later.findings).unwrap_or_default();
-            later = Some(Self { findings: [findings, next.findings].concat(), ..next });
-        }
-        for finding in later.into_iter().flat_map(|later| later.findings).filter(forecast::depends_on_version) {
-            if assessment.findings.iter().all(|known| known.message != finding.message) {
-                assessment.findings.push(finding);
+        let (first, mut last) = (assessment.execution.to, None::<Self>);
+        for stop in plan.stops.iter().filter(|stop| **stop > first) {
+            if assessment.is_refused_jump() {
+                break;
             }
+            let before = last.as_ref().unwrap_or(&assessment);
+            let inventory = forecast::after(&before.execution, &before.inventory);
+            let later = Self::of_inventory(view, &plan.at(*stop), inventory, &progress, true).await;
+            assessment.take_in(&later);
+            last = Some(later);
         }
         assessment.findings.sort_by_key(|finding| finding.severity);
+        assessment.shows_path = plan.picks_stops && assessment.stops.len() > 1;
         Ok(assessment)
+    }
+
+    /// What a later stop has to add.
+    fn take_in(&mut self, later: &Self) {
+        let new = later.findings.iter().filter(|finding| forecast::is_new(finding, &self.findings));
+        self.findings.extend(new.cloned().collect::<Vec<_>>());
+        let is_listed = |edit: &KeptEdit, node: &String| {
+            self.kept.iter().any(|own| (&own.place, &own.edit) == (&edit.place, &edit.edit) && own.nodes.contains(node))
+        };
+        let kept = later.kept.iter().filter(|edit| edit.nodes.iter().any(|node| !is_listed(edit, node)));
+        self.kept.extend(kept.cloned().collect::<Vec<_>>());
+        let outages = &mut self.drain_simulation.outages;
+        let is_new = |new: &&Outage| outages.iter().all(|own| (&own.workload, &own.node) != (&new.workload, &new.node));
+        outages.extend(later.drain_simulation.outages.iter().filter(is_new).cloned().collect::<Vec<_>>());
+        self.execution.notes.extend(later.chores.iter().map(|note| format!("At {}: {note}", later.execution.to)));
+        self.stops.extend(later.stops.iter().cloned());
+    }
+
+    /// The version that the command is to end at, and how many nodes it takes there.
+    pub fn goal(&self) -> (Version, usize) {
+        let last = self.stops.last().map(|stop| (stop.version, stop.drained.len() + stop.undrained.len()));
+        last.unwrap_or((self.execution.to, 0))
     }
 
     pub async fn of_next_hop(
@@ -79,23 +105,36 @@ impl Assessment {
         let (started, mut progress) = (Instant::now(), progress.clone());
         let notes = inspect::anticipate(view, plan, &mut inventory, &mut progress).await;
         let progress = &progress;
-        let mut execution =
-            ExecutionPlan::new(plan, planner::targets(plan, &inventory.state, progress), &inventory, progress);
-        execution.notes.splice(..0, notes);
+        let lay_out = |inventory: &Inventory| {
+            ExecutionPlan::new(plan, planner::targets(plan, &inventory.state, progress), inventory, progress)
+        };
+        let mut execution = lay_out(&inventory);
         if !execution.phases.is_empty() {
-            (inventory.hosts, inventory.trial) =
-                gather_facts::machines(view, plan, &execution, &inventory, progress, is_forecast).await;
-            if !is_forecast {
+            let machines = gather_facts::machines(view, plan, &execution, &inventory, progress, is_forecast);
+            let stored = OptionFuture::from(
+                (!is_forecast).then(|| gather_facts::stored_apis(view, plan, &execution, &inventory)),
+            );
+            let ((hosts, trial), stored) = tokio::join!(machines, stored);
+            (inventory.hosts, inventory.trial) = (hosts, trial);
+            if let Some(stored) = stored {
+                inventory.stored_apis = stored;
                 inventory.etcd = gather_facts::etcd(view, &execution.targets, &inventory, progress).await;
+            }
+            // Only the machines know which etcd runs, and which is to come.
+            if execution.moves_etcd_first() || inventory.etcd_patches_before(plan.version).is_some() {
+                execution = lay_out(&inventory);
+                inventory.etcd_image = gather_facts::etcd_image(view, &execution, &inventory).await;
             }
         }
         let started = timed(view, "machines", started);
         let drain_simulation = DrainSimulation::of(&execution, &inventory, progress);
         let case =
             Case { plan, inventory: &inventory, execution: &execution, progress, drain_simulation: &drain_simulation };
-        let (findings, kept) = (case.findings(), case.kept());
+        let (findings, kept, chores, stops) =
+            (case.findings(), case.kept(), chores::notes(&case), vec![preview::stop(&case)]);
         timed(view, "rehearsal", started);
-        Self { inventory, execution, findings, kept, drain_simulation }
+        execution.notes = [notes, execution.notes, chores.clone()].concat();
+        Self { inventory, execution, findings, stops, shows_path: false, chores, kept, drain_simulation }
     }
 
     /// In the middle of a run, nodes come and go, and the gates check their health.
@@ -122,6 +161,7 @@ impl Assessment {
             events.emit(Event::ExecutionPlan(PlanView {
                 versions,
                 outages,
+                path: self.shows_path.then(|| preview::path(&self.stops)),
                 ..self.execution.view(&self.drain_simulation.moves)
             }));
         }

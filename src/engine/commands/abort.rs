@@ -12,10 +12,9 @@ use crate::engine::rollout::{executor, node_task, recorder, rolling_update};
 use crate::engine::session::holder::Session;
 use crate::engine::session::lease::Caller;
 use crate::engine::session::startup::Startup;
-use crate::engine::steps::node::upgrade;
 use crate::engine::steps::runner::take_cluster_step;
 use crate::engine::steps::shared::jobs::job_has_ended;
-use crate::engine::steps::shared::pending_taints;
+use crate::engine::steps::shared::{pending_taints, static_pods};
 use crate::model::k8s::Reason;
 use crate::model::upgrade::Undo;
 use crate::preflight::nodes;
@@ -107,7 +106,9 @@ async fn settle(cx: &Context<'_>, task: &NodeTask) -> Result<(), Error> {
     if return_to_service(cx, node, NodeOutcome::Aborted).await? {
         let state = if was_committed { return_to_service::LEFT_IN_SERVICE.to_owned() } else { what_stays(cx, node) };
         cx.notice(Some(node), state);
-    } else if task.steps == [NodeStep::Upgrade] && upgrade::give_up(cx, node).await? {
+    } else if let [step @ (NodeStep::Etcd | NodeStep::Upgrade)] = task.steps[..]
+        && static_pods::give_up(cx, node, step).await?
+    {
         cx.notice(Some(node), "its upgrade did not go through, and it serves as it did");
     } else if task.urgent {
         node_task::run(cx, task, &StopConditions::default()).await?;

@@ -40,13 +40,15 @@ pub async fn apply(
     let mut interrupt = pin!(interrupt);
     let prepare = async {
         let startup = Startup::check(world, plan, caller).await?;
-        let shown = Assessment::of_plan(world.view(), plan, &startup.checkpoint.progress_of(plan)?).await?;
+        let plan = startup.checkpoint.settle(world.view(), plan).await?;
+        let shown = Assessment::of_plan(world.view(), &plan, &startup.checkpoint.progress_of(&plan)?).await?;
         shown.report(world.events);
         shown.check_may_begin()?;
         let consent = if shown.nothing_to_do().is_none() { consent(&shown).await? } else { Consent::Beforehand };
-        Ok((startup, shown, consent))
+        Ok((startup, plan, shown, consent))
     };
-    let (startup, shown, consent) = unless_interrupted(&mut interrupt, Box::pin(prepare)).await?;
+    let (startup, plan, shown, consent) = unless_interrupted(&mut interrupt, Box::pin(prepare)).await?;
+    let plan = &plan;
     if let Some(summary) = shown.nothing_to_do().filter(|_| !startup.has_leftovers()) {
         return Ok(summary);
     }

@@ -14,7 +14,9 @@ pub async fn dry_run(view: View<'_>, plan: &Plan, own: Checkpoint, with_commands
     if let LeaseState::Held(record) = lease::state(view, None, GLANCE).await? {
         return Err(Cause::Locked { holder: record.holder }.into());
     }
-    let progress = startup::load_checkpoint(view, own, API_PATIENCE).await?.progress_of(plan)?;
+    let checkpoint = startup::load_checkpoint(view, own, API_PATIENCE).await?;
+    let plan = &checkpoint.settle(view, plan).await?;
+    let progress = checkpoint.progress_of(plan)?;
     let assessment = Assessment::of_plan(view, plan, &progress).await?;
     assessment.report(view.events);
     if with_commands && assessment.has_phases() {

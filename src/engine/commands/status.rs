@@ -7,7 +7,7 @@ use crate::engine::session::lease::{self, GLANCE, LeaseState};
 use crate::engine::session::startup;
 use crate::model::k8s::API_SERVER;
 use crate::model::output::{NodeState, NodeStatus, RunState, Status};
-use crate::model::upgrade::{End, Step};
+use crate::model::upgrade::{End, Step, Subject};
 use crate::planner::{self, Standing};
 
 /// With a checkpoint to go by, an API that is down is not worth waiting for.
@@ -15,20 +15,21 @@ const PATIENCE: Duration = Duration::from_secs(8);
 
 /// `view` is an error where there is no way to the API at all.
 pub async fn status(view: Result<View<'_>, Error>, plan: &Plan, own: Checkpoint) -> Result<(Event, Summary), Error> {
-    let on_file = own.subject.is_some().then(|| own.progress.clone());
+    let on_file = own.subject.clone().map(|subject| (subject, own.progress.clone()));
     let look = async {
         let view = view?;
-        let progress = startup::load_checkpoint(view, own, PATIENCE).await?.saved.progress;
+        let saved = startup::load_checkpoint(view, own, PATIENCE).await?.saved;
         let state = gather_facts::read(view, plan.timeouts.ready, async || view.cluster.state().await);
         let (lease_state, state) = tokio::try_join!(lease::state(view, None, GLANCE), state)?;
         let holder = if let LeaseState::Held(lease) = lease_state { Some(lease.holder.to_string()) } else { None };
-        Ok::<_, Error>(of(plan, &progress, Some(&state), holder))
+        Ok::<_, Error>(of(&settled(plan, saved.subject, Some(&state)), &saved.progress, Some(&state), holder))
     };
     let (status, doubt) = match (look.await, on_file) {
         (Ok(status), _) => (status, None),
-        (Err(error), Some(progress)) if error.cause.outcome() == Outcome::Failed => {
-            (of(plan, &progress, None, None), Some(format!("this is by the checkpoint alone: {error}")))
-        }
+        (Err(error), Some((subject, progress))) if error.cause.outcome() == Outcome::Failed => (
+            of(&settled(plan, Some(subject), None), &progress, None, None),
+            Some(format!("this is by the checkpoint alone: {error}")),
+        ),
         (Err(error), _) => return Err(error),
     };
     let done = status.nodes.iter().filter(|node| node.state == NodeState::Done).count();
@@ -38,6 +39,13 @@ pub async fn status(view: Result<View<'_>, Error>, plan: &Plan, own: Checkpoint)
     summary.hint = (status.state == RunState::Unfinished)
         .then(|| "`kupgrade apply` resumes the run, and `kupgrade abort` ends it.".to_owned());
     Ok((Event::Status(status), summary))
+}
+
+/// With no machine to ask, a minor means the checkpoint's patch, or else the one that runs.
+fn settled(plan: &Plan, subject: Option<Subject>, live: Option<&ClusterState>) -> Plan {
+    let running = || live?.api_servers().map(|(_, version)| version).filter(|own| plan.goal().admits(*own)).max();
+    let pinned = subject.map(|subject| subject.targets).filter(|stops| plan.admits(stops));
+    pinned.or_else(|| Some(vec![running()?])).map_or_else(|| plan.clone(), |stops| plan.with_stops(stops))
 }
 
 fn of(plan: &Plan, progress: &Progress, live: Option<&ClusterState>, holder: Option<String>) -> Status {
@@ -72,7 +80,7 @@ fn node(target: &Target, progress: &Progress, live: Option<&ClusterState>) -> No
         role: target.role(),
         state: match node {
             _ if upgrade.is_some_and(|upgrade| upgrade.is_unsettled()) => NodeState::Unfinished,
-            Some(_) if target.is_due() => NodeState::Pending,
+            Some(_) if target.is_due() || target.plan.keeps_kubelet() => NodeState::Pending,
             Some(_) => NodeState::Done,
             None if upgrade.is_some_and(|upgrade| upgrade.is_over()) => NodeState::Done,
             None => NodeState::Unknown,

@@ -205,6 +205,7 @@ impl Executor<'_> {
             // CoreDNS's new pods need not move at all.
             ClusterStep::Addons => self.taint_pending(Role::Worker).await,
             ClusterStep::Advance => self.staging.machine(&self.cx.first_control_plane()?.name).await?,
+            ClusterStep::Kubeadm => self.staging.each(Target::takes_only_kubeadm).await?,
             _ => {}
         }
         take_cluster_step(self.cx, step).await

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use futures::StreamExt;
 use futures::future::join_all;
 use futures::stream::FuturesUnordered;
+use futures::{StreamExt, TryStreamExt, stream};
 use tokio::sync::OnceCell;
 use tokio::time::timeout;
 
@@ -54,6 +54,13 @@ impl<'a> Staging<'a> {
             Some(new_machine) => self.machine(&new_machine.name).await,
             None => Ok(()),
         }
+    }
+
+    /// Those of the machines that are waited for together.
+    pub async fn each(&self, is_wanted: impl Fn(&Target) -> bool) -> Result<(), Error> {
+        let stagings =
+            self.execution.staged().filter(|target| is_wanted(target)).map(|target| self.machine(&target.name));
+        stream::iter(stagings).buffer_unordered(HOSTS_AT_ONCE).try_collect().await
     }
 
     /// Keeps ahead of the upgrades, and no further: unpacking competes with them for the network, and for

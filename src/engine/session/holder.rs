@@ -12,7 +12,7 @@ use crate::engine::prelude::*;
 use crate::engine::rollout::recorder;
 use crate::engine::targets::Targets;
 use crate::engine::wait::Guard;
-use crate::model::upgrade::{End, Subject};
+use crate::model::upgrade::Subject;
 
 /// A run that has failed for want of an API should not keep its operator waiting as well.
 const HASTE: Duration = Duration::from_secs(5);
@@ -88,10 +88,7 @@ impl<'a> Session<'a> {
     async fn settle_copy(&self, ending: Ending) -> Ending {
         let is_unfinished = {
             let progress = self.journal.progress();
-            let is_on_the_way = progress.last.as_ref().is_some_and(|(hop, end)| {
-                *end == End::Finished && Some(&hop.to) != self.journal.subject.targets.last()
-            });
-            progress.hop.is_some() || (is_on_the_way && ending.is_err())
+            progress.hop.is_some() || (progress.is_on_the_way_to(&self.journal.subject.targets) && ending.is_err())
         };
         let settle = async || {
             self.lease.check()?;

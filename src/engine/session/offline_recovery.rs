@@ -40,10 +40,13 @@ async fn revive(world: World<'_>, plan: &Plan, hop: &Hop, node: &Target, upgrade
     let (machines, wait) = (world.machines, |limit: Duration| Wait::new(world.events, Some(&node.name), limit));
     let reachable = async || Ok(machines.facts(&node.login, &ClusterConfig::default()).await?);
     wait(COMEBACK.min(plan.timeouts.ready)).until(reachable).await?;
-    for job in [JobName::Upgrade, JobName::Restart, JobName::Join] {
+    for job in [JobName::Etcd, JobName::Upgrade, JobName::Restart, JobName::Join] {
         wait(plan.timeouts.kubeadm).until(async || job_has_ended(machines, node, hop, job).await).await?;
     }
-    if [NodeStep::Leave, NodeStep::Upgrade, NodeStep::Restart].into_iter().any(|step| upgrade.steps.is_open(step)) {
+    if [NodeStep::Leave, NodeStep::Etcd, NodeStep::Upgrade, NodeStep::Restart]
+        .into_iter()
+        .any(|step| upgrade.steps.is_open(step))
+    {
         wait(COMEBACK).until(async || Ok(machines.start_control_plane(&node.login, hop).await?)).await?;
     }
     // It may have left no kubelet running, and only the job can start the old one.
@@ -51,7 +54,7 @@ async fn revive(world: World<'_>, plan: &Plan, hop: &Hop, node: &Target, upgrade
         && matches!(machines.job(&node.login, hop, JobName::Restart).await, Ok(JobState::Failed(_)))
         && matches!(machines.api_server(&node.login).await, Err(Fault::Refused(_)))
     {
-        let restart = Restart::of(Role::ControlPlane, &wait(COMEBACK).until(reachable).await?, None);
+        let restart = Restart::of(Role::ControlPlane, &wait(COMEBACK).until(reachable).await?, None, hop.to);
         let start = async || Ok(machines.run(&node.login, hop, Job::Restart(&restart), &|_| ()).await?);
         wait(plan.timeouts.kubeadm).until(start).await?;
     }

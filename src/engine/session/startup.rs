@@ -4,6 +4,7 @@ use super::lease::{self, Caller, LeaseState};
 use super::offline_recovery::recover;
 use crate::checkpoint::{Checkpoint, ClusterCopy};
 use crate::engine::assessment::gather_facts::{self, API_PATIENCE};
+use crate::engine::assessment::stops;
 use crate::engine::prelude::*;
 use crate::model::k8s::{LEASE_DURATION, LeaseRecord};
 use crate::model::upgrade::Subject;
@@ -26,6 +27,11 @@ pub struct Startup {
 impl LoadedCheckpoint {
     pub fn subject(&self, plan: &Plan) -> Subject {
         Subject { cluster: self.cluster.clone(), targets: plan.stops.clone() }
+    }
+
+    /// The plan, with each of its versions settled.
+    pub async fn settle(&self, view: View<'_>, plan: &Plan) -> Result<Plan, Error> {
+        stops::settle(view, plan, &self.saved, &self.cluster).await
     }
 
     pub fn progress_of(&self, plan: &Plan) -> Result<Progress, Error> {

@@ -38,6 +38,7 @@ if [ $# -gt 0 ]; then
   # Even a dry run of kubeadm's leaves files.
   hide /etc/kubernetes .
   hide /var/lib/kubelet pki config.yaml instance-config.yaml kubeadm-flags.env
+  pad_kubelet_flags
   if ! "$kubeadm" "$@" >/dev/null 2>"$scratch/said"; then
     emit refusal <"$scratch/said"
     # Whatever fails after this, that is the cause to report.
@@ -51,7 +52,9 @@ for part in $wanted_parts; do
     "$kubeadm" init phase etcd local --config "$scratch/config.yaml" >&2
     for file in "$manifests"/*.yaml; do emit_file "manifest:$(basename "$file" .yaml)" "$file"; done
   else
-    "$kubeadm" init phase addon "$part" --print-manifest --config "$scratch/config.yaml" >"$scratch/printed"
+    case $part in coredns) flags=${coredns_flags:-} ;; *) flags=${proxy_flags:-} ;; esac
+    # shellcheck disable=SC2086 # one word a flag
+    (set -f && "$kubeadm" init phase addon "$part" --print-manifest ${flags:---config=$scratch/config.yaml}) >"$scratch/printed"
     emit "addon:$part" <"$scratch/printed"
   fi
 done

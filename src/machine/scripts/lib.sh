@@ -129,11 +129,28 @@ kubeadm_upgrade() {
   list_kubeadm_backups >"$private/tmp-before.new"
   commit "$private/tmp-before"
   status=0
+  pad_kubelet_flags
   run "$kubeadm" "$@" || status=$?
+  drop_kubelet_flags "$padding"
   note_kubeadm_backups
   # Also after a failure: the next try would take kubeadm's address for the operator's.
   [ -z "${kubelet_server:-}" ] || keep_kubelet_server "$kubelet_server"
   return "$status"
+}
+
+# kubeadm 1.35.0 fails on a file with no flag, such as it leaves itself. This one changes nothing.
+flags_file=/var/lib/kubelet/kubeadm-flags.env padding=exit-on-lock-contention=false
+pad_kubelet_flags() {
+  [ ! -f "$flags_file" ] || grep -qe -- "$flags_file" || sed -i "s/^\(KUBELET_KUBEADM_ARGS=\).*/\1\"--$padding\"/" "$flags_file"
+}
+
+# drop_kubelet_flags NAME...
+drop_kubelet_flags() {
+  for dropped; do
+    grep -qsE -e "--${dropped}[= \"]" "$flags_file" || continue
+    sed -E "s/--$dropped(=[^ \"]*| [^- \"][^ \"]*)?([ \"])/\2/g; s/=\" +/=\"/; s/ +([ \"])/\1/g" "$flags_file" >"$flags_file.new"
+    commit "$flags_file"
+  done
 }
 
 list_kubeadm_backups() { [ ! -d "$kubeadm_tmp" ] || find "$kubeadm_tmp/" -mindepth 1 -maxdepth 1 -name 'kubeadm-*'; }

@@ -1,4 +1,4 @@
-# restart RUN VERSION SECONDS CONFIG IS_CONTROL_PLANE RENEWS_CLIENT RENEWS_SERVING: starts the new kubelet.
+# restart RUN VERSION SECONDS CONFIG IS_CONTROL_PLANE RENEWS_CLIENT RENEWS_SERVING DROPPED_FLAG...: starts the new kubelet.
 #
 # A kubelet of another minor does not know the static pods for its own, and kills them with no grace,
 # etcd under a serving API server. So on a control plane the old kubelet stops them first.
@@ -8,6 +8,7 @@ work_in "$1"
 . ./health.sh
 . ./kubelet-certificates.sh
 version=$2 seconds=$3 config=$4 is_control_plane=$5 renews_client=$6 renews_serving=$7 old=$private/old-kubelet
+shift 7
 make_scratch
 trap 'bring_back; rm -rf "$scratch"' EXIT
 
@@ -61,6 +62,7 @@ if "$is_control_plane" && [ "$running" != "${version%.*}" ]; then
   fi
 fi
 stop_for_renewal
+drop_kubelet_flags "$@"
 if [ -n "$config" ]; then
   cp -p /var/lib/kubelet/config.yaml "$private/kubelet-config-before"
   cp -p /var/lib/kubelet/config.yaml /var/lib/kubelet/config.yaml.kupgrade

@@ -1,5 +1,5 @@
 # upgrade RUN VERSION CONFIG SECONDS NODE PLAN_PATCHES PATCHES KUBELET_SERVER ARGUMENT...: `kubeadm upgrade node`.
-# CONFIG is empty on a worker.
+# CONFIG is empty on a worker. With $instance_socket, the node may have skipped the kubeadm that writes instance-config.yaml.
 #
 # kubeadm restarts a control plane's components one by one, under a kubelet that waits for each, and
 # takes minutes. So they are restarted together first, and kubeadm finds its manifests in place.
@@ -7,14 +7,14 @@
 . ./health.sh
 work_in "$1"
 use_kubeadm "$2"
-. ./static-pods.sh
+. ./swap.sh
 . ./overrides.sh
 config=$3 seconds=$4 node=$5 kubelet_server=$8
 write_patches "$6" "$7"
 shift 8
 scratch=$private/upgrading new=$private/upgrading/manifests old=$private/manifests-before
 
-image_tag() { sed -n 's/^ *image: *[^@]*:\([^@:/]*\).*/\1/p' "$1" | head -n 1; }
+image_tag() { sed -n 's/^ *image: *[^@]*:v\{0,1\}\([^@:/]*\).*/\1/p' "$1" | head -n 1; }
 
 # writing_aside COMMAND...: the manifests that it writes end up in $new.
 writing_aside() {
@@ -38,42 +38,10 @@ generate() {
 differs() { [ -f "$new/$1.yaml" ] && ! cmp -s "$new/$1.yaml" "$manifests/$1.yaml"; }
 is_behind() { for name in etcd $components; do ! differs "$name" || return 0; done; false; }
 
-# Nothing else would start the control plane again.
-kubelet_is_steady() {
-  earlier=${pid:-} pid=$(kubelet_pid)
-  if [ "$pid" = 0 ] || [ "$pid" != "$earlier" ]; then sleep 2 && false; fi
-}
-
 has_mirror_pods() {
   for name in etcd $components; do
     [ ! -f "$manifests/$name.yaml" ] || is_ready "/api/v1/namespaces/kube-system/pods/$name-$node" || return 1
   done
-}
-
-# are_forgotten NAME...: whether the kubelet has done with those static pods, whose UIDs have no dashes.
-are_forgotten() {
-  for pod in /var/lib/kubelet/pods/*; do
-    case ${pod##*/} in *-*) continue ;; esac
-    for name; do [ ! -d "$pod/containers/$name" ] || return 1; done
-  done
-}
-
-# restart DIRECTORY NAME...: stops those components, and starts them from the manifests there.
-restart() {
-  directory=$1
-  shift
-  stop_controllers
-  stop_api_server
-  [ "$1" != etcd ] || stop_etcd
-  # The kubelet puts a pod off for 10 to 15 s if it still knows another by that name.
-  ! systemctl --quiet is-active kubelet || within 50 are_forgotten "$@" || true
-  for name; do
-    # The kubelet passes over a name that begins with a dot.
-    cp -p "$directory/$name.yaml" "$manifests/.kupgrade"
-    sync "$manifests/.kupgrade"
-    run mv "$manifests/.kupgrade" "$manifests/$name.yaml"
-  done
-  bring_back
 }
 
 # shellcheck disable=SC2086 # one word a component
@@ -115,5 +83,11 @@ if [ -n "$config" ]; then
   echo "waiting for the kubelet to make the control plane's mirror pods"
   # kubeadm reads addresses from these. It gives up after a minute, before a kubelet that has failed to make one tries again.
   comes has_mirror_pods || true
+fi
+instance=/var/lib/kubelet/instance-config.yaml
+if [ -n "${instance_socket:-}" ] && [ ! -f "$instance" ]; then
+  printf '%s\n' 'apiVersion: kubelet.config.k8s.io/v1beta1' 'kind: KubeletConfiguration' \
+    "containerRuntimeEndpoint: $(runtime_socket "$instance_socket")" >"$instance.new"
+  commit "$instance"
 fi
 kubeadm_upgrade "$@"

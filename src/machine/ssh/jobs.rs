@@ -8,15 +8,16 @@ use crate::machine::script::{Report, Script, script};
 use crate::model::host::JobState;
 use crate::model::host::drift::node::Overrides;
 use crate::model::k8s::{Request, Role};
-use crate::model::upgrade::{Hop, Version};
+use crate::model::upgrade::{Hop, Trait};
 use crate::plan::{Packages, Plan};
 use crate::planner::arguments;
-use crate::ports::Job;
+use crate::ports::{Host, Job};
 
 /// One call waits no longer than this for a job, and brings back what it has printed meanwhile.
 pub const WATCH: Duration = Duration::from_secs(4);
 /// As long as kubeadm gives a control plane to come up.
 const COMEBACK: Duration = Duration::from_mins(4);
+const CONTAINERD: &str = "unix:///var/run/containerd/containerd.sock";
 const WORKER_IMAGES: &str = "/(kube-proxy|pause|coredns):";
 
 pub fn private_dir(hop: &Hop) -> String {
@@ -28,12 +29,12 @@ pub fn snapshot_file(hop: &Hop) -> String {
     format!("/var/lib/kupgrade/snapshots/{}.db", hop.run)
 }
 
-/// The first arguments of every script that takes in `packages.sh`.
-pub fn packages(plan: &Plan, version: Version) -> [String; 4] {
-    let Packages { source, mirror, switch_repository } = plan.packages.clone();
+/// For a script that takes in `packages.sh`: its next arguments are the source, the mirror and whether to switch.
+pub fn with_source(script: Script, plan: &Plan) -> Script {
+    let Packages { source, mirror, switch_repository, signing_key } = plan.packages.clone();
     let switch = if switch_repository == Some(false) { "" } else { "switch" };
     let mirror = mirror.map(|mirror| mirror.0).unwrap_or_default();
-    [version.to_string(), label(source.unwrap_or_default()), mirror, switch.to_owned()]
+    script.args([&label(source.unwrap_or_default()), &mirror, switch]).set("signing_key", signing_key.map(|key| key.0))
 }
 
 pub fn label(name: impl std::fmt::Debug) -> String {
@@ -50,48 +51,66 @@ pub fn body(job: Job<'_>, hop: &Hop, plan: &Plan) -> Script {
     };
     // The rest of the job's time is for the way back.
     let patience = COMEBACK.min(plan.timeouts.kubeadm / 3).as_secs();
+    let documents = |Host { node, facts, config }: Host<'_>| {
+        let (listens, socket) = (facts.control_plane.as_ref(), facts.cri_socket.as_deref());
+        kubeadm::init(node, listens, socket, Some(&patches), &kubeadm::cluster_at(config, to))
+    };
     match job {
-        Job::Stage { role, cri_socket, config } => {
+        Job::Stage { role, cri_socket, config, only_kubeadm } => {
             let images = if role == Role::Worker { WORKER_IMAGES } else { "." };
-            script!("stage")
-                .args(packages(plan, to))
+            with_source(script!("stage", to), plan)
                 .args([run, cri_socket.unwrap_or_default(), images])
                 .arg(kubeadm::cluster_at(config, to))
+                .set_if("only_kubeadm", only_kubeadm)
         }
         Job::Snapshot { config } => script!("snapshot", config.certificates_dir(), snapshot_file(hop)),
-        Job::Advance { config, overrides } => script!("kubeadm", run, to)
-            .args(arguments(overrides))
-            .args(arguments::advance_arguments(plan, config, to, Some(&patches))),
-        Job::Upgrade { node, facts, config, overrides } => {
-            let (listens, socket) = (facts.control_plane.as_ref(), facts.cri_socket.as_deref());
-            let documents = kubeadm::init(node, listens, socket, Some(&patches), &kubeadm::cluster_at(config, to));
-            script!("upgrade", run, to, documents.unwrap_or_default(), patience, node)
-                .args(arguments(overrides))
-                .args(arguments::upgrade_arguments(plan, &patches))
+        Job::Etcd { cri_socket, images } => {
+            script!("etcd-image", run, cri_socket.unwrap_or_default(), patience).args(images)
         }
-        Job::Addons(addons) => {
+        Job::Advance { on, stored, overrides } => script!("kubeadm", run, to)
+            .args(arguments(overrides))
+            .args(arguments::advance_arguments(plan, on.config, to, &patches).unwrap_or_default())
+            .set("config", documents(Host { config: stored, ..on }).filter(|_| arguments::uploads_config(stored, to)))
+            .set_if("adds_super_admin", to.gains(hop.from, Trait::SuperAdmin) && !on.facts.external_ca),
+        Job::Upgrade { on, overrides } => {
+            script!("upgrade", run, to, documents(on).unwrap_or_default(), patience, on.node)
+                .args(arguments(overrides))
+                .args(arguments::upgrade_arguments(plan, on.config, to, &patches))
+                .set(
+                    "instance_socket",
+                    to.has(Trait::NeedsInstanceConfig).then(|| on.facts.cri_socket.as_deref().unwrap_or(CONTAINERD)),
+                )
+        }
+        Job::Addons { on, upgrades: addons } => {
             let patch =
                 addons.iter().filter_map(|(_, upgrade)| Some(format!("corednsdeployment {}", upgrade.patch.as_ref()?)));
             let by_kubeadm = |wanted: bool| addons.iter().filter(move |(_, upgrade)| upgrade.runs_kubeadm == wanted);
             let phases: Vec<&str> = by_kubeadm(true).map(|(addon, _)| addon.name()).collect();
-            script!("addons", run, to, plan_patches, patch.collect::<String>(), phases.join(" ")).args(
-                [true, false]
-                    .map(|wanted| request_lines(by_kubeadm(wanted).flat_map(|(_, upgrade)| &upgrade.requests))),
-            )
+            script!("addons", run, to, plan_patches, patch.collect::<String>(), phases.join(" "))
+                .args(
+                    [true, false]
+                        .map(|wanted| request_lines(by_kubeadm(wanted).flat_map(|(_, upgrade)| &upgrade.requests))),
+                )
+                .set("config", documents(on).filter(|_| !to.has(Trait::UpgradePhases)))
         }
         Job::Reset(reset) | Job::Clear(reset) => {
             script!("reset", run, reset.cri_socket.unwrap_or_default(), reset.config.certificates_dir())
                 .args(reset.etcd_directories)
         }
-        Job::Install => script!("install").args(packages(plan, to)).arg(run),
+        Job::Install { config, only_kubeadm, is_drained } => with_source(script!("install", to), plan)
+            .arg(run)
+            .set_if("only_kubeadm", only_kubeadm)
+            .set_if("is_drained", is_drained)
+            .set("pause_config", Some(kubeadm::cluster_at(config, to))),
         Job::Restart(restart) => {
             let config = restart.config.as_ref().and_then(|config| serde_yaml::to_string(config).ok());
             script!("restart", run, to, patience, config.unwrap_or_default(), restart.is_control_plane)
                 .args([restart.renews_client_certificate, restart.renews_serving_certificate])
+                .args(&restart.dropped_flags)
         }
         Job::Join(join) => {
             let config =
-                kubeadm::join(join, &format!("{}/joining/discovery.json", private_dir(hop)), &patches, &plan.kubeadm);
+                kubeadm::join(join, to, &format!("{}/joining/discovery.json", private_dir(hop)), &patches, plan);
             let renames = join.overrides.renames.0.iter().map(|(old, new)| format!("{old} {new}"));
             script!("join", run, to, config, kubeadm::discovery(join), join.cri_socket.unwrap_or_default())
                 .args(arguments(join.overrides))

@@ -8,7 +8,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::job::{JobName, JobState};
+use crate::model::k8s::cluster::ETCD;
 use crate::model::k8s::config::{ClusterConfig, host_and_port};
+use crate::model::k8s::image;
 use crate::model::upgrade::version::Version;
 
 pub const KUBELET_CONFIG: &str = "/var/lib/kubelet/config.yaml";
@@ -139,6 +141,17 @@ impl Facts {
         files.find_map(|(file, text)| Some(format!("{file}:{}", text.lines().position(has_word)? + 1)))
     }
 
+    /// Those that kubeadm has once written for the kubelet, and that a kubelet of `to` refuses.
+    pub fn flags_dropped_by(&self, to: Version) -> impl Iterator<Item = &'static str> {
+        to.dropped_kubeadm_flags().filter(|name| self.kubelet_flags.iter().any(|flag| flag.name == *name))
+    }
+
+    /// etcd's image under each of those tags.
+    pub fn etcd_images(&self, tags: impl Iterator<Item = String>) -> Vec<String> {
+        let image = self.manifests.get(ETCD).and_then(|pod| pod["spec"]["containers"][0]["image"].as_str());
+        tags.filter_map(|tag| Some(image::with_tag(&image::in_open_registry(image?), &tag))).collect()
+    }
+
     /// Why the machine cannot be a replacement.
     pub fn prior_use(&self) -> Option<String> {
         match &self.node_name {
@@ -240,6 +253,23 @@ pub struct Supply {
     /// The etcd and the CoreDNS that the target kubeadm runs.
     pub etcd: Option<Version>,
     pub core_dns: Option<Version>,
+    /// The sandbox image that it asks for.
+    pub pause: Option<String>,
+    /// The file in which the runtime's configuration names one, and that image.
+    pub sandbox_image: Option<(String, String)>,
+}
+
+/// By minor: the newest patch that a machine's package source offers, or why there is none.
+pub type Offers = BTreeMap<Version, Result<Version, String>>;
+
+/// Whether a machine can get one of some images.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum ImageSearch {
+    Found(String),
+    /// Its runtime has none of them, and neither has the registry.
+    Absent,
+    #[default]
+    Unknown,
 }
 
 /// An API that someone has asked for, and that a later release drops.

@@ -4,6 +4,7 @@
 pub enum JobName {
     Stage,
     Snapshot,
+    Etcd,
     Advance,
     Upgrade,
     Addons,
@@ -16,7 +17,8 @@ pub enum JobName {
 
 impl JobName {
     /// Those that change what the machine is to the cluster.
-    pub const CHANGING: [Self; 6] = [Self::Upgrade, Self::Reset, Self::Clear, Self::Install, Self::Restart, Self::Join];
+    pub const CHANGING: [Self; 7] =
+        [Self::Etcd, Self::Upgrade, Self::Reset, Self::Clear, Self::Install, Self::Restart, Self::Join];
 
     /// Whether a second run would do harm. Asked for again, such a job only repeats its success.
     pub fn runs_once(self) -> bool {

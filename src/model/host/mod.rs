@@ -10,8 +10,8 @@ pub mod restart;
 
 pub use self::address::Address;
 pub use self::facts::{
-    ControlPlane, DeprecatedApi, Facts, Flag, Generated, Installation, KUBELET_CONFIG, MachineId, Manifests, NoAccess,
-    PodNetwork, Supply,
+    ControlPlane, DeprecatedApi, Facts, Flag, Generated, ImageSearch, Installation, KUBELET_CONFIG, MachineId,
+    Manifests, NoAccess, Offers, PodNetwork, Supply,
 };
 pub use self::job::{JobName, JobState};
 pub use self::preserved::Preserved;

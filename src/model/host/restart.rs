@@ -4,6 +4,7 @@ use serde_json::Value;
 
 use super::facts::Facts;
 use crate::model::k8s::node::Role;
+use crate::model::upgrade::version::Version;
 
 const BOOTSTRAP_FLAG: &str = "--bootstrap-kubeconfig=/etc/kubernetes/bootstrap-kubelet.conf";
 
@@ -16,10 +17,12 @@ pub struct Restart {
     pub renews_client_certificate: bool,
     /// Only one that the kubelet has signed itself.
     pub renews_serving_certificate: bool,
+    /// The flags of kubeadm's that go from kubeadm-flags.env.
+    pub dropped_flags: Vec<&'static str>,
 }
 
 impl Restart {
-    pub fn of(role: Role, facts: &Facts, config: Option<Value>) -> Self {
+    pub fn of(role: Role, facts: &Facts, config: Option<Value>, to: Version) -> Self {
         // An earlier try may have left the manifests set aside.
         let is_control_plane = role == Role::ControlPlane || facts.control_plane.is_some();
         let mut units =
@@ -29,7 +32,8 @@ impl Restart {
             && (!is_control_plane || facts.kubelet_config["rotateCertificates"] == true);
         let renews_serving_certificate = facts.kubelet_config["tlsCertFile"].is_null()
             && facts.running_flags.iter().all(|flag| flag.name != "tls-cert-file");
-        Self { config, is_control_plane, renews_client_certificate, renews_serving_certificate }
+        let dropped_flags = facts.flags_dropped_by(to).collect();
+        Self { config, is_control_plane, renews_client_certificate, renews_serving_certificate, dropped_flags }
     }
 }
 
@@ -47,7 +51,7 @@ mod tests {
         let renews = |role, file: &str, rotates: bool| {
             let files = [(file.to_owned(), format!("ARGS={BOOTSTRAP_FLAG} --v=2"))].into();
             let facts = Facts { files, kubelet_config: json!({ "rotateCertificates": rotates }), ..Facts::default() };
-            Restart::of(role, &facts, None).renews_client_certificate
+            Restart::of(role, &facts, None, Version::default()).renews_client_certificate
         };
         assert!(renews(Role::Worker, DROP_IN, false));
         assert!(renews(Role::ControlPlane, "/etc/systemd/system/kubelet.service", true));
@@ -57,7 +61,8 @@ mod tests {
 
     #[test]
     fn a_serving_certificate_that_the_operator_has_named_stays() {
-        let renews = |facts: Facts| Restart::of(Role::Worker, &facts, None).renews_serving_certificate;
+        let renews =
+            |facts: Facts| Restart::of(Role::Worker, &facts, None, Version::default()).renews_serving_certificate;
         let flag = Flag { name: "tls-cert-file".into(), value: "/var/lib/kubelet/pki/kubelet.crt".into() };
         assert!(renews(Facts::default()));
         assert!(!renews(Facts { kubelet_config: json!({ "tlsCertFile": flag.value }), ..Facts::default() }));
@@ -66,7 +71,7 @@ mod tests {
 
     #[test]
     fn a_control_plane_is_one_even_with_its_manifests_set_aside() {
-        assert!(Restart::of(Role::ControlPlane, &Facts::default(), None).is_control_plane);
-        assert!(!Restart::of(Role::Worker, &Facts::default(), None).is_control_plane);
+        assert!(Restart::of(Role::ControlPlane, &Facts::default(), None, Version::default()).is_control_plane);
+        assert!(!Restart::of(Role::Worker, &Facts::default(), None, Version::default()).is_control_plane);
     }
 }

@@ -43,8 +43,11 @@ impl ClusterState {
 
     /// Whether the node's kubelet, and whichever control plane components it shows, run `version`.
     pub fn runs(&self, node: &Node, version: Version) -> bool {
-        node.kubelet == Some(version)
-            && COMPONENTS.iter().filter_map(|c| self.component_version(c, &node.name)).all(|v| v == version)
+        node.kubelet == Some(version) && self.components_run(&node.name, version)
+    }
+
+    pub fn components_run(&self, node: &str, version: Version) -> bool {
+        COMPONENTS.iter().filter_map(|component| self.component_version(component, node)).all(|own| own == version)
     }
 
     pub fn versions(&self) -> Versions {

@@ -3,7 +3,11 @@
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
+use super::image::{FROZEN_REGISTRY, REGISTRY};
 use crate::model::upgrade::version::Version;
+
+/// In a KubeletConfiguration.
+pub const FAIL_CGROUP_V1: &str = "failCgroupV1";
 
 #[derive(Clone, Debug, Default)]
 pub struct ClusterConfig {
@@ -32,7 +36,7 @@ pub struct ClusterConfig {
 }
 
 impl ClusterConfig {
-    fn text(&self, pointer: &str) -> Option<&str> {
+    pub fn text(&self, pointer: &str) -> Option<&str> {
         self.kubeadm.pointer(pointer)?.as_str().filter(|text| !text.is_empty())
     }
 
@@ -50,7 +54,29 @@ impl ClusterConfig {
     }
 
     pub fn image_repository(&self) -> &str {
-        self.text("/imageRepository").unwrap_or("registry.k8s.io")
+        self.text("/imageRepository").filter(|own| *own != FROZEN_REGISTRY).unwrap_or(REGISTRY)
+    }
+
+    pub fn names_frozen_registry(&self) -> bool {
+        self.text("/imageRepository") == Some(FROZEN_REGISTRY)
+    }
+
+    /// Names and values, for the component at that JSON pointer. v1beta3 has a map of them, and v1beta4 a list.
+    pub fn extra_args(&self, component: &str) -> Vec<(&str, &str)> {
+        match self.kubeadm.pointer(&format!("{component}/extraArgs")) {
+            Some(Value::Array(args)) => args
+                .iter()
+                .filter_map(|arg| Some((arg["name"].as_str()?, arg["value"].as_str().unwrap_or_default())))
+                .collect(),
+            Some(Value::Object(args)) => {
+                args.iter().filter_map(|(name, value)| Some((&**name, value.as_str()?))).collect()
+            }
+            _ => Vec::new(),
+        }
+    }
+
+    pub fn tolerates_cgroup_v1(&self) -> bool {
+        self.kubelet[FAIL_CGROUP_V1] == false
     }
 
     pub fn has_local_etcd(&self) -> bool {
@@ -72,10 +98,7 @@ impl ClusterConfig {
     }
 
     pub fn disables_leader_election(&self) -> bool {
-        match &self.kubeadm["controllerManager"]["extraArgs"] {
-            Value::Array(args) => args.iter().any(|arg| arg["name"] == "leader-elect" && arg["value"] == "false"),
-            args => args["leader-elect"] == "false",
-        }
+        self.extra_args("/controllerManager").contains(&("leader-elect", "false"))
     }
 
     pub fn bootstraps_serving_certificates(&self) -> bool {

@@ -4,6 +4,7 @@ pub mod announcement;
 pub mod budget;
 pub mod cluster;
 pub mod config;
+pub mod image;
 pub mod lease;
 pub mod local_volumes;
 pub mod no_execute;

@@ -8,6 +8,9 @@ use serde::{Deserialize, Serialize};
 use super::selector::Labels;
 use crate::model::upgrade::version::Version;
 
+/// What control planes had beside the taint that is named like their label.
+pub const MASTER_TAINT: &str = "node-role.kubernetes.io/master";
+
 pub const CONTROL_PLANE_LABEL: &str = "node-role.kubernetes.io/control-plane";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -94,6 +97,12 @@ pub struct Node {
 impl Node {
     pub fn role(&self) -> Role {
         if self.metadata.labels.contains_key(CONTROL_PLANE_LABEL) { Role::ControlPlane } else { Role::Worker }
+    }
+
+    /// Whether it has the old taint, and would keep pods off without it too.
+    pub fn has_spare_master_taint(&self) -> bool {
+        self.role() == Role::ControlPlane
+            && [MASTER_TAINT, CONTROL_PLANE_LABEL].iter().all(|key| self.metadata.has_taint(key))
     }
 
     pub fn has_address(&self, address: &str) -> bool {

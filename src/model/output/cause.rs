@@ -104,6 +104,8 @@ errors! {
 
     // Reasons not to start, or not to go on.
     Blocked { blockers: String, state: &'static str } -> Blocked = "{blockers} in the way\n{state}";
+    EtcdStillOld { runs: Version, needs: Version } = "its new etcd image runs {runs}, whatever its tag says, and {needs} or later is needed"
+        hint "Put the right image in the registry, and remove this one from the node; or add `allow: [etcd-version]` to the plan.";
     VersionJump -> Blocked = "the version jump is refused";
     NotConfirmed -> Stopped = "not confirmed, and nothing has been changed";
     ExecutionPlanChanged -> Stopped = "the execution plan has changed since it was shown"

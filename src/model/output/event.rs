@@ -85,6 +85,29 @@ pub struct PlanView {
     pub notes: Vec<String>,
     pub versions: Vec<Change>,
     pub outages: Vec<Outage>,
+    /// With `via: auto`: this stop and every later one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub path: Option<PathView>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PathView {
+    pub stops: Vec<StopView>,
+    /// Against draining each of those nodes at every stop.
+    pub drains_saved: usize,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct StopView {
+    pub version: Version,
+    /// Each version that it moves to, in order.
+    pub etcd: Vec<Version>,
+    /// The control planes whose static pods move while their kubelets stay.
+    pub undrained: Vec<String>,
+    /// The nodes whose kubelets move.
+    pub drained: Vec<String>,
+    pub evictions: usize,
 }
 
 #[derive(Clone, Debug, Serialize)]

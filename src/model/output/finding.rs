@@ -68,6 +68,7 @@ ids! {
     UpgradeRefused "upgrade-refused" Overridable,
     SettingLost "setting-lost" Overridable,
     NodeDeletion "node-deletion" OverridableByName,
+    VersionUnknown "version-unknown" Warning,
     ServingCertificate "serving-certificate" Warning,
     PackageChange "package-change" Warning,
     SingleReplica "single-replica" Warning,

@@ -107,7 +107,9 @@ impl NodePhase {
             // The run's own steps bring it to the target too. On an empty node, the rest do no harm.
             Strategy::InPlace => {
                 let is_taken_back = !node.metadata.cordoned || (seen.takes_pods() && !upgrade.is_committed());
-                has_moved(node) && is_taken_back && !upgrade.has_done(NodeStep::Restart)
+                let is_own_doing =
+                    upgrade.has_done(NodeStep::Restart) || (!upgrade.plan.is_drained() && upgrade.is_committed());
+                has_moved(node) && is_taken_back && !is_own_doing
             }
             Strategy::Replace | Strategy::NewMachine => was_reset || has_moved(node),
         };

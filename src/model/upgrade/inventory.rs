@@ -5,9 +5,11 @@ use std::rc::Rc;
 
 use jiff::Timestamp;
 
+use super::etcd::SafePatches;
+use super::stored_apis::StoredApis;
 use super::version::Version;
 use crate::model::host::drift::addons::Addons;
-use crate::model::host::facts::{DeprecatedApi, Facts, Generated, Manifests, NoAccess, Supply};
+use crate::model::host::facts::{DeprecatedApi, Facts, Generated, ImageSearch, Manifests, NoAccess, Supply};
 use crate::model::k8s::cluster::ClusterState;
 use crate::model::k8s::config::ClusterConfig;
 use crate::model::k8s::placement;
@@ -22,6 +24,9 @@ pub struct Inventory {
     pub hosts: BTreeMap<String, Result<Machine, NoAccess>>,
     /// Absent where etcd is external, or no control plane could be asked.
     pub etcd: Option<Result<Members, String>>,
+    /// For an etcd that has to move to a later patch first.
+    pub etcd_image: ImageSearch,
+    pub stored_apis: StoredApis,
     /// What the run needs of the API and may not do, such as `delete nodes`.
     pub denied: Vec<String>,
     /// Bound volumes, by their claims' `namespace/name`.
@@ -79,6 +84,24 @@ impl Inventory {
     /// The oldest running API server. `kubeadm-config` is no guide: it moves first.
     pub fn starting_version(&self) -> Version {
         self.state.api_servers().map(|(_, version)| version).min().unwrap_or(self.config.server_version)
+    }
+
+    /// The etcd that comes with a release: by the cluster's own choice, the target kubeadm's word or,
+    /// where no machine could be asked, the first that the minor shipped with.
+    pub fn etcd_of(&self, kubernetes: Version) -> Version {
+        let named = || self.hosts.values().flatten().find_map(|machine| machine.supply.etcd);
+        self.config.pinned_etcd().or_else(named).unwrap_or(kubernetes.first_etcd())
+    }
+
+    /// By what the members run, whatever their images' tags say.
+    pub fn oldest_etcd(&self) -> Option<Version> {
+        self.etcd.as_ref()?.as_ref().ok()?.0.iter().filter_map(|member| member.version).min()
+    }
+
+    /// Those that etcd has yet to reach before it may move to that of `kubernetes`.
+    pub fn etcd_patches_before(&self, kubernetes: Version) -> Option<SafePatches> {
+        let oldest = self.oldest_etcd().filter(|_| self.starting_version() != kubernetes)?;
+        SafePatches::ahead_of(oldest).filter(|_| self.etcd_of(kubernetes).minors_above(oldest) == 1)
     }
 
     pub fn machine(&self, node: &str) -> Option<&Machine> {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::phase::{Correction, NodePhase};
 use super::saved_node::SavedNode;
 use super::step::{NodeStep, Undo};
-use super::strategy::Strategy;
+use super::strategy::{IN_SERVICE, Strategy};
 use crate::model::host::address::Address;
 use crate::model::k8s::node::Role;
 
@@ -31,6 +31,15 @@ impl NodePlan {
     /// Whether the Node is gone at the end.
     pub fn departs(&self) -> bool {
         self.dead || self.strategy == Strategy::NewMachine
+    }
+
+    /// Whether its kubelet waits for a later stop.
+    pub fn keeps_kubelet(&self) -> bool {
+        !self.dead && !self.steps.contains(&NodeStep::Install)
+    }
+
+    pub fn is_drained(&self) -> bool {
+        self.steps.contains(&NodeStep::Drain)
     }
 }
 
@@ -180,7 +189,11 @@ impl NodeProgress {
 
     /// Whether the node may show traces of this run that would otherwise be alarming.
     pub fn is_unsettled(&self) -> bool {
-        self.is_unfinished() || self.steps.is_open(NodeStep::Upgrade)
+        self.is_unfinished() || self.open_in_service().is_some()
+    }
+
+    pub fn open_in_service(&self) -> Option<NodeStep> {
+        IN_SERVICE.into_iter().find(|step| self.steps.is_open(*step))
     }
 
     /// Whether the only way is forward.
@@ -239,7 +252,7 @@ impl NodeProgress {
             self.steps.retain(|step| !is_undone(step) && (*step != NodeStep::Gate || is_joining));
             self.is_changed = false;
         } else {
-            self.steps.retain(|step| *step == NodeStep::Upgrade);
+            self.steps.retain(|step| IN_SERVICE.contains(step));
             *self = Self { steps: std::mem::take(&mut self.steps), ..Self::new(self.plan.clone()) };
         }
     }

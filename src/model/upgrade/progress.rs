@@ -9,6 +9,7 @@ use super::node_progress::{NewMachine, NodePlan, NodeProgress, Replacement, Step
 use super::record::{ClusterSettings, Hop, Record};
 use super::saved_node::SavedNode;
 use super::step::{ClusterStep, NodeStep, Step};
+use super::strategy::IN_SERVICE;
 use super::version::Version;
 use crate::model::host::facts::MachineId;
 use crate::model::k8s::budget::Baseline;
@@ -161,7 +162,7 @@ impl Progress {
             Some(earlier) if earlier.is_unfinished() => upgrade = earlier.after_death(node_plan),
             Some(earlier) if !earlier.is_over() => {
                 upgrade.steps = earlier.steps.clone();
-                upgrade.steps.retain(|step| *step == NodeStep::Upgrade && !node_plan.dead);
+                upgrade.steps.retain(|step| IN_SERVICE.contains(step) && !node_plan.dead);
                 // A Node that has been deleted since, or made anew, has less to tell.
                 let is_outdated =
                     |saved: &&SavedNode| upgrade.first_seen.as_ref().is_some_and(|new| new.uid == saved.uid);
@@ -190,6 +191,11 @@ impl Progress {
             replacement.map(|new| self.lineage.departed.remove(&new.name));
         }
         Some(())
+    }
+
+    /// Whether the last run has finished at a stop on the way to another.
+    pub fn is_on_the_way_to(&self, stops: &[Version]) -> bool {
+        self.last.as_ref().is_some_and(|(hop, end)| *end == End::Finished && Some(&hop.to) != stops.last())
     }
 
     pub fn has_staged(&self, machine: &str, version: Version) -> bool {

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+use super::minors::is_kubeadms_flag;
 use super::version::Version;
 use crate::model::host::drift::pod::data_directories;
 use crate::model::host::drift::rename::Renames;
@@ -95,9 +96,6 @@ const OWN_KEYS: &[&str] = &[
     "k8s.ovn.org/l3-gateway-config",
 ];
 
-/// Flags that kubeadm writes by itself, and that a newer kubelet may refuse.
-pub const KUBEADM_FLAGS: &[&str] = &["container-runtime-endpoint", "container-runtime", "pod-infra-container-image"];
-
 /// Each CSI driver on a node, with the labels whose values it reports.
 pub type CsiDrivers = BTreeMap<String, Vec<String>>;
 
@@ -149,7 +147,7 @@ pub struct Daemon {
 
 impl SavedNode {
     pub fn of(node: &Node, facts: &Facts, state: &ClusterState, csi_drivers: CsiDrivers) -> Self {
-        let is_own = |flag: &&Flag| !KUBEADM_FLAGS.contains(&flag.name.as_str());
+        let is_own = |flag: &&Flag| !is_kubeadms_flag(&flag.name);
         let serving =
             state.pods.on(&node.name).filter(|pod| pod.serves() || (!node.ready && pod.phase == PodPhase::Running));
         Self {

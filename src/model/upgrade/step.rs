@@ -13,6 +13,7 @@ macro_rules! step_table {
         Before "before" "run the before hook" (Some(Before), Hook, NotNeeded, Any) cluster before;
         Stage "stage" "download packages and images" (None, Kubeadm, NotNeeded, Any) node stage;
         Snapshot "snapshot" "back up etcd, the PKI and the control planes' files" (None, Kubeadm, NotNeeded, Any) cluster snapshot;
+        Etcd "etcd" "move etcd to a patch that its next minor needs" (None, Kubeadm, NotNeeded, Any) node etcd;
         Advance "advance" "move kubeadm's cluster-wide state, restarting nothing" (None, Kubeadm, Impossible, Any) cluster advance;
         Gate "gate" "check that it is safe to go on" (None, Ready, NotNeeded, Any) cluster gate node gate;
         Remember "remember" "record labels, taints, settings and files" (None, Ready, NotNeeded, Any) node remember;
@@ -35,6 +36,7 @@ macro_rules! step_table {
         Destroy "destroy" "give up the old machine" (None, Ready, Impossible, Any) node destroy;
         AfterNode "after-node" "run the afterNode hook" (Some(AfterNode), Hook, NotNeeded, Any) node after_node;
         Addons "addons" "upgrade CoreDNS and kube-proxy" (None, Kubeadm, Impossible, Any) cluster addons;
+        Kubeadm "kubeadm" "upgrade kubeadm alone where the kubelet waits for a later stop" (None, Kubeadm, NotNeeded, Any) cluster kubeadm;
         Verify "verify" "check what is running, and compare its settings" (None, Ready, NotNeeded, Any) cluster verify;
         After "after" "run the after hook" (Some(After), Hook, NotNeeded, Any) cluster after;
         CleanUp "clean-up" "remove tokens and staged files" (None, Ready, NotNeeded, Any) cluster clean_up;

@@ -20,7 +20,7 @@ pub enum VersionError {
     NoPatch(String),
     #[error("`{0}` is a pre-release or a vendor's build; name a release, such as 1.33.4")]
     NotARelease(String),
-    #[error("`{0}` is not a version; write it like 1.33.4")]
+    #[error("`{0}` is not a version; write it like 1.33.4, or 1.33 for its newest patch")]
     Malformed(String),
 }
 
@@ -43,6 +43,11 @@ impl Version {
     /// `1.33`.
     pub fn series(self) -> String {
         format!("{}.{}", self.major, self.minor)
+    }
+
+    /// `1.34.0`, for any 1.33.
+    pub fn next_minor(self) -> Self {
+        Self::new(self.major, self.minor.saturating_add(1), 0)
     }
 
     /// How many minors this is above `other`; negative if below. Another major is very far.
@@ -91,6 +96,54 @@ impl TryFrom<String> for Version {
 impl From<Version> for String {
     fn from(version: Version) -> Self {
         version.to_string()
+    }
+}
+
+/// A version as people name it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Wanted {
+    Patch(Version),
+    /// The newest patch of the minor that starts with this one.
+    Minor(Version),
+}
+
+impl Wanted {
+    /// The least that it can mean.
+    pub fn least(self) -> Version {
+        let (Self::Patch(version) | Self::Minor(version)) = self;
+        version
+    }
+
+    /// The same, for a cluster that runs `from`.
+    pub fn least_from(self, from: Version) -> Version {
+        if self.admits(from) { from } else { self.least() }
+    }
+
+    pub fn admits(self, version: Version) -> bool {
+        match self {
+            Self::Patch(own) => own == version,
+            Self::Minor(own) => own.minors_above(version) == 0,
+        }
+    }
+}
+
+impl FromStr for Wanted {
+    type Err = VersionError;
+
+    fn from_str(text: &str) -> Result<Self, VersionError> {
+        match text.parse() {
+            Err(VersionError::NoPatch(minor)) if !text.contains('-') => format!("{minor}.0").parse().map(Self::Minor),
+            version => version.map(Self::Patch),
+        }
+    }
+}
+
+impl fmt::Display for Wanted {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Patch(version) => version.fmt(f),
+            Self::Minor(version) => f.write_str(&version.series()),
+        }
     }
 }
 

@@ -21,7 +21,9 @@ fn kind(span: &Span) -> (&'static str, &'static str) {
         Step::Drain => ("drain", "drain"),
         Step::Leave | Step::Reset | Step::Delete | Step::Register | Step::Destroy => ("out", "leave, reset"),
         Step::Install | Step::Reboot | Step::Provision => ("install", "install"),
-        Step::Join | Step::Upgrade | Step::Restart | Step::Advance | Step::Addons => ("join", "kubeadm, restart"),
+        Step::Join | Step::Etcd | Step::Kubeadm | Step::Upgrade | Step::Restart | Step::Advance | Step::Addons => {
+            ("join", "kubeadm, restart")
+        }
         Step::Ready | Step::Verify => ("ready", "ready, verify"),
         step if step.traits().hook.is_some() => ("hook", "hooks"),
         _ => ("check", "checks, records"),

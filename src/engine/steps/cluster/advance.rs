@@ -4,8 +4,10 @@
 use crate::engine::steps::node::stage;
 use crate::engine::steps::prelude::*;
 use crate::engine::steps::shared::command_list::kubeadm;
-use crate::planner::arguments::advance_arguments;
-use crate::ports::Transfer;
+use crate::model::k8s::node::MASTER_TAINT;
+use crate::model::upgrade::Trait;
+use crate::planner::arguments::{advance_arguments, uploads_config};
+use crate::ports::{Host, Transfer};
 
 pub async fn run(cx: &Context<'_>) -> Result<(), Error> {
     let first = cx.first_control_plane()?;
@@ -17,16 +19,29 @@ pub async fn run(cx: &Context<'_>) -> Result<(), Error> {
         if first.strategy() == Strategy::InPlace {
             settings::save(cx, &first, &facts, true).await?;
         }
-        settings::for_advance(cx, &first, &facts).await
+        Ok((settings::for_advance(cx, &first, &facts).await?, cx.world.cluster.config().await?, facts))
     };
-    let overrides = Scope::on(&first.name).over(cx.wait(None).until(prepare)).await?;
+    let (overrides, stored, facts) = Scope::on(&first.name).over(cx.wait(None).until(prepare)).await?;
     // kubeadm-config moves early in the job, so it cannot show that the migrations after it ran.
-    jobs::run(cx, None, &first, Job::Advance { config: &cx.config, overrides: &overrides }).await?;
+    let on = Host { node: &first.name, facts: &facts, config: &cx.config };
+    jobs::run(cx, None, &first, Job::Advance { on, stored: &stored, overrides: &overrides }).await?;
+    if cx.hop.to.gains(cx.hop.from, Trait::NoMasterTaint) {
+        cx.wait(None).until(async || remove_master_taints(cx).await).await?;
+    }
     let moved = async || {
         let version = cx.world.cluster.config().await?.version();
         require(version == Some(cx.hop.to), || format!("kubeadm-config does not name {}", cx.hop.to))
     };
     cx.wait(None).until(moved).await
+}
+
+async fn remove_master_taints(cx: &Context<'_>) -> Result<(), Halt> {
+    let state = cx.state().await?;
+    for node in state.nodes.values().filter(|node| node.has_spare_master_taint()) {
+        nodes::edit_if_there(cx, &node.name, |metadata| metadata.taints.retain(|taint| taint.key != MASTER_TAINT))
+            .await?;
+    }
+    Ok(())
 }
 
 /// With preinstalled packages, only a replacement has the target's kubeadm.
@@ -47,7 +62,18 @@ async fn borrow_kubeadm(cx: &Context<'_>, borrower: &Target) -> Result<(), Error
 
 pub fn commands(list: &mut CommandList<'_>) {
     let Some(first) = list.control_planes.first().copied() else { return };
-    let arguments = advance_arguments(list.plan, &list.inventory.config, list.execution.to, Some(&list.patches));
-    list.runs(&first.name, kubeadm(&arguments));
-    list.may_run(&first.name, "systemctl restart kubelet");
+    let (config, from, to) = (&list.inventory.config, list.execution.from, list.execution.to);
+    if to.gains(from, Trait::SuperAdmin) {
+        list.may_run(&first.name, "kubeadm init phase kubeconfig super-admin --config …");
+    }
+    if uploads_config(config, to) {
+        list.runs(&first.name, "kubeadm init phase upload-config kubeadm --config …");
+    }
+    if let Some(arguments) = advance_arguments(list.plan, config, to, &list.patches) {
+        list.runs(&first.name, kubeadm(&arguments));
+        list.may_run(&first.name, "systemctl restart kubelet");
+    }
+    if to.gains(from, Trait::NoMasterTaint) {
+        list.may_run(API, "PATCH /api/v1/nodes/…");
+    }
 }

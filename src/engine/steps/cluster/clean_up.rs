@@ -52,6 +52,8 @@ pub fn commands(list: &mut CommandList<'_>) {
     list.may_run(API, "PATCH /api/v1/nodes/…");
     let stays = |node: &&Target| !node.is_dead() || node.strategy() == Strategy::NewMachine;
     let used =
-        list.execution.targets.iter().filter(|node| node.is_due() || (node.is_control_plane() && node.is_included()));
+        list.execution.targets.iter().filter(|node| {
+            node.is_due() || node.takes_only_kubeadm() || (node.is_control_plane() && node.is_included())
+        });
     used.filter(stays).for_each(|node| list.clean_up(&machine_after(node)));
 }

@@ -32,7 +32,7 @@ pub async fn run(cx: &Context<'_>) -> Result<(), Error> {
 
 fn versions(cx: &Context<'_>, state: &ClusterState, node: &Target) -> Result<(), Halt> {
     let (name, to) = (&node.name, cx.hop.to);
-    require(state.nodes.get(name).is_some_and(|live| live.kubelet == Some(to)), || {
+    require(node.plan.keeps_kubelet() || state.nodes.get(name).is_some_and(|live| live.kubelet == Some(to)), || {
         format!("{name}'s kubelet does not run {to}")
     })?;
     COMPONENTS.iter().filter(|_| node.is_control_plane()).try_for_each(|component| {

@@ -26,22 +26,35 @@ pub async fn run(cx: &Context<'_>, node: &Target) -> Result<(), Error> {
             reconcile::check_drained(cx, node).await
         }
     };
-    jobs::run_if(cx, Some(node), node, Job::Install, check).await
+    jobs::run_if(cx, Some(node), node, job(cx, node), check).await
+}
+
+pub fn job<'a>(cx: &'a Context<'_>, node: &Target) -> Job<'a> {
+    let is_drained = node.plan.is_drained() && !node.is_replacement();
+    Job::Install { config: &cx.config, only_kubeadm: node.plan.keeps_kubelet(), is_drained }
 }
 
 pub fn commands(list: &mut CommandList<'_>, node: &Target) {
     let host = &machine_after(node);
     let is_made = node.strategy() == Strategy::NewMachine && node.plan.new_machine.is_none();
     if is_made || list.plan.has_hook(Moment::Maintain, node.pool()) {
-        list.stage(host, !is_made);
+        list.stage(host, node, !is_made);
     }
-    let to = list.execution.to;
+    packages(list, host, node);
+    list.runs(host, "systemctl daemon-reload");
+    list.may_run(host, "systemctl enable kubelet");
+    if node.plan.is_drained() {
+        list.may_run(host, "systemctl restart containerd");
+        list.may_run(host, "systemctl reload crio");
+    }
+}
+
+pub fn packages(list: &mut CommandList<'_>, host: &str, node: &Target) {
+    let [apt, dnf] = list.package_names(node);
     list.packages(host, false, |source| match source {
-        "apt" => vec![format!("apt-get … install … kubeadm={to}-… kubelet={to}-…")],
-        "dnf" => vec![format!("dnf … install kubeadm-…{to}-… kubelet-…{to}-…")],
+        "apt" => vec![format!("apt-get … install … {apt}")],
+        "dnf" => vec![format!("dnf … install {dnf}")],
         "binary" => vec!["install -D -m 755 …".to_owned()],
         _ => Vec::new(),
     });
-    list.runs(host, "systemctl daemon-reload");
-    list.may_run(host, "systemctl enable kubelet");
 }

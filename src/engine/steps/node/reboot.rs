@@ -31,12 +31,13 @@ pub async fn run(cx: &Context<'_>, node: &Target) -> Result<(), Error> {
 
 /// A control plane that goes in place is still a member of etcd when its machine goes down.
 pub async fn may_go_down(cx: &Context<'_>, node: &Target) -> Result<(), Error> {
-    can_be_spared(cx, node, cx.saved(node)?.control_plane.as_ref()).await
+    can_be_spared(cx, node, cx.saved(node)?.control_plane.as_ref().filter(|_| node.strategy() == Strategy::InPlace))
+        .await
 }
 
 pub async fn can_be_spared(cx: &Context<'_>, node: &Target, listens: Option<&ControlPlane>) -> Result<(), Error> {
     let others = cx.control_planes().iter().any(|other| other.name != node.name);
-    match listens.filter(|_| node.strategy() == Strategy::InPlace && cx.config.has_local_etcd() && others) {
+    match listens.filter(|_| cx.config.has_local_etcd() && others) {
         Some(listens) => cx.wait(node).until(async || leave::hand_over_etcd(cx, node, listens).await).await,
         None => Ok(()),
     }

@@ -8,10 +8,15 @@ pub async fn run(cx: &Context<'_>, node: &Target) -> Result<(), Error> {
         return Ok(());
     }
     let facts = hosts::facts(cx, node).await?;
-    let job = Job::Stage { role: node.role(), cri_socket: facts.cri_socket.as_deref(), config: &cx.config };
+    let job = Job::Stage {
+        role: node.role(),
+        cri_socket: facts.cri_socket.as_deref(),
+        config: &cx.config,
+        only_kubeadm: node.plan.keeps_kubelet(),
+    };
     jobs::run(cx, Some(node), node, job).await
 }
 
 pub fn commands(list: &mut CommandList<'_>, node: &Target) {
-    list.stage(&node.name, false);
+    list.stage(&node.name, node, false);
 }

@@ -76,14 +76,17 @@ impl<'a> CommandList<'a> {
         }
     }
 
-    pub fn stage(&mut self, host: &str, if_needed: bool) {
-        let to = self.execution.to;
+    /// For apt, and for dnf.
+    pub fn package_names(&self, node: &Target) -> [String; 2] {
+        let (to, names) = (self.execution.to, &["kubeadm", "kubelet"][..if node.plan.keeps_kubelet() { 1 } else { 2 }]);
+        ["=", "-…"].map(|joint| names.iter().map(|name| format!("{name}{joint}{to}-…")).collect::<Vec<_>>().join(" "))
+    }
+
+    pub fn stage(&mut self, host: &str, node: &Target, if_needed: bool) {
+        let (to, [apt, dnf]) = (self.execution.to, self.package_names(node));
         self.packages(host, if_needed, |source| match source {
-            "apt" => vec![
-                "apt-get … update".to_owned(),
-                format!("apt-get … install … --download-only … kubeadm={to}-… kubelet={to}-…"),
-            ],
-            "dnf" => vec![format!("dnf … install --downloadonly kubeadm-…{to}-… kubelet-…{to}-…")],
+            "apt" => vec!["apt-get … update".to_owned(), format!("apt-get … install … --download-only … {apt}")],
+            "dnf" => vec![format!("dnf … install --downloadonly {dnf}")],
             "binary" => vec![format!("curl …/release/v{to}/bin/linux/…")],
             _ => Vec::new(),
         });
@@ -100,6 +103,11 @@ impl<'a> CommandList<'a> {
     pub fn stop_static_pods(&mut self, host: &str, if_needed: bool) {
         self.add(host, format!("cp -a /etc/kubernetes/manifests/… {}/private/stopped/", self.work), if_needed);
         self.add(host, "rm -r /etc/kubernetes/manifests/…", if_needed);
+    }
+
+    pub fn restart_static_pods(&mut self, host: &str, if_needed: bool) {
+        self.stop_static_pods(host, if_needed);
+        self.add(host, "mv /etc/kubernetes/manifests/.kupgrade /etc/kubernetes/manifests/…", if_needed);
     }
 
     pub fn free_leases(&mut self) {

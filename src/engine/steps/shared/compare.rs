@@ -88,7 +88,7 @@ async fn of_addons(cx: &Context<'_>) -> Result<Vec<Difference>, Halt> {
     let question =
         Generate { addons: &managed, ..Generate::new(&first.name, &facts, &cx.config).by_kubeadm(cx.hop.to) };
     let new = addons::objects(machines.generated(&first.login, question).await?.addons);
-    let now = generate::addons(machines, &first.login, saved.addons.clone(), new).await?;
+    let now = generate::addons(machines, &first.login, [saved.addons.clone(), new], cx.hop.to).await?;
     let overwrite = Addon::ALL.map(|addon| cx.plan.overwrites(&addon.object()));
     Ok(differences::of_addons(&saved.addon_settings, &now, cx.hop.to, overwrite))
 }

@@ -13,3 +13,4 @@ pub mod preserved_files;
 pub mod reconcile;
 pub mod serving_certificate;
 pub mod settings;
+pub mod static_pods;

@@ -64,6 +64,7 @@ pub async fn check_drained(cx: &Context<'_>, node: &Target) -> Result<(), Halt> 
         return Ok(());
     }
     match check(cx, node).await {
+        Ok(_) if node.strategy() == Strategy::InPlace && !node.plan.is_drained() => Ok(()),
         Ok(Reconciled { phase: NodePhase::Changing, seen, .. }) if seen.is_unreachable => {
             Err(not_yet(format!("{} does not answer", node.name)))
         }

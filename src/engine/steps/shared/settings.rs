@@ -106,7 +106,7 @@ pub async fn for_restart(cx: &Context<'_>, node: &Target) -> Result<Restart, Hal
     let settings = of_kubelet(cx, node, &facts).await?;
     let merged = settings.merge_kubelet(&shared(cx, node).await, cx.plan.overwrites(&node.original)).document;
     let config = Some(merged).filter(|merged| !merged.is_null() && !same("", merged, &facts.kubelet_config));
-    Ok(Restart::of(node.role(), &facts, config))
+    Ok(Restart::of(node.role(), &facts, config, cx.hop.to))
 }
 
 /// With the address at which the node finds the API until it has joined.

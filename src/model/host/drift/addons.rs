@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use super::document::{flatten, merge_patch, remove, same};
-use super::edit::{KUBECONFIG, Kind, Merged, short, shown, tag, with_tag};
+use super::edit::{KUBECONFIG, Kind, Merged, short, shown};
 use super::merge::Change;
 use super::pod;
+use crate::model::k8s::image::{tag, with_tag};
 use crate::model::k8s::request::Request;
 use crate::model::upgrade::version::Version;
 
@@ -80,6 +81,14 @@ pub fn objects(documents: impl IntoIterator<Item = Value>) -> Objects {
     documents.into_iter().filter_map(entry).collect()
 }
 
+pub fn set_core_dns_tag(documents: &mut [Value], new: &str) {
+    for deployment in documents.iter_mut().filter(|document| document["kind"] == "Deployment") {
+        if let Some(Value::String(image)) = deployment.pointer_mut("/spec/template/spec/containers/0/image") {
+            *image = with_tag(image, new);
+        }
+    }
+}
+
 /// `Deployment coredns`.
 pub fn label(object: &Value) -> String {
     [&object["kind"], &object["metadata"]["name"]].map(|part| part.as_str().unwrap_or_default()).join(" ")
@@ -99,6 +108,8 @@ pub struct Addons {
     pub base: Objects,
     pub live: Objects,
     pub new: Objects,
+    /// Whether the target's kubeadm is too old to take a patch for either, or to keep kube-proxy's configuration.
+    pub has_old_kubeadm: bool,
 }
 
 /// How one addon gets to the target.
@@ -138,7 +149,7 @@ impl Addons {
             }
             match merge_patch(new, &merged.document) {
                 _ if same("", new, &merged.document) => {}
-                patch if new["kind"] == "Deployment" => upgrade.patch = Some(patch),
+                patch if new["kind"] == "Deployment" && !self.has_old_kubeadm => upgrade.patch = Some(patch),
                 patch => after_kubeadm.push(Request::patch(path, patch)),
             }
             upgrade.merged.insert(label(new), merged);
@@ -146,7 +157,7 @@ impl Addons {
         match addon {
             // Another installer's, which kubeadm would make its own.
             Addon::CoreDns if !upgrade.removed.is_empty() => Upgrade { removed: upgrade.removed, ..Upgrade::default() },
-            Addon::KubeProxy if !upgrade.removed.is_empty() || !after_kubeadm.is_empty() => {
+            Addon::KubeProxy if self.has_old_kubeadm || !upgrade.removed.is_empty() || !after_kubeadm.is_empty() => {
                 Upgrade { requests: upgrade.trial.clone(), ..upgrade }
             }
             _ => Upgrade { runs_kubeadm: true, requests: after_kubeadm, ..upgrade },

@@ -8,8 +8,10 @@ use super::addons::{self, Addons};
 use super::document::flatten;
 use super::edit::{Edit, Kind, short, shown};
 use super::node::NodeSettings;
+use crate::model::k8s::node::MASTER_TAINT;
 use crate::model::output::words;
-use crate::model::upgrade::saved_node::{KUBEADM_FLAGS, OWN_FLAGS};
+use crate::model::upgrade::minors::{Trait, is_kubeadms_flag};
+use crate::model::upgrade::saved_node::OWN_FLAGS;
 use crate::model::upgrade::version::Version;
 
 const CONFIGURATION: &str = "kubelet configuration";
@@ -63,7 +65,10 @@ pub fn of_node(before: &NodeSettings, after: &NodeSettings, circumstances: &Circ
         let flag = path.trim_start_matches('-');
         match (part.as_str(), edited) {
             _ if has_counterpart => "the new machine's own name or address".to_owned(),
-            (FLAGS, _) if KUBEADM_FLAGS.contains(&flag) => format!("written by kubeadm {to}"),
+            (FLAGS, _) if is_kubeadms_flag(flag) => format!("written by kubeadm {to}"),
+            ("taint", _) if is.is_none() && path.starts_with(MASTER_TAINT) && to.has(Trait::NoMasterTaint) => {
+                format!("kubeadm {to} no longer sets it")
+            }
             (FLAGS, _) if is_replaced && OWN_FLAGS.contains(&flag) => "it describes one machine".to_owned(),
             (FLAGS, _) if is.is_none() || (was.is_some() && !is_replaced) => lost(),
             (FLAGS, _) if is_replaced => "the new machine's own systemd unit or packages".to_owned(),

@@ -5,6 +5,7 @@ use serde_json::Value;
 
 use super::document::{flatten, same};
 use super::merge::{Change, merge};
+use crate::model::k8s::image::{in_open_registry, tag, with_tag};
 use crate::model::output::secrets::{HIDDEN, redact};
 use crate::model::output::words;
 
@@ -57,8 +58,8 @@ pub struct KeptEdit {
 
 impl Merged {
     pub fn of([base, live, new]: [&Value; 3], overwrite: bool, kind_of: impl Fn(&Change) -> Kind) -> Self {
-        let mut edits = Vec::new();
-        let document = merge(base, live, new, &mut |change| {
+        let (mut edits, [base, live]) = (Vec::new(), [base, live].map(|document| in_registry_of(new, document)));
+        let document = merge(&base, &live, new, &mut |change| {
             let kind = kind_of(&change);
             let is_kept = match kind {
                 Kind::Ordinary | Kind::Harmless => !overwrite,
@@ -84,6 +85,20 @@ impl Merged {
     pub fn kept(&self) -> impl Iterator<Item = &Edit> {
         self.edits.iter().filter(|edit| edit.is_kept)
     }
+}
+
+/// kubeadm's own move to another registry is no edit.
+fn in_registry_of(new: &Value, document: &Value) -> Value {
+    let mut document = document.clone();
+    for place in ["/spec/containers/0/image", "/spec/template/spec/containers/0/image"] {
+        if let Some((Value::String(image), new)) =
+            document.pointer_mut(place).zip(new.pointer(place).and_then(Value::as_str))
+            && in_open_registry(new) == new
+        {
+            *image = in_open_registry(image);
+        }
+    }
+    document
 }
 
 impl Change {
@@ -165,15 +180,4 @@ pub fn shown(path: &str, value: &str) -> String {
     } else {
         redact(value)
     }
-}
-
-/// With its digest, if it has one.
-pub fn tag(image: &str) -> &str {
-    let name = image.rsplit('/').next().unwrap_or(image);
-    name.find([':', '@']).map_or("", |start| name[start..].trim_start_matches(':'))
-}
-
-pub fn with_tag(image: &str, new: &str) -> String {
-    let repository = image[..image.len() - tag(image).len()].trim_end_matches(':');
-    format!("{repository}{}{new}", if new.starts_with('@') { "" } else { ":" })
 }

@@ -6,6 +6,7 @@ use serde_json::Value;
 use super::document::{merge_patch, remove, same};
 use super::edit::{Kind, Merged};
 use super::merge::merge;
+use crate::model::k8s::config::FAIL_CGROUP_V1;
 
 /// kubeadm's choice on a machine with systemd-resolved.
 const RESOLVED: &str = "/run/systemd/resolve/resolv.conf";
@@ -24,7 +25,11 @@ impl KubeletConfig {
     /// the lack of its values is no edit.
     pub fn merge(&self, shared: &Value, overwrite: bool) -> Merged {
         let (base, new) = (self.written(&self.shared), self.written(shared));
-        let live = merge(&self.for_machine(self.shared.clone()), &self.live, &base, &mut |change| change.live);
+        let mut live = merge(&self.for_machine(self.shared.clone()), &self.live, &base, &mut |change| change.live);
+        // It is set in the ConfigMap for the sake of the upgrade, so no node has it yet.
+        if base[FAIL_CGROUP_V1] == false && live.is_object() && live[FAIL_CGROUP_V1].is_null() {
+            live[FAIL_CGROUP_V1] = false.into();
+        }
         Merged::of([&base, &live, &new], overwrite, |_| Kind::Ordinary)
     }
 

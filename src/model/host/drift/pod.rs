@@ -8,6 +8,7 @@ use super::document::{edit_strings, list};
 use super::edit::{Kind, Merged};
 use super::merge::Change;
 use crate::model::k8s::cluster::{API_SERVER, ETCD};
+use crate::model::k8s::image::{tag, with_tag};
 use crate::model::upgrade::version::Version;
 
 /// kubeadm mounts whichever of the system's CA directories exist on the day that it runs.
@@ -24,12 +25,26 @@ const ENCRYPTION: &str = "--encryption-provider-config";
 const DATA_FLAGS: [&str; 2] = ["--data-dir", "--wal-dir"];
 
 pub fn merge(component: &str, [base, live, new]: [&Value; 3], overwrite: bool) -> Merged {
-    let [base, live] = [base, live].map(|pod| with_flags_of(new, pod));
+    let [base, mut live] = [base, live].map(|pod| with_flags_of(new, pod));
+    if component == ETCD {
+        overlook_patch(&base, &mut live, new);
+    }
     let mut merged = Merged::of([&base, &live, new], overwrite, |change| kind(component, &live, change));
     if let Some(spec) = merged.document.get_mut("spec") {
         repair(spec, &live["spec"], &new["spec"]);
     }
     merged
+}
+
+/// Which patch of a minor etcd runs is no edit once it is to leave that minor: it may have been moved for that very step.
+fn overlook_patch(base: &Value, live: &mut Value, new: &Value) {
+    let place = "/spec/containers/0/image";
+    let [base, new] = [base, new].map(|pod| pod.pointer(place).and_then(Value::as_str).unwrap_or_default());
+    if let Some(Value::String(image)) = live.pointer_mut(place)
+        && Version::of_image(new).zip(Version::of_image(image)).is_some_and(|(new, own)| new.minors_above(own) > 0)
+    {
+        *image = with_tag(image, tag(base));
+    }
 }
 
 /// Gives each experimental flag the name that it has once it is stable: etcd refuses both together.

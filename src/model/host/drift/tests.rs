@@ -279,7 +279,7 @@ fn kubeadm_upgrades_kube_proxy_only_if_it_would_undo_nothing() {
     let upgrade = |live: &str, overwrite: bool| {
         let [base, live, new] =
             ["image: 'p:v1.32.3'", live, "image: 'p:v1.33.4'"].map(|own| addon("DaemonSet", "kube-proxy", own, None));
-        let mut addons = Addons { base, live, new };
+        let mut addons = Addons { has_old_kubeadm: false, base, live, new };
         addons.overlook_lag();
         addons.upgrade(Addon::KubeProxy, overwrite)
     };
@@ -302,7 +302,8 @@ fn core_dns_is_patched_and_its_service_restored_unless_it_is_another_installers(
     let written = |image: &str| addon("Deployment", "coredns", image, service(json!({})));
     let upgrade = |service: Option<Value>| {
         let live = addon("Deployment", "coredns", "image: 'c:v1', args: [-quiet]", service);
-        Addons { base: written("image: 'c:v1'"), live, new: written("image: 'c:v2'") }.upgrade(Addon::CoreDns, false)
+        Addons { has_old_kubeadm: false, base: written("image: 'c:v1'"), live, new: written("image: 'c:v2'") }
+            .upgrade(Addon::CoreDns, false)
     };
     let kept = upgrade(service(json!({"team": "a"})));
     assert!(kept.runs_kubeadm && kept.patch.unwrap().to_string().contains("-quiet"));

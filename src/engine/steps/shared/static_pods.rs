@@ -1,0 +1,97 @@
+//! Restarts the static pods of a control plane that is in service: its hooks, its leases and etcd's leadership.
+
+use super::hooks;
+use super::jobs::{self, job_has_ended};
+use crate::engine::prelude::*;
+use crate::engine::steps::node::{leave, ready, reboot};
+use crate::engine::steps::shared::command_list::CommandList;
+
+/// Runs the job that restarts them. On a worker there is nothing but the job.
+pub async fn restart(cx: &Context<'_>, node: &Target, facts: &Facts, job: Job<'_>) -> Result<(), Error> {
+    if detaches(cx, node) {
+        hooks::call(cx, Moment::Detach, Some(node)).await?;
+    }
+    let leaders = leaders_to_restart(cx, facts).await;
+    // On a resume, the gate is long past.
+    reboot::can_be_spared(cx, node, facts.control_plane.as_ref()).await?;
+    ready::explained(cx, node, jobs::run(cx, Some(node), node, job).await).await?;
+    cx.wait(node).until(async || leave::free_leases(cx, |held| leaders.contains(&held.process)).await).await
+}
+
+/// Has the load balancer take the node again, however the step has ended.
+pub async fn attach_after(cx: &Context<'_>, node: &Target, ended: Result<(), Error>) -> Result<(), Error> {
+    let Err(error) = ended else { return attach(cx, node, NodeOutcome::Upgraded).await };
+    if !detaches(cx, node) || !cx.plan.has_hook(Moment::Attach, node.pool()) {
+        return Err(error);
+    }
+    if cx.world.machines.api_server(&node.login).await.is_err() {
+        return Err(error.detail("its API server does not answer, so the attach hook is left for `apply` or `abort`"));
+    }
+    let second = attach(cx, node, NodeOutcome::Failed).await.err();
+    Err(second.into_iter().fold(error, |error, second| error.detail(second.to_string())))
+}
+
+/// For `abort`. Says whether the control plane serves at its old version, and so can stay there.
+pub async fn give_up(cx: &Context<'_>, node: &Target, step: NodeStep) -> Result<bool, Error> {
+    last_try(cx, node, if step == NodeStep::Etcd { JobName::Etcd } else { JobName::Upgrade }).await?;
+    let stays = cx.world.machines.api_server(&node.login).await.is_ok_and(|version| version != cx.hop.to);
+    if stays {
+        attach(cx, node, NodeOutcome::Aborted).await?;
+    }
+    Ok(stays)
+}
+
+/// How an earlier command's job has ended. A power cut may have caught it with manifests set aside.
+pub async fn last_try(cx: &Context<'_>, node: &Target, job: JobName) -> Result<JobState, Error> {
+    let machines = cx.world.machines;
+    let has_ended = async || {
+        let state = job_has_ended(machines, node, &cx.hop, job).await?;
+        if matches!(state, JobState::Failed(_)) && node.is_control_plane() {
+            machines.start_control_plane(&node.login, &cx.hop).await?;
+        }
+        Ok(state)
+    };
+    cx.wait_for(node, cx.plan.timeouts.kubeadm).until(has_ended).await
+}
+
+/// A load balancer can do without one control plane of several while its API server restarts.
+fn detaches(cx: &Context<'_>, node: &Target) -> bool {
+    node.is_control_plane() && cx.control_planes().len() > 1
+}
+
+async fn attach(cx: &Context<'_>, node: &Target, outcome: NodeOutcome) -> Result<(), Error> {
+    if detaches(cx, node) {
+        hooks::close(cx, Moment::Attach, node, outcome).await?;
+    }
+    Ok(())
+}
+
+/// The processes that lead from this machine, and that a new version is sure to end.
+async fn leaders_to_restart(cx: &Context<'_>, facts: &Facts) -> Vec<String> {
+    let mut leaders = Vec::new();
+    for component in leave::ELECTED {
+        if facts.api_server_version.is_some_and(|version| version != cx.hop.to)
+            && let Ok(Some(held)) = cx.world.cluster.leadership(component).await
+            && held.hostname == facts.machine.hostname
+        {
+            leaders.push(held.process);
+        }
+    }
+    leaders
+}
+
+/// The commands around those of the job, which `own` adds.
+pub fn commands(list: &mut CommandList<'_>, node: &Target, own: impl FnOnce(&mut CommandList<'_>)) {
+    let detaches = node.is_control_plane() && list.inventory.state.control_planes().count() > 1;
+    if detaches {
+        list.hooks(Moment::Detach, Some(node), &node.name);
+    }
+    list.hand_over(node);
+    own(list);
+    if node.is_control_plane() {
+        list.free_leases();
+    }
+    if detaches {
+        list.hooks(Moment::Attach, Some(node), &node.name);
+    }
+}
