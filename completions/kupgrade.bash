@@ -538,7 +538,7 @@ _kupgrade() {
                     return 0
                     ;;
                 --step)
-                    COMPREPLY=($(compgen -W "before stage snapshot advance gate remember provision upgrade before-drain drain detach leave reset delete register maintain install join restart reboot ready attach destroy after-node addons verify after clean-up" -- "${cur}"))
+                    COMPREPLY=($(compgen -W "before stage snapshot etcd advance gate remember provision upgrade before-drain drain detach leave reset delete register maintain install join restart reboot ready attach destroy after-node addons kubeadm verify after clean-up" -- "${cur}"))
                     return 0
                     ;;
                 *)

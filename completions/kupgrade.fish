@@ -78,6 +78,7 @@ complete -c kupgrade -n "__fish_kupgrade_using_subcommand logs" -l node -d 'Only
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand logs" -l step -d 'Only this step' -r -f -a "before\t''
 stage\t''
 snapshot\t''
+etcd\t''
 advance\t''
 gate\t''
 remember\t''
@@ -100,6 +101,7 @@ attach\t''
 destroy\t''
 after-node\t''
 addons\t''
+kubeadm\t''
 verify\t''
 after\t''
 clean-up\t''"
@@ -115,7 +117,7 @@ complete -c kupgrade -n "__fish_kupgrade_using_subcommand validate" -s o -l outp
 json\t'One JSON object a line'"
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand validate" -s v -l verbose -d 'Show what hooks print, the whole of a long execution plan, how long the checks took, and a dry run\'s commands'
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand validate" -s h -l help -d 'Print help (see more with \'--help\')'
-complete -c kupgrade -n "__fish_kupgrade_using_subcommand init" -l to -d 'The version to upgrade to' -r
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand init" -l to -d 'The version to upgrade to; a minor alone means its newest patch' -r
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand init" -l ssh -d 'Reach the API through this control plane, with no kubeconfig' -r
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand init" -l kubeconfig -d 'The kubeconfig to use [default: as kubectl]' -r -F
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand init" -l context -d 'Its context [default: the current one]' -r

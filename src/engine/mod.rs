@@ -20,6 +20,8 @@ mod targets;
 mod wait;
 
 pub use self::assessment::gather_facts::cluster as gather_cluster_facts;
+#[cfg(test)]
+pub use self::assessment::stops::settle as settle_stops;
 pub use self::assessment::summary::Assessment;
 pub use self::commands::abort::abort;
 pub use self::commands::apply::{Consent, apply};

@@ -169,13 +169,13 @@ impl SimState {
         }
     }
 
-    pub fn check_reset(&mut self, host: &str, machine: &Machine, job: JobName) {
+    pub fn check_reset(&mut self, host: &str, machine: &Machine, job: JobName, to: Version) {
         self.check_drained(host, "reset");
         self.check_detached(host, "reset");
         let checks = [
             (machine.preserved, "was reset with its files not preserved"),
             (self.members.at(&machine.ip).is_none(), "was reset while a member of etcd"),
-            (job == JobName::Clear || machine.resets == 0, "was reset twice"),
+            (job == JobName::Clear || machine.resets == 0 || machine.reset_for != Some(to), "was reset twice"),
         ];
         checks
             .iter()

@@ -156,7 +156,7 @@ impl SimState {
     fn begin(&mut self, host: &str, machine: &Machine, job: Job<'_>, to: Version) -> Result<(), &'static str> {
         match job {
             Job::Reset(_) | Job::Clear(_) => {
-                self.check_reset(host, machine, job.name());
+                self.check_reset(host, machine, job.name(), to);
                 self.edit(host, |machine| {
                     (machine.member_of, machine.control_plane, machine.stopped) = (None, None, false);
                     (machine.edits, machine.etcd_stopped, machine.restarting) = Default::default();
@@ -264,7 +264,7 @@ impl SimState {
             JobName::Addons if self.state.api_servers().any(|(_, version)| version != to) => {}
             JobName::Addons => self.roll_out(&WorkloadId::kube_proxy(), format!("kube-proxy:v{to}")),
             JobName::Reset => self.edit(host, |machine| {
-                machine.resets += 1;
+                (machine.resets, machine.reset_for) = (machine.resets + 1, Some(to));
                 machine.jobs.remove(&JobName::Join);
             }),
             JobName::Clear => self.edit(host, |machine| drop(machine.jobs.remove(&JobName::Join))),

@@ -138,6 +138,7 @@ impl SimState {
             preserved: false,
             has_snapshot: false,
             resets: 0,
+            reset_for: None,
             boots: 0,
             power_cycles: 0,
             host_key: 0,

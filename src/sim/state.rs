@@ -53,6 +53,8 @@ pub struct Machine {
     pub preserved: bool,
     pub has_snapshot: bool,
     pub resets: usize,
+    /// The target of the run that has last reset it.
+    pub reset_for: Option<Version>,
     pub boots: usize,
     /// How many are under way. It boots when the last has ended.
     pub power_cycles: usize,

@@ -176,17 +176,16 @@ impl Layout {
 }
 
 fn path(PathView { stops, drains_saved }: &PathView) -> String {
-    let or_none = |text: String| if text.is_empty() { "-".to_owned() } else { clean(&text) };
     let row = |stop: &StopView| {
         let etcd: Vec<String> = stop.etcd.iter().map(ToString::to_string).collect();
         [
             stop.version.to_string(),
-            etcd.join(" → "),
+            if etcd.is_empty() { "stays".to_owned() } else { etcd.join(" → ") },
             words::some(&stop.undrained),
             words::some(&stop.drained),
             stop.evictions.to_string(),
         ]
-        .map(or_none)
+        .map(|cell| clean(&cell))
     };
     let head = ["stop", "etcd", "static pods only", "drained", "evictions"].map(str::to_owned);
     let rows: Vec<[String; 5]> = [head].into_iter().chain(stops.iter().map(row)).collect();

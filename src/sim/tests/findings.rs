@@ -169,7 +169,7 @@ async fn etcds_members() {
 #[tokio::test(start_paused = true)]
 async fn etcds_own_jump() {
     for (from, to, expected) in [
-        ("3.5.16", "3.6.5", "etcd-version:cluster"),
+        ("3.5.16", "3.6.5", ""),
         ("3.5.26", "3.6.5", ""),
         ("3.5.16", "3.5.21", ""),
         ("3.5.26", "3.7.0", "etcd-version:cluster"),
@@ -298,7 +298,12 @@ async fn what_the_target_needs_of_a_node() {
     let cgroups: fn(&mut Inventory) = |seen| machine(seen, "w1").facts.cgroup_v1 = true;
     let runtime: fn(&mut Inventory) = |seen| node(seen, "w1").runtime = "containerd://1.7.24".into();
     assert_eq!([old_node(35, cgroups).await, old_node(34, cgroups).await], ["node-prerequisite:w1", ""]);
-    assert_eq!([old_node(38, runtime).await, old_node(37, runtime).await], ["node-prerequisite:w1", ""]);
+    assert_eq!(
+        [old_node(38, runtime).await, old_node(37, runtime).await],
+        ["node-prerequisite:w1 version-unknown:cluster?", ""]
+    );
+    let ancient: fn(&mut Inventory) = |seen| node(seen, "w1").runtime = "containerd://1.5.9-0ubuntu3".into();
+    assert_eq!([old_node(26, ancient).await, old_node(25, ancient).await], ["node-prerequisite:w1", ""]);
 
     let held = |seen: &mut Inventory| node(seen, "w1").finalizers = vec!["example.com/hold".into()];
     assert_eq!(with(held).await, "node-prerequisite:w1");

@@ -3,6 +3,7 @@
 mod control_plane;
 mod edits;
 mod machines;
+mod path;
 mod plan;
 pub(super) mod setup;
 mod workloads;
@@ -10,11 +11,13 @@ mod workloads;
 use self::setup::{Fault, Setup};
 use crate::model::output::{Id, Weight};
 
-/// No hint gets a cluster past `etcd-version` yet. `setting-lost` is raised by `verify`, and tested with it.
-const EXEMPT: &[Id] = &[Id::EtcdVersion, Id::SettingLost];
+/// It is raised by `verify`, and tested with it.
+const EXEMPT: &[Id] = &[Id::SettingLost];
 
 fn faults() -> impl Iterator<Item = &'static Fault> {
-    [plan::FAULTS, control_plane::FAULTS, edits::FAULTS, machines::FAULTS, workloads::FAULTS].into_iter().flatten()
+    [plan::FAULTS, path::FAULTS, control_plane::FAULTS, edits::FAULTS, machines::FAULTS, workloads::FAULTS]
+        .into_iter()
+        .flatten()
 }
 
 impl Fault {

@@ -6,6 +6,7 @@ mod findings;
 mod hints;
 mod longhorn;
 mod node_deletion;
+mod path;
 mod person;
 mod recovery;
 mod rolling_update;
@@ -34,7 +35,7 @@ use super::state::SimState;
 use crate::checkpoint::Checkpoint;
 use crate::engine::{self, Assessment, Caller, Consent, StopConditions};
 use crate::model::output::{Event, Outcome, StepState, Summary};
-use crate::model::upgrade::{Progress, Step, Version};
+use crate::model::upgrade::{Progress, Step, Version, Wanted};
 use crate::plan::Plan;
 use crate::ports::{Disk, Events};
 
@@ -76,6 +77,8 @@ impl Log {
 struct Bench {
     sim: Sim,
     plan: Plan,
+    /// What the cluster is to run in the end.
+    target: Version,
     log: Log,
     /// The one that the next command runs on.
     runner: Cell<usize>,
@@ -100,12 +103,23 @@ impl Bench {
         Self {
             sim: Sim::new(spec),
             plan: Plan::of(&text),
+            target: TARGET,
             log: Log::default(),
             runner: Cell::new(0),
             commands: Cell::new(0),
             stop_after: None,
             deadline: None,
         }
+    }
+
+    /// With `via: auto`, from the first release of one minor to the newest of another.
+    fn on_a_path(control_planes: usize, workers: usize, [from, to]: [u64; 2], more: &str) -> Self {
+        let mut spec =
+            ClusterSpec { version: Version::new(1, from, 0), control_planes, workers, ..ClusterSpec::demo() };
+        spec.apps.truncate(if workers > 1 { 3 } else { 1 });
+        let bench = Self::of(&spec, more);
+        let target = Version::new(1, to, bench.sim.now().newest_patch);
+        Self { plan: bench.plan.aimed_at(Wanted::Minor(Version::new(1, to, 0))), target, ..bench }
     }
 
     fn with_plan(self, text: &str) -> Self {
@@ -191,12 +205,12 @@ impl Bench {
     async fn assert_finishes(&self) {
         let summary = self.apply().await;
         assert_eq!(summary.outcome, Outcome::Upgraded, "{summary:?}");
-        assert_eq!(self.sim.faults(TARGET), [""; 0]);
+        assert_eq!(self.sim.faults(self.target), [""; 0]);
     }
 
     /// Files on a machine that could not be reached are no fault, so long as the operator is told of them.
     fn faults(&self) -> Vec<String> {
-        let mut faults = self.sim.faults(TARGET);
+        let mut faults = self.sim.faults(self.target);
         faults.retain(|fault| {
             fault.strip_prefix("files are left on ").is_none_or(|host| !self.log.tells_of_files_on(host))
         });

@@ -40,11 +40,15 @@ impl Bench {
     }
 
     async fn dry_run(&self) -> Summary {
-        let runner = self.sim.runner(0);
-        Summary::of(engine::dry_run(runner.world(&self.log).view(), &self.plan, self.saved(), true).await)
+        self.dry_run_with(true).await
     }
 
-    async fn status_story(&self, name: &str) -> Story {
+    pub(super) async fn dry_run_with(&self, commands: bool) -> Summary {
+        let runner = self.sim.runner(0);
+        Summary::of(engine::dry_run(runner.world(&self.log).view(), &self.plan, self.saved(), commands).await)
+    }
+
+    pub(super) async fn status_story(&self, name: &str) -> Story {
         let runner = self.sim.runner(0);
         self.log.0.take();
         let (status, summary) =
@@ -66,6 +70,8 @@ pub fn dry_runs() -> Vec<Story> {
             let bench = make();
             stories.push(bench.story(name, bench.dry_run().await));
         }
+        let bench = Bench::on_a_path(3, 3, [24, 37], "");
+        stories.push(bench.story("from 1.24 to 1.37", bench.dry_run_with(false).await));
         for (name, plan) in [
             ("an unknown node", "version: 1.33.4\ncontrolPlane: [cp1, cp2, cp3]\nworkers: [w9]"),
             ("a minor is skipped", "version: 1.34.1\ncontrolPlane: [cp1, cp2, cp3]"),
@@ -89,6 +95,8 @@ pub fn upgrades() -> Vec<Story> {
             let bench = make();
             stories.push(bench.story(name, bench.apply().await));
         }
+        let bench = Bench::on_a_path(1, 1, [32, 34], "strategy: in-place");
+        stories.push(bench.story("two minors", bench.apply().await));
     })
 }
 

@@ -209,6 +209,46 @@ pub fn wide() -> Bench {
     bench
 }
 
+pub fn undrained() -> Bench {
+    let mut spec =
+        ClusterSpec { version: Version::new(1, 33, 1), control_planes: 1, workers: 1, ..ClusterSpec::demo() };
+    spec.apps.truncate(3);
+    let bench = Bench::of(&spec, "strategy: in-place\ndrain: minor-only");
+    bench.sim.now().invariants.patches_undrained = true;
+    bench
+}
+
+/// Each run has a fault every so many actions, and each starts them one action later than the last.
+async fn sweep_in_strides(bench: impl Fn() -> Bench) {
+    const STRIDE: usize = 131;
+    let length = actions(bench()).await.len();
+    for first in 0..STRIDE {
+        let bench = bench();
+        let planned = (first..length).step_by(STRIDE).zip(FAULTS.into_iter().cycle().skip(first));
+        bench.sim.injected.borrow_mut().extend(planned);
+        let (faults, mut summaries) = (bench.sim.injected.borrow().len(), Vec::new());
+        while summaries
+            .last()
+            .is_none_or(|last: &Option<Summary>| !last.as_ref().is_some_and(|own| own.outcome.is_success()))
+        {
+            assert!(summaries.len() <= faults, "from {first}: {summaries:?} after {:?}", bench.log.steps());
+            summaries.push(bench.or_crash(bench.apply()).await);
+            bench.outlast_outages().await;
+        }
+        assert_eq!(bench.faults(), [""; 0], "from {first}: {summaries:?} after {:?}", bench.log.steps());
+    }
+}
+
+#[test]
+fn from_the_oldest_minor_to_the_newest() {
+    in_virtual_time(sweep_in_strides(|| Bench::on_a_path(3, 1, [24, 37], "")));
+}
+
+#[test]
+fn from_the_oldest_minor_to_the_newest_in_place() {
+    in_virtual_time(sweep_in_strides(|| Bench::on_a_path(1, 1, [24, 37], "strategy: in-place")));
+}
+
 sweeps! {
     replacing: bench(3, 2, "drift: keep").lived_in();
     a_sole_control_plane: bench(1, 2, "drift: keep\nhooks: {beforeDrain: ok, afterNode: ok}").lived_in();
@@ -217,5 +257,7 @@ sweeps! {
     reimaging: bench(2, 2, "hooks: {maintain: reimage}");
     lag_rejections_and_volumes: bench(1, 2, "").with_volumes(1500).with_lag(400, 900).rejecting_one_in(20);
     two_at_a_time: wide();
+    two_minors_and_etcd: Bench::on_a_path(1, 1, [32, 34], "strategy: in-place");
+    a_patch_with_no_drain: undrained();
     a_dead_control_plane: bench(3, 0, "").new_machine("cp3", "cp4").with_plan(DEAD).kill("cp3");
 }

@@ -40,6 +40,15 @@ PROBE_PORTS = ("probe-port", "liveness-probe", "readiness-probe")
 NEW_KUBELET_DEFAULTS: dict[str, Json] = {
     "mergeDefaultEvictionSettings": False,
 }
+# By minor: the end of a setting's name, and its values before and since, where kubeadm or the kubelet changes it.
+CHANGED_BY: dict[int, list[tuple[str, Json, Json]]] = {
+    25: [
+        ("/etcd/flags/watch-progress-notify-interval", None, ["5s"]),
+        ("/etcd/livenessProbe/httpGet/path", "/health", "/health?exclude=NOSPACE&serializable=true"),
+        ("/etcd/startupProbe/httpGet/path", "/health", "/health?serializable=false"),
+        ("/kubelet/config/localStorageCapacityIsolation", None, True),
+    ],
+}
 
 
 @dataclass
@@ -48,6 +57,7 @@ class Reading:
     # Prefixes of the names that could not be read, as on a machine that is off.
     unread: list[str] = field(default_factory=list)
     addresses: dict[str, str] = field(default_factory=dict)
+    oldest_minor: int = 0
 
 
 def flatten(name: str, value: Json) -> Iterator[tuple[str, Json]]:
@@ -197,7 +207,8 @@ def read_node(get: Get, node: Json, mirror_pods: list[Json]) -> Reading:
 
 def read(get: Get, nodes: dict[str, Json]) -> Reading:
     mirror_pods = get("/api/v1/namespaces/kube-system/pods?labelSelector=tier%3Dcontrol-plane")["items"]
-    reading = Reading()
+    kubelets = filter(None, (node["status"]["nodeInfo"]["kubeletVersion"] for node in nodes.values()))
+    reading = Reading(oldest_minor=min(int(version.split(".")[1]) for version in kubelets))
     with ThreadPoolExecutor(8) as pool:
         for own in pool.map(lambda node: read_node(get, node, mirror_pods), nodes.values()):
             reading.values |= own.values
@@ -250,7 +261,10 @@ def faults(before: Reading, after: Reading, replacements: dict[str, str], versio
         for name in was.keys() | now.keys()
         if was.get(name) != now.get(name) and name.split("/")[0] in owners and not name.startswith(skipped)
     } | {f"{name}/exists" for name in whole}
-    if int(version.split(".")[1]) >= 33:
+    minor = int(version.split(".")[1])
+    upstream = [change for since, changes_of in CHANGED_BY.items() if before.oldest_minor < since <= minor for change in changes_of]
+    changed -= {name for name in changed for end, *values in upstream if name.endswith(end) and values == [was.get(name), now.get(name)]}
+    if minor >= 33:
         # kubeadm points a control plane's kubelet at its own API server.
         for node, address in after.addresses.items():
             name = f"{node}/kubelet/server"

@@ -31,7 +31,6 @@ nodes='controlPlane: [cp1], workers: [{name: w1, host: w2}, {name: w2, host: w40
   finds 'blocker host-mismatch w1' 'blocker host-unreachable w2' 'blocker last-control-plane cp1'
 version=1.32.0 finds 'blocker version-downgrade cluster'
 version=1.34.3 finds 'blocker version-skip cluster'
-version=1.34.3 more='via: [1.33.4]' finds 'blocker etcd-version cluster'
 sed 's#https://api.lab#https://cp1#' "$KUBECONFIG" >direct.conf
 more='kubeconfig: direct.conf, strategy: replace, hooks: {provision: "false"}' finds 'blocker no-stable-endpoint cp1'
 on cp1 'kubeadm kubeconfig user --client-name nobody' >nobody.conf

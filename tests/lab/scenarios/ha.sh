@@ -23,11 +23,9 @@ show_commands
 upgrade_to 1.33.4
 ran_as_shown
 
-step "every etcd of the lab is 3.5.16, which is too old to go to 3.6; nothing else is in the way"
+step "etcd is too old to go to 3.6, so each member moves to a later patch before it is replaced"
 KUBECONFIG=/nonexistent kupgrade init --to 1.34.3 --ssh ops@cp2 | tee plan.yaml
-exits 3 apply
-same "the blockers" "blocker[etcd-version]:" "$(grep -o '^blocker[^ ]*' output)"
-upgrade_to 1.34.3 --allow etcd-version
+upgrade_to 1.34.3
 
 step "the snapshot is on two control planes and in backupDir, and nothing else is left"
 backup=$(find .local/state/kupgrade -name etcd.db | sort | tail -1)

@@ -34,10 +34,10 @@ hooks:
 YAML
 far_away() { KUBECONFIG=/nonexistent apply "$@"; }
 
-step "the second hop's blocker, and a wrong password, show before the first starts"
+step "a wrong password shows before the first stop, and so does what the second does to etcd"
 KUPGRADE_SUDO_PASSWORD=wrong exits 3 far_away
 says 'blocker\[permission\]: cannot become root on w2'
-says 'blocker\[etcd-version\]'
+says 'At 1.34.3: etcd first moves'
 
 lacks_mirror_pod() { [[ $(kubectl -n kube-system get pod etcd-cp1 2>&1) == *NotFound* ]]; }
 

@@ -1,10 +1,12 @@
 //! Restarts the static pods of a control plane that is in service: its hooks, its leases and etcd's leadership.
 
+use super::command_list::CommandList;
 use super::hooks;
 use super::jobs::{self, job_has_ended};
 use crate::engine::prelude::*;
-use crate::engine::steps::node::{leave, ready, reboot};
-use crate::engine::steps::shared::command_list::CommandList;
+use crate::engine::steps::node::leave;
+use crate::engine::steps::node::ready;
+use crate::engine::steps::node::reboot;
 
 /// Runs the job that restarts them. On a worker there is nothing but the job.
 pub async fn restart(cx: &Context<'_>, node: &Target, facts: &Facts, job: Job<'_>) -> Result<(), Error> {

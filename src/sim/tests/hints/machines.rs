@@ -100,8 +100,11 @@ pub const FAULTS: &[Fault] = &[
             going_to(it, 35);
             it.machine("w1", |machine| machine.facts.cgroup_v1 = true);
         },
-        hint: "Boot it with cgroup v2",
-        fixes: &[|it| it.machine("w1", |machine| machine.facts.cgroup_v1 = false)],
+        hint: "Boot it with cgroup v2; allow this if the `maintain` hook sees to that. Or add `failCgroupV1: false` to the kubelet-config ConfigMap.",
+        fixes: &[
+            |it| it.machine("w1", |machine| machine.facts.cgroup_v1 = false),
+            |it| it.bench.sim.now().config.kubelet["failCgroupV1"] = false.into(),
+        ],
     },
     Fault {
         id: Id::NodePrerequisite,

@@ -20,23 +20,17 @@ pub const FAULTS: &[Fault] = &[
     Fault {
         id: Id::VersionSkip,
         plant: |it| it.edit("1.33.4", "1.34.3"),
-        hint: "Set `version` to a release of 1.33, and go on from there one minor at a time. Or list a release of 1.33 under `via`.",
-        fixes: &[|it| it.edit("1.34.3", "1.33.4"), |it| it.add("via: [1.33.4]")],
-    },
-    Fault {
-        id: Id::VersionSkip,
-        plant: |it| it.edit("1.33.4", "1.35.1"),
-        hint: "Or list a release of each minor from 1.33 to 1.34 under `via`.",
-        fixes: &[|it| it.add("via: [1.33.4, 1.34.3]")],
+        hint: "Add `via: auto` to the plan, in place of any list. Or set `version` to 1.33, and go on from there",
+        fixes: &[|it| it.add("via: auto"), |it| it.edit("1.34.3", "1.33")],
     },
     Fault {
         id: Id::VersionSkip,
         plant: |it| {
-            it.edit("1.33.4", "1.32.3");
-            it.cluster_runs(Version::new(1, 30, 3));
+            it.add("via: auto");
+            it.cluster_runs(Version::new(1, 23, 17));
         },
-        hint: "Take the cluster to 1.31 with kubeadm first",
-        fixes: &[|it| it.cluster_runs(Version::new(1, 31, 4))],
+        hint: "Take the cluster to 1.24 with kubeadm first",
+        fixes: &[|it| it.cluster_runs(Version::new(1, 24, 17))],
     },
     Fault {
         id: Id::VersionSkew,

@@ -2,7 +2,8 @@
 
 use std::rc::Rc;
 
-use crate::engine::Assessment;
+use crate::checkpoint::Checkpoint;
+use crate::engine::{self, Assessment};
 use crate::model::k8s::{Budget, Node, Placement, Pod, PodPhase, PodRequirements, Role, Workload, WorkloadId};
 use crate::model::output::{Finding, Id};
 use crate::model::upgrade::{Inventory, Machine, Progress, Version, Volume};
@@ -49,8 +50,10 @@ impl Setup {
     pub async fn blockers(&self) -> Vec<Finding> {
         let (mut plan, progress) = (Plan::of(&self.plan), Progress::default());
         plan.selection = self.flags.clone();
-        let (plan, runner) = (&plan, self.bench.sim.runner(0));
-        let assessment = Assessment::of_plan(runner.world(&self.bench.log).view(), plan, &progress).await.unwrap();
+        let runner = self.bench.sim.runner(0);
+        let view = runner.world(&self.bench.log).view();
+        let plan = &engine::settle_stops(view, &plan, &Checkpoint::default(), "").await.unwrap();
+        let assessment = Assessment::of_plan(view, plan, &progress).await.unwrap();
         let Assessment { mut inventory, mut findings, .. } = assessment;
         if !self.changes.is_empty() {
             self.changes.iter().for_each(|change| change(&mut inventory));
