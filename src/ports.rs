@@ -154,8 +154,6 @@ pub trait ClusterView: StoreView {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Leadership {
     pub hostname: String,
-    /// Changes whenever the program starts.
-    pub process: String,
     /// Changes with every renewal.
     pub stamp: String,
 }

@@ -100,7 +100,6 @@ impl ClusterView for Kubernetes {
             let holder = lease.spec?.holder_identity?;
             Some(Leadership {
                 hostname: holder.rsplit_once('_')?.0.to_owned(),
-                process: holder,
                 stamp: lease.metadata.resource_version?,
             })
         }))

@@ -273,7 +273,6 @@ impl Resolver<'_> {
             _ if provisions => Strategy::NewMachine,
             _ => Strategy::Replace,
         };
-        // An overwritten configuration may take the CPUs of running pods away.
         let may_stay_in_service = plan.drain == Drain::MinorOnly
             && strategy == Strategy::InPlace
             && kubelet.is_some_and(|kubelet| plan.version.minors_above(kubelet) == 0)

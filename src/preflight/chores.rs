@@ -23,7 +23,7 @@ pub fn notes(case: &Case<'_>) -> Vec<String> {
             note(format!("--{flag}, which kubeadm once wrote, goes from the kubelet's flags"));
         }
         if let Some(((file, own), new)) = machine.supply.sandbox_image.as_ref().zip(pause)
-            && is_behind(own, new)
+            && let Some(new) = next_sandbox_image(own, new)
             && target.plan.is_drained()
             && target.strategy() != Strategy::NewMachine
         {
@@ -39,13 +39,12 @@ pub fn notes(case: &Case<'_>) -> Vec<String> {
     notes
 }
 
-/// As `sandbox-image.sh` has it.
-fn is_behind(own: &str, new: &str) -> bool {
+/// What `sandbox-image.sh` makes of the runtime's `own`, where kubeadm asks for `new`.
+fn next_sandbox_image(own: &str, new: &str) -> Option<String> {
     let number = |image: &str| tag(image).split('.').map(|part| part.parse().ok()).collect::<Option<Vec<u64>>>();
-    own != new
-        && with_tag(&in_open_registry(own), tag(new)) == new
-        && number(own).is_some()
-        && number(own) <= number(new)
+    let moved = in_open_registry(own);
+    let next = if number(own)? < number(new)? { new } else { &moved };
+    (with_tag(&moved, tag(new)) == new && next != own).then(|| next.to_owned())
 }
 
 /// The patch that etcd is to move to first, as far as that is known.

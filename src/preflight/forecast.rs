@@ -6,7 +6,7 @@ use serde_json::json;
 
 use crate::model::k8s::{COMPONENTS, Pod};
 use crate::model::output::{Finding, Id};
-use crate::model::upgrade::Inventory;
+use crate::model::upgrade::{Inventory, Progress};
 use crate::planner::{ExecutionPlan, Target};
 
 pub fn after(execution: &ExecutionPlan, inventory: &Inventory) -> Inventory {
@@ -32,21 +32,26 @@ pub fn after(execution: &ExecutionPlan, inventory: &Inventory) -> Inventory {
     next
 }
 
+const OF_A_VERSION: [Id; 6] =
+    [Id::VersionDowngrade, Id::VersionSkip, Id::VersionSkew, Id::EtcdVersion, Id::PackageUnavailable, Id::RemovedApi];
+/// Each later version would say the same.
+const FROM_A_VERSION_ON: [Id; 4] = [Id::PinnedImage, Id::RemovedFlag, Id::NodePrerequisite, Id::PackageChange];
+
+/// In the middle of a run, its own traces would be taken for the state in which the next stop begins.
+pub fn is_trusted(finding: &Finding, progress: &Progress) -> bool {
+    let depends_on_version = OF_A_VERSION.contains(&finding.id) || FROM_A_VERSION_ON.contains(&finding.id);
+    progress.hop.is_none() || (depends_on_version && !progress.is_unsettled(&finding.object))
+}
+
 /// Whether a later stop's finding is more than one of the `known` over again.
 pub fn is_new(finding: &Finding, known: &[Finding]) -> bool {
-    let mut alike = known.iter().filter(|own| (own.id, &own.object) == (finding.id, &finding.object));
     let without_digits = |own: &Finding| own.message.replace(|c: char| c.is_ascii_digit(), "");
-    match finding.id {
-        Id::VersionDowngrade
-        | Id::VersionSkip
-        | Id::VersionSkew
-        | Id::EtcdVersion
-        | Id::PackageUnavailable
-        | Id::RemovedApi => alike.all(|own| own.message != finding.message),
-        // Each later version would say the same.
-        Id::PinnedImage | Id::RemovedFlag | Id::NodePrerequisite | Id::PackageChange => {
-            alike.all(|own| without_digits(own) != without_digits(finding))
-        }
-        _ => alike.next().is_none(),
-    }
+    let says_the_same = |own: &Finding| match finding.id {
+        id if OF_A_VERSION.contains(&id) => own.message == finding.message,
+        id if FROM_A_VERSION_ON.contains(&id) => without_digits(own) == without_digits(finding),
+        _ => true,
+    };
+    !known.iter().any(|own| {
+        (own.id, &own.object) == (finding.id, &finding.object) && own.severity <= finding.severity && says_the_same(own)
+    })
 }

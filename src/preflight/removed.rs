@@ -154,6 +154,9 @@ fn stored_apis(case: &Case<'_>) -> Vec<Finding> {
         );
         let names = format!("{} {}", api.kind, words::some(alike.iter().map(|own| &own.name)));
         let details = matches!(place, Place::HelmRelease(_)).then_some(names).into_iter().collect();
+        let may_be_unserved = api.removed_in > from && !matches!(place, Place::Object(_));
+        let hint = hint
+            + if may_be_unserved { " If the cluster does not serve it yet, go to an earlier minor first." } else { "" };
         Finding::new(Id::RemovedApi, object, message, hint).with_details(details).uncertain_if(api.removed_in <= from)
     };
     let hint = "Run a dry run as a user who may read them, or check them with another tool.";

@@ -60,11 +60,7 @@ impl ClusterView for Sim {
                 .iter()
                 .map(|member| &member.name)
                 .find(|host| sim.machines.get(*host).is_some_and(|machine| sim.serves_api(machine)));
-            Ok(leader.map(|host| Leadership {
-                hostname: host.clone(),
-                process: host.clone(),
-                stamp: format!("{:?}", Instant::now()),
-            }))
+            Ok(leader.map(|host| Leadership { hostname: host.clone(), stamp: format!("{:?}", Instant::now()) }))
         })
         .await
     }

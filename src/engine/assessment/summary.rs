@@ -31,7 +31,7 @@ impl Assessment {
     pub async fn of_plan(view: View<'_>, plan: &Plan, progress: &Progress) -> Result<Self, Error> {
         let mut assessment = Self::of_next_hop(view, plan, progress, None).await?;
         nodes::check_selection(plan, &assessment.execution, progress)?;
-        let progress = Progress { lineage: progress.lineage.clone(), ..Progress::default() };
+        let fresh = Progress { lineage: progress.lineage.clone(), ..Progress::default() };
         let (first, mut last) = (assessment.execution.to, None::<Self>);
         for stop in plan.stops.iter().filter(|stop| **stop > first) {
             if assessment.is_refused_jump() {
@@ -39,7 +39,8 @@ impl Assessment {
             }
             let before = last.as_ref().unwrap_or(&assessment);
             let inventory = forecast::after(&before.execution, &before.inventory);
-            let later = Self::of_inventory(view, &plan.at(*stop), inventory, &progress, true).await;
+            let mut later = Self::of_inventory(view, &plan.at(*stop), inventory, &fresh, true).await;
+            later.findings.retain(|finding| forecast::is_trusted(finding, progress));
             assessment.take_in(&later);
             last = Some(later);
         }
@@ -60,7 +61,12 @@ impl Assessment {
         let outages = &mut self.drain_simulation.outages;
         let is_new = |new: &&Outage| outages.iter().all(|own| (&own.workload, &own.node) != (&new.workload, &new.node));
         outages.extend(later.drain_simulation.outages.iter().filter(is_new).cloned().collect::<Vec<_>>());
-        self.execution.notes.extend(later.chores.iter().map(|note| format!("At {}: {note}", later.execution.to)));
+        for note in &later.chores {
+            if !self.chores.contains(note) {
+                self.execution.notes.push(format!("At {}: {note}", later.execution.to));
+                self.chores.push(note.clone());
+            }
+        }
         self.stops.extend(later.stops.iter().cloned());
     }
 

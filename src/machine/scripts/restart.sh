@@ -4,7 +4,7 @@
 # etcd under a serving API server. So on a control plane the old kubelet stops them first.
 . ./lib.sh
 work_in "$1"
-. ./static-pods.sh
+. ./swap.sh
 . ./health.sh
 . ./kubelet-certificates.sh
 version=$2 seconds=$3 config=$4 is_control_plane=$5 renews_client=$6 renews_serving=$7 old=$private/old-kubelet
@@ -57,6 +57,8 @@ if "$is_control_plane" && [ "$running" != "${version%.*}" ]; then
   [ -z "$running" ] || [ -d "$old" ] || keep_old_kubelet
   # Nothing is stopped that could not be started again.
   if [ -d "$old" ]; then
+    stop_controllers
+    free_leases
     stop_all_but_etcd
     stop_etcd
   fi

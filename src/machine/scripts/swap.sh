@@ -1,3 +1,4 @@
+# shellcheck disable=SC2154 # the caller sets $scratch, and has taken in health.sh
 # Restarts a control plane's components from other manifests.
 . ./static-pods.sh
 
@@ -15,11 +16,24 @@ are_forgotten() {
   done
 }
 
+# A controller manager that has ended leaves its Lease to expire, and nothing leads for 15 s. With one
+# control plane, this is the last moment at which there is an API to say so to.
+free_leases() {
+  for elected in kube-controller-manager kube-scheduler; do
+    lease=/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/$elected
+    is_ready "$lease" && grep -qF "\"$(uname -n)_" "$scratch/body" || continue
+    stamp=$(grep -o '"resourceVersion": *"[0-9]*"' "$scratch/body") || continue
+    trace curl -X PATCH "$lease"
+    api_send PATCH "$lease" "{\"metadata\": {$stamp}, \"spec\": {\"holderIdentity\": \"\"}}" >/dev/null 2>&1 || true
+  done
+}
+
 # restart DIRECTORY NAME...: stops those components, and starts them from the manifests there.
 restart() {
   directory=$1
   shift
   stop_controllers
+  free_leases
   stop_api_server
   [ "$1" != etcd ] || stop_etcd
   # The kubelet puts a pod off for 10 to 15 s if it still knows another by that name.

@@ -110,7 +110,9 @@ async fn a_newer_patch_does_not_move_a_run_that_has_begun() {
 async fn a_finished_path_has_nothing_to_do_and_says_so_in_its_status() {
     let bench = Bench::on_a_path(1, 2, [31, 33], "");
     let states = async || {
-        let Event::Status(status) = bench.status_story("").await.events.into_iter().nth_back(1).unwrap() else { panic!() };
+        let Event::Status(status) = bench.status_story("").await.events.into_iter().nth_back(1).unwrap() else {
+            panic!()
+        };
         status.nodes.into_iter().map(|node| node.state).collect::<Vec<_>>()
     };
     bench.kill_at("verify").await;
@@ -136,6 +138,16 @@ async fn what_only_the_last_stop_would_meet_is_found_before_the_first() {
     assert_eq!(bench.apply().await.outcome, Outcome::Blocked);
     assert_eq!(bench.blockers(), [(Id::HostUnreachable, "w2".to_owned()), (Id::PdbBlocksDrain, "shop/web".to_owned())]);
     assert_eq!(bench.sim.actions.get(), 0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_node_that_is_out_at_one_stop_does_not_count_against_the_next() {
+    for step in ["cp2:reset", "cp2:register", "w1:delete", "w1:register", "w1:install"] {
+        let bench = Bench::on_a_path(3, 2, [30, 34], "");
+        bench.kill_at(step).await;
+        assert_eq!(bench.progress().hop.unwrap().to.minor, 33);
+        bench.assert_finishes().await;
+    }
 }
 
 #[tokio::test(start_paused = true)]

@@ -35,11 +35,22 @@ BOOKKEEPING = re.compile(
     r"|deprecated\.daemonset\.|kubeadm\.kubernetes\.io/component-config\.hash"
 )
 SYSTEMD_ENV = re.compile(r"KUBELET_|INVOCATION_ID$|JOURNAL_STREAM$|SYSTEMD_EXEC_PID$|MEMORY_PRESSURE_")
+COREFILE = "coredns/configmap/data/Corefile"
 PROBE_PORTS = ("probe-port", "liveness-probe", "readiness-probe")
 # Defaults that a kubelet shows only from some version on.
 NEW_KUBELET_DEFAULTS: dict[str, Json] = {
     "mergeDefaultEvictionSettings": False,
 }
+
+
+def new_readiness_probe(component: str, port: int, scheme: str) -> list[tuple[str, Json, Json]]:
+    probe = {
+        "failureThreshold": 3, "periodSeconds": 1, "successThreshold": 1, "timeoutSeconds": 15,
+        "httpGet/host": "127.0.0.1", "httpGet/path": "/readyz", "httpGet/port": port, "httpGet/scheme": scheme,
+    }
+    return [(f"/{component}/readinessProbe/{name}", None, value) for name, value in probe.items()]
+
+
 # By minor: the end of a setting's name, and its values before and since, where kubeadm or the kubelet changes it.
 CHANGED_BY: dict[int, list[tuple[str, Json, Json]]] = {
     25: [
@@ -47,6 +58,22 @@ CHANGED_BY: dict[int, list[tuple[str, Json, Json]]] = {
         ("/etcd/livenessProbe/httpGet/path", "/health", "/health?exclude=NOSPACE&serializable=true"),
         ("/etcd/startupProbe/httpGet/path", "/health", "/health?serializable=false"),
         ("/kubelet/config/localStorageCapacityIsolation", None, True),
+    ],
+    30: [
+        ("/kubelet/config/containerLogMaxWorkers", None, 1),
+        ("/kubelet/config/containerLogMonitorInterval", None, "10s"),
+        ("/kubelet/config/logging/options/text/infoBufferSize", None, "0"),
+        ("/kubelet/config/podLogsDir", None, "/var/log/pods"),
+    ],
+    31: [
+        ("/etcd/livenessProbe/httpGet/path", "/health?exclude=NOSPACE&serializable=true", "/livez"),
+        ("/etcd/startupProbe/httpGet/path", "/health?serializable=false", "/readyz"),
+        *new_readiness_probe("etcd", 2381, "HTTP"),
+        ("/kubelet/config/failCgroupV1", None, False),
+    ],
+    32: [
+        *((f"/kube-scheduler/{probe}Probe/httpGet/path", "/healthz", "/livez") for probe in ("liveness", "startup")),
+        *new_readiness_probe("kube-scheduler", 10259, "HTTPS"),
     ],
 }
 
@@ -247,6 +274,12 @@ def difference(was: Json, now: Json) -> str:
     return f"was {'unset' if was is None else was}, is {'unset' if now is None else now}"
 
 
+def without_cache_rules(corefile: list[str]) -> list[str]:
+    """kubeadm 1.32 adds them to a Corefile that nobody has edited."""
+    rules = "cache 30 {\ndisable success cluster.local\ndisable denial cluster.local\n}"
+    return "\n".join(corefile).replace(rules, "cache 30").splitlines()
+
+
 def faults(before: Reading, after: Reading, replacements: dict[str, str], version: str, changes: set[str]) -> list[str]:
     was, now = handed_on(before, after, replacements), after.values
     unknown = [f"{replacements.get(node, node)}/{rest}" for node, rest in (name.split("/", 1) for name in before.unread)]
@@ -264,6 +297,8 @@ def faults(before: Reading, after: Reading, replacements: dict[str, str], versio
     minor = int(version.split(".")[1])
     upstream = [change for since, changes_of in CHANGED_BY.items() if before.oldest_minor < since <= minor for change in changes_of]
     changed -= {name for name in changed for end, *values in upstream if name.endswith(end) and values == [was.get(name), now.get(name)]}
+    if before.oldest_minor < 32 <= minor and was.get(COREFILE) == without_cache_rules(now.get(COREFILE, [])):
+        changed.discard(COREFILE)
     if minor >= 33:
         # kubeadm points a control plane's kubelet at its own API server.
         for node, address in after.addresses.items():

@@ -16,6 +16,7 @@ level v1beta3 by-hand | kubectl apply -f -
 plan <<'YAML'
 version: 1.32
 controlPlane: [cp1]
+allow: [pinned-replicas]
 YAML
 
 exits 3 apply --dry-run -v

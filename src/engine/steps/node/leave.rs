@@ -4,13 +4,12 @@
 use crate::engine::steps::prelude::*;
 use crate::model::host::ControlPlane;
 use crate::model::k8s::{CONTROLLER_MANAGER, Member, Members, SCHEDULER};
-use crate::ports::Leadership;
 
 /// Long enough for a load balancer's health check, or a virtual IP, to move on.
 const ENDPOINT_LIMIT: Duration = Duration::from_secs(45);
 /// One answer may come from a server that is about to stop.
 const ENDPOINT_PROBES: usize = 3;
-pub const ELECTED: [&str; 2] = [CONTROLLER_MANAGER, SCHEDULER];
+const ELECTED: [&str; 2] = [CONTROLLER_MANAGER, SCHEDULER];
 
 pub async fn run(cx: &Context<'_>, node: &Target) -> Result<(), Error> {
     let saved = cx.saved(node)?;
@@ -28,7 +27,7 @@ pub async fn run(cx: &Context<'_>, node: &Target) -> Result<(), Error> {
         let answers =
             cx.wait_for(node, ENDPOINT_LIMIT).under(None).until(async || endpoint_answers(cx, node).await).await;
         answers.map_err(|error| error.during(During::ProbingEndpoint))?;
-        cx.wait(node).until(async || free_leases(cx, |held| held.hostname == saved.machine.hostname).await).await?;
+        cx.wait(node).until(async || free_leases(cx, &saved.machine.hostname).await).await?;
     }
     match listens {
         Some(listens) => cx.wait(node).until(async || remove_member(cx, node, listens).await).await,
@@ -107,9 +106,9 @@ fn is_upgraded(cx: &Context<'_>, member: &Member) -> bool {
 }
 
 /// A stopped controller manager leaves its lease to expire, and nothing leads for 15 s.
-pub async fn free_leases(cx: &Context<'_>, has_ended: impl Fn(&Leadership) -> bool) -> Result<(), Halt> {
+async fn free_leases(cx: &Context<'_>, hostname: &str) -> Result<(), Halt> {
     for component in ELECTED {
-        if let Some(held) = cx.world.cluster.leadership(component).await?.filter(&has_ended) {
+        if let Some(held) = cx.world.cluster.leadership(component).await?.filter(|held| held.hostname == hostname) {
             cx.world.cluster.free_leadership(component, &held).await?;
         }
     }
@@ -129,7 +128,7 @@ pub fn commands(list: &mut CommandList<'_>, node: &Target) {
     if !node.is_dead() {
         list.hand_over(node);
         list.stop_static_pods(&node.name, false);
-        list.free_leases();
+        list.free_leases(API);
     }
     if list.inventory.config.has_local_etcd() {
         list.runs("(another control plane)", "curl …/v3/cluster/member/remove");

@@ -149,6 +149,10 @@ pub fn commands(list: &mut CommandList<'_>, node: &Target) {
     }
     list.try_pod_network(new);
     let name = if node.strategy() == Strategy::NewMachine && node.plan.new_machine.is_none() { "…" } else { new };
-    list.runs(API, format!("PATCH /api/v1/nodes/{name}"));
+    list.add(
+        API,
+        format!("PATCH /api/v1/nodes/{name}"),
+        node.strategy() == Strategy::InPlace && !node.plan.is_drained(),
+    );
     list.runs(API, format!("DELETE {TOKENS}"));
 }

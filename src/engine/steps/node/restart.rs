@@ -18,6 +18,7 @@ pub fn commands(list: &mut CommandList<'_>, node: &Target) {
     if node.is_control_plane() {
         list.hand_over(node);
         list.stop_static_pods(own, true);
+        list.free_leases(own);
     }
     list.runs(own, "systemctl stop kubelet");
     list.may_run(own, "mv … /var/lib/kubelet/config.yaml");

@@ -85,7 +85,7 @@ impl<'a> CommandList<'a> {
     pub fn stage(&mut self, host: &str, node: &Target, if_needed: bool) {
         let (to, [apt, dnf]) = (self.execution.to, self.package_names(node));
         self.packages(host, if_needed, |source| match source {
-            "apt" => vec!["apt-get … update".to_owned(), format!("apt-get … install … --download-only … {apt}")],
+            "apt" => vec!["apt-get … update…".to_owned(), format!("apt-get … install … --download-only … {apt}")],
             "dnf" => vec![format!("dnf … install --downloadonly {dnf}")],
             "binary" => vec![format!("curl …/release/v{to}/bin/linux/…")],
             _ => Vec::new(),
@@ -107,11 +107,14 @@ impl<'a> CommandList<'a> {
 
     pub fn restart_static_pods(&mut self, host: &str, if_needed: bool) {
         self.stop_static_pods(host, if_needed);
+        self.free_leases(host);
         self.add(host, "mv /etc/kubernetes/manifests/.kupgrade /etc/kubernetes/manifests/…", if_needed);
     }
 
-    pub fn free_leases(&mut self) {
-        self.may_run(API, "PATCH /apis/coordination.k8s.io/v1/namespaces/kube-system/leases/kube-…");
+    /// `host` is the API itself, or a control plane that calls it.
+    pub fn free_leases(&mut self, host: &str) {
+        let program = if host == API { "" } else { "curl -X " };
+        self.may_run(host, format!("{program}PATCH /apis/coordination.k8s.io/v1/namespaces/kube-system/leases/kube-…"));
     }
 }
 

@@ -105,7 +105,11 @@ pub async fn for_restart(cx: &Context<'_>, node: &Target) -> Result<Restart, Hal
     let facts = cx.world.machines.facts(&node.login, &cx.config).await?;
     let settings = of_kubelet(cx, node, &facts).await?;
     let merged = settings.merge_kubelet(&shared(cx, node).await, cx.plan.overwrites(&node.original)).document;
-    let config = Some(merged).filter(|merged| !merged.is_null() && !same("", merged, &facts.kubelet_config));
+    let mut config = Some(merged).filter(|merged| !merged.is_null() && !same("", merged, &facts.kubelet_config));
+    // With another configuration, the kubelet has to forget which CPUs its pods have.
+    if config.take_if(|_| !node.plan.is_drained()).is_some() {
+        cx.notice(Some(node), "its kubelet's configuration stays as it is until an upgrade drains the node");
+    }
     Ok(Restart::of(node.role(), &facts, config, cx.hop.to))
 }
 

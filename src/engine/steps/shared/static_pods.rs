@@ -1,10 +1,9 @@
-//! Restarts the static pods of a control plane that is in service: its hooks, its leases and etcd's leadership.
+//! Restarts the static pods of a control plane that is in service: with its hooks, and etcd's leadership.
 
 use super::command_list::CommandList;
 use super::hooks;
 use super::jobs::{self, job_has_ended};
 use crate::engine::prelude::*;
-use crate::engine::steps::node::leave;
 use crate::engine::steps::node::ready;
 use crate::engine::steps::node::reboot;
 
@@ -13,11 +12,9 @@ pub async fn restart(cx: &Context<'_>, node: &Target, facts: &Facts, job: Job<'_
     if detaches(cx, node) {
         hooks::call(cx, Moment::Detach, Some(node)).await?;
     }
-    let leaders = leaders_to_restart(cx, facts).await;
     // On a resume, the gate is long past.
     reboot::can_be_spared(cx, node, facts.control_plane.as_ref()).await?;
-    ready::explained(cx, node, jobs::run(cx, Some(node), node, job).await).await?;
-    cx.wait(node).until(async || leave::free_leases(cx, |held| leaders.contains(&held.process)).await).await
+    ready::explained(cx, node, jobs::run(cx, Some(node), node, job).await).await
 }
 
 /// Has the load balancer take the node again, however the step has ended.
@@ -68,20 +65,6 @@ async fn attach(cx: &Context<'_>, node: &Target, outcome: NodeOutcome) -> Result
     Ok(())
 }
 
-/// The processes that lead from this machine, and that a new version is sure to end.
-async fn leaders_to_restart(cx: &Context<'_>, facts: &Facts) -> Vec<String> {
-    let mut leaders = Vec::new();
-    for component in leave::ELECTED {
-        if facts.api_server_version.is_some_and(|version| version != cx.hop.to)
-            && let Ok(Some(held)) = cx.world.cluster.leadership(component).await
-            && held.hostname == facts.machine.hostname
-        {
-            leaders.push(held.process);
-        }
-    }
-    leaders
-}
-
 /// The commands around those of the job, which `own` adds.
 pub fn commands(list: &mut CommandList<'_>, node: &Target, own: impl FnOnce(&mut CommandList<'_>)) {
     let detaches = node.is_control_plane() && list.inventory.state.control_planes().count() > 1;
@@ -90,9 +73,6 @@ pub fn commands(list: &mut CommandList<'_>, node: &Target, own: impl FnOnce(&mut
     }
     list.hand_over(node);
     own(list);
-    if node.is_control_plane() {
-        list.free_leases();
-    }
     if detaches {
         list.hooks(Moment::Attach, Some(node), &node.name);
     }

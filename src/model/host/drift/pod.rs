@@ -36,12 +36,15 @@ pub fn merge(component: &str, [base, live, new]: [&Value; 3], overwrite: bool) -
     merged
 }
 
-/// Which patch of a minor etcd runs is no edit once it is to leave that minor: it may have been moved for that very step.
+/// An etcd that the target's overtakes is no edit if it is ahead of kubeadm's, or is to leave its minor. It may
+/// have been moved for that very step, or kept by a kubeadm whose own etcd is older, as that of 1.30 is.
 fn overlook_patch(base: &Value, live: &mut Value, new: &Value) {
     let place = "/spec/containers/0/image";
     let [base, new] = [base, new].map(|pod| pod.pointer(place).and_then(Value::as_str).unwrap_or_default());
     if let Some(Value::String(image)) = live.pointer_mut(place)
-        && Version::of_image(new).zip(Version::of_image(image)).is_some_and(|(new, own)| new.minors_above(own) > 0)
+        && let [Some(written), Some(own), Some(next)] = [base, image, new].map(Version::of_image)
+        && own <= next
+        && (own > written || next.minors_above(own) > 0)
     {
         *image = with_tag(image, tag(base));
     }
@@ -63,6 +66,12 @@ fn kind(component: &str, live: &Value, change: &Change) -> Kind {
     let (path, flag) = (&change.path, change.flag().unwrap_or_default());
     let is_volume = path.contains(".volumes[") || path.contains(".volumeMounts[");
     let is_newer = |[_, live, new]: [&str; 3]| Version::of_image(live) > Version::of_image(new);
+    let is_later_patch = |images @ [base, live, _]: [&str; 3]| {
+        let is_of_same_minor = Version::of_image(base)
+            .zip(Version::of_image(live))
+            .is_some_and(|(base, live)| live.minors_above(base) == 0);
+        is_newer(images) && is_of_same_minor && with_tag(live, tag(base)) == base
+    };
     let is_held_back = |images: [&str; 3]| {
         let [base, live, new] = images.map(Version::of_image);
         live.is_some() && live != base && live < new
@@ -82,6 +91,7 @@ fn kind(component: &str, live: &Value, change: &Change) -> Kind {
         ETCD if DATA_FLAGS.contains(&flag) || (is_volume && holds_data(live, change)) => {
             Kind::Vital("etcd's data is there")
         }
+        ETCD if change.images().is_some_and(is_later_patch) => Kind::Trace,
         ETCD if change.images().is_some_and(is_newer) => Kind::Vital("etcd cannot go back to an older version"),
         API_SERVER if serves_encryption(live, change) => Kind::Vital("Secrets could not be read without it"),
         _ if change.is_pinned() || change.images().is_some_and(is_held_back) => Kind::Pinned,

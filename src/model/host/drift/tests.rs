@@ -338,3 +338,25 @@ fn an_addons_saved_settings_have_no_secret() {
     let all = format!("{settings:?}");
     assert!(!all.contains("hunter2") && all.contains("server: https://a"), "{all}");
 }
+
+#[test]
+fn an_etcd_that_kubeadm_or_kupgrade_has_left_ahead_is_no_edit() {
+    let merged = |images: [&str; 3]| {
+        let [base, live, new] =
+            images.map(|image| json!({ "spec": { "containers": [{ "name": "etcd", "image": image }] } }));
+        let merged = super::pod::merge("etcd", [&base, &live, &new], false);
+        (merged.document["spec"]["containers"][0]["image"].as_str().unwrap().to_owned(), merged.edits.len())
+    };
+    for (images, expected) in [
+        (["etcd:3.5.15-0", "etcd:3.5.16-0", "etcd:3.5.24-0"], ("etcd:3.5.24-0", 0)),
+        (["etcd:3.5.21-0", "etcd:v3.5.32", "etcd:3.5.24-0"], ("etcd:v3.5.32", 0)),
+        (["etcd:3.5.21-0", "etcd:3.5.32-0", "etcd:3.6.5-0"], ("etcd:3.6.5-0", 0)),
+        (["etcd:3.5.21-0", "own.example/etcd:3.5.32-0", "etcd:3.6.5-0"], ("own.example/etcd:3.6.5-0", 1)),
+        (
+            ["registry.k8s.io/etcd:3.5.3-0", "k8s.gcr.io/etcd:3.5.3-0", "registry.k8s.io/etcd:3.5.4-0"],
+            ("registry.k8s.io/etcd:3.5.4-0", 0),
+        ),
+    ] {
+        assert_eq!(merged(images), (expected.0.to_owned(), expected.1), "{images:?}");
+    }
+}
