@@ -35,7 +35,9 @@ pub async fn machines(cx: &Context<'_>) {
         let new_machines = progress.nodes.values().filter_map(|upgrade| Some(&upgrade.replacement_in_service()?.name));
         progress.nodes.keys().chain(&progress.staged).chain(new_machines).cloned().collect()
     };
-    let used = present.iter().filter(|node| node.is_due() || node.is_control_plane() || touched.contains(&node.name));
+    let used = present.iter().filter(|node| {
+        node.is_due() || node.takes_only_kubeadm() || node.is_control_plane() || touched.contains(&node.name)
+    });
     let clean = async |node: &Target| {
         let attempt = async || Ok(cx.world.machines.clean_up(&node.login, &cx.hop).await?);
         if let Err(error) = Scope::on(&node.name).over(cx.wait_for(None, MACHINE_LIMIT).until(attempt)).await {

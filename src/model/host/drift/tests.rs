@@ -180,7 +180,10 @@ fn an_images_registry_is_kept_and_its_tag_is_a_pin() {
         let [base, live, new] =
             ["k8s.io/x:3.5.16", live, "k8s.io/x:3.5.21"].map(|image| pod(&format!("image: '{image}'"), ""));
         let merged = pod::merge(component, [&base, &live, &new], false);
-        (merged.document["spec"]["containers"][0]["image"].clone(), merged.edits[0].kind == Kind::Pinned)
+        (
+            merged.document["spec"]["containers"][0]["image"].clone(),
+            merged.edits.iter().any(|edit| edit.kind == Kind::Pinned),
+        )
     };
     assert_eq!(merge("c", "mirror:5000/x:3.5.16"), (json!("mirror:5000/x:3.5.21"), false));
     assert_eq!(merge("c", "k8s.io/x@sha256:abc"), (json!("k8s.io/x:3.5.21"), true));
