@@ -327,6 +327,8 @@ pub enum Job<'a> {
     Upgrade {
         on: Host<'a>,
         overrides: &'a Overrides,
+        /// In place of kubeadm's, if it can be pulled.
+        etcd_image: Option<&'a str>,
     },
     Addons {
         on: Host<'a>,

@@ -24,6 +24,8 @@ pub struct Context<'a> {
     pub hop: Rc<Hop>,
     pub config: Rc<ClusterConfig>,
     pub targets: Rc<Targets>,
+    /// As the execution plan has shown it.
+    pub early_etcd: Option<Rc<str>>,
     pub in_flight: Rc<RefCell<InFlight>>,
     pub stopwatch: Rc<Stopwatch<'a>>,
     journal: &'a Journal<'a>,
@@ -42,7 +44,7 @@ impl<'a> Context<'a> {
         let (hop, config, targets, stopwatch) =
             (hop.into(), config.into(), targets.into(), Stopwatch::new(world.events).into());
         let (in_flight, deadline) = (Rc::default(), Deadline::Ready);
-        Self { world, plan, hop, config, targets, in_flight, stopwatch, journal, lease, deadline }
+        Self { world, plan, hop, config, targets, early_etcd: None, in_flight, stopwatch, journal, lease, deadline }
     }
 
     pub fn for_step(&self, step: impl Into<Step>) -> Self {

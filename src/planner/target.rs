@@ -41,6 +41,8 @@ pub struct Target {
     pub standing: Standing,
     /// Whether it may come and go: a selector picked it, or the plan has dropped it.
     pub selected: bool,
+    /// Whether its kubelet runs the stop's version already.
+    pub has_arrived: bool,
 }
 
 impl Target {
@@ -57,6 +59,7 @@ impl Target {
             login,
             standing: Standing::Due,
             selected: false,
+            has_arrived: false,
         }
         .with_host_key(progress)
     }
@@ -121,7 +124,7 @@ impl Target {
 
     /// Whether it gets the stop's kubeadm, and no other package.
     pub fn takes_only_kubeadm(&self) -> bool {
-        self.is_included() && self.plan.keeps_kubelet() && self.strategy() == Strategy::InPlace
+        self.is_included() && self.plan.keeps_kubelet() && !self.has_arrived && self.strategy() == Strategy::InPlace
     }
 
     /// Whether it is to run the target version when the command ends, but for a kubelet that it keeps.
@@ -253,7 +256,8 @@ impl Resolver<'_> {
             Some(node) if is_behind(node) => Standing::Due,
             _ => Standing::UpToDate,
         };
-        Target { standing, ..Target::of(name, node_plan, plan, self.progress) }
+        let has_arrived = node.is_some_and(|node| node.kubelet == Some(plan.version));
+        Target { standing, has_arrived, ..Target::of(name, node_plan, plan, self.progress) }
     }
 
     fn node_plan(&self, entry: &PlannedNode, node: Option<&Node>, dead: bool) -> NodePlan {

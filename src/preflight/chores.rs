@@ -11,7 +11,7 @@ use crate::model::upgrade::{ClusterStep, Strategy, Trait, Version};
 use crate::planner::arguments::ignores_cgroup_v1;
 
 pub fn notes(case: &Case<'_>) -> Vec<String> {
-    let mut notes: Vec<String> = etcd(case).into_iter().collect();
+    let mut notes: Vec<String> = etcd(case).into_iter().chain(early_etcd(case)).collect();
     if case.execution.has_step(ClusterStep::Advance) {
         notes.extend(of_advance(case));
     }
@@ -64,6 +64,14 @@ fn etcd(case: &Case<'_>) -> Option<String> {
     Some(format!(
         "etcd first moves from {from} to {first}{more}, member by member: {from} is too old to go on to {}.",
         to.series()
+    ))
+}
+
+fn early_etcd(case: &Case<'_>) -> Option<String> {
+    let early = Version::of_image(case.inventory.early_etcd.as_ref()?)?;
+    let next = early.next_minor().series();
+    Some(format!(
+        "etcd gets {early} in place of kubeadm's patch, which is too old to go on to {next} at the next stop."
     ))
 }
 

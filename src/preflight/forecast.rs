@@ -26,6 +26,7 @@ pub fn after(execution: &ExecutionPlan, inventory: &Inventory) -> Inventory {
         let brought = Some(inventory.etcd_of(to)).filter(|_| execution.due().any(Target::is_control_plane));
         members.0.iter_mut().for_each(|member| member.version = member.version.max(brought));
     }
+    next.early_etcd = None;
     next.config.kubeadm["kubernetesVersion"] = json!(format!("v{to}"));
     next.config.kubeadm["imageRepository"] = json!(inventory.config.image_repository());
     next.stored_apis.uses.retain(|own| own.api.removed_in > to);
@@ -38,9 +39,13 @@ const OF_A_VERSION: [Id; 6] =
 const FROM_A_VERSION_ON: [Id; 4] = [Id::PinnedImage, Id::RemovedFlag, Id::NodePrerequisite, Id::PackageChange];
 
 /// In the middle of a run, its own traces would be taken for the state in which the next stop begins.
+pub fn begins_clean(progress: &Progress) -> bool {
+    progress.hop.is_none()
+}
+
 pub fn is_trusted(finding: &Finding, progress: &Progress) -> bool {
     let depends_on_version = OF_A_VERSION.contains(&finding.id) || FROM_A_VERSION_ON.contains(&finding.id);
-    progress.hop.is_none() || (depends_on_version && !progress.is_unsettled(&finding.object))
+    begins_clean(progress) || (depends_on_version && !progress.is_unsettled(&finding.object))
 }
 
 /// Whether a later stop's finding is more than one of the `known` over again.

@@ -73,6 +73,7 @@ impl SimState {
         }
         let etcd = match job {
             Job::Etcd { images, .. } => images.iter().find_map(|image| self.etcd_tags.get(tag(image))).copied(),
+            Job::Upgrade { etcd_image, .. } => etcd_image.and_then(|image| self.etcd_tags.get(tag(image))).copied(),
             _ => None,
         };
         let only_kubeadm = matches!(job, Job::Install { only_kubeadm: true, .. });
@@ -256,7 +257,7 @@ impl SimState {
             JobName::Etcd => self.move_etcd(host, job.etcd),
             JobName::Upgrade => {
                 self.edit(host, |machine| machine.kubeadm = to);
-                self.move_etcd(host, configured.map(Version::first_etcd));
+                self.move_etcd(host, job.etcd.or(configured.map(Version::first_etcd)));
                 if let Some((node, version)) = machine.member_of.zip(machine.control_plane) {
                     self.mirror(&node, version);
                 }

@@ -11,9 +11,9 @@ use crate::engine::targets::is_trusted_control_plane;
 use crate::model::host::drift::addons::Addon;
 use crate::model::host::{Generated, ImageSearch, NoAccess, Supply};
 use crate::model::k8s::Members;
-use crate::model::output::{Id, UNCHANGED};
+use crate::model::output::{CLUSTER, Id, UNCHANGED};
 use crate::model::upgrade::stored_apis::StoredApis;
-use crate::model::upgrade::{Machine, Trial};
+use crate::model::upgrade::{Machine, SafePatches, Trial};
 use crate::ports::Answer;
 use crate::preflight::{nodes, versions};
 
@@ -201,16 +201,37 @@ pub async fn stored_apis(view: View<'_>, plan: &Plan, execution: &ExecutionPlan,
     StoredApis { unchecked: vec![message], ..StoredApis::default() }
 }
 
-/// One member stands for the others.
+/// For the `etcd` step. One member stands for the others.
 pub async fn etcd_image(view: View<'_>, execution: &ExecutionPlan, inventory: &Inventory) -> ImageSearch {
-    let search = async {
-        let node = &execution.tasks().find(|task| task.steps.contains(&NodeStep::Etcd))?.target;
-        let facts = &inventory.machine(&node.name)?.facts;
-        let images = facts.etcd_images(inventory.etcd_patches_before(execution.to)?.tags());
-        Scope::on(&node.name)
-            .over(view.machines.find_image(&node.login, facts.cri_socket.as_deref(), &images))
-            .await
-            .ok()
+    let task = execution.tasks().find(|task| task.steps.contains(&NodeStep::Etcd));
+    let Some((task, patches)) = task.zip(inventory.etcd_patches_before(execution.to)) else {
+        return ImageSearch::Unknown;
     };
-    search.await.unwrap_or_default()
+    find_etcd(view, &task.target, inventory, patches).await
+}
+
+/// Control planes that go in place can take the patch that the next stop needs, and save themselves a restart.
+pub async fn early_etcd(
+    view: View<'_>,
+    plan: &Plan,
+    execution: &ExecutionPlan,
+    inventory: &Inventory,
+) -> Option<String> {
+    let control_planes = || execution.due().filter(|target| target.is_control_plane());
+    let is_wanted = plan.picks_stops
+        && !plan.allows(Id::EtcdVersion, CLUSTER)
+        && control_planes().all(|target| target.strategy() == Strategy::InPlace);
+    let next = plan.stops.iter().find(|stop| is_wanted && **stop > plan.version)?;
+    let patches = inventory.etcd_patches_between(plan.version, *next)?;
+    match find_etcd(view, control_planes().next()?, inventory, patches).await {
+        ImageSearch::Found(image) => Some(image),
+        _ => None,
+    }
+}
+
+async fn find_etcd(view: View<'_>, node: &Target, inventory: &Inventory, patches: SafePatches) -> ImageSearch {
+    let Some(Machine { facts, .. }) = inventory.machine(&node.name) else { return ImageSearch::Unknown };
+    let images = facts.etcd_images(patches.tags());
+    let search = view.machines.find_image(&node.login, facts.cri_socket.as_deref(), &images);
+    Scope::on(&node.name).over(search).await.unwrap_or_default()
 }

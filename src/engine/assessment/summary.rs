@@ -41,6 +41,7 @@ impl Assessment {
             let inventory = forecast::after(&before.execution, &before.inventory);
             let mut later = Self::of_inventory(view, &plan.at(*stop), inventory, &fresh, true).await;
             later.findings.retain(|finding| forecast::is_trusted(finding, progress));
+            later.drain_simulation.outages.retain(|_| forecast::begins_clean(progress));
             assessment.take_in(&later);
             last = Some(later);
         }
@@ -131,6 +132,7 @@ impl Assessment {
                 execution = lay_out(&inventory);
                 inventory.etcd_image = gather_facts::etcd_image(view, &execution, &inventory).await;
             }
+            inventory.early_etcd = gather_facts::early_etcd(view, plan, &execution, &inventory).await;
         }
         let started = timed(view, "machines", started);
         let drain_simulation = DrainSimulation::of(&execution, &inventory, progress);

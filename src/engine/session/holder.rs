@@ -72,7 +72,9 @@ impl<'a> Session<'a> {
             self.journal.record(Record::Opened(hop.clone()))?;
         }
         self.hop.replace(Some(hop.clone()));
-        let cx = Context::new((self.world, &self.journal, &self.lease), plan, hop, inventory.config.clone(), targets);
+        let mut cx =
+            Context::new((self.world, &self.journal, &self.lease), plan, hop, inventory.config.clone(), targets);
+        cx.early_etcd = inventory.early_etcd.as_deref().map(Into::into);
         recorder::record_settings(&cx, inventory)?;
         recorder::record_assessment(&cx, assessment, &self.caller.identity, &self.caller.command)?;
         Ok(cx)

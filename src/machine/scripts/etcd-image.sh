@@ -25,8 +25,7 @@ if [ ! -d "$old" ]; then
   mv "$old.new" "$old"
 fi
 cp -aT "$manifests/." "$new"
-sed -i -E "s#^( *-? *\"?image\"?: *[\"']?)[^\"', ]*etcd[:@][^\"', ]*#\1$image#" "$new/etcd.yaml"
-grep -qF "$image" "$new/etcd.yaml" || fail "$manifests/etcd.yaml has no line that names etcd's image alone"
+set_etcd_image "$new/etcd.yaml" "$image"
 if ! cmp -s "$new/etcd.yaml" "$manifests/etcd.yaml"; then
   within 10 kubelet_is_steady || fail "the kubelet does not stay up, so etcd has been left running as it was"
   # shellcheck disable=SC2086 # one word a component

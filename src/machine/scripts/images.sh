@@ -23,12 +23,12 @@ cri() {
 
 # grpc INTERFACE METHOD
 grpc() {
-  case $2 in PullImage) seconds=0 ;; *) seconds=20 ;; esac
+  case $2 in PullImage) call_limit=0 ;; *) call_limit=20 ;; esac
   size=$(wc -c <"$scratch/message")
   : >"$scratch/reply"
   : >"$scratch/headers"
   { byte 0 && byte 0 && byte 0 && byte $((size / 256)) && byte $((size % 256)) && cat "$scratch/message"; } |
-    curl -sS -m "$seconds" --noproxy '*' --http2-prior-knowledge --unix-socket "${socket#unix://}" -H 'content-type: application/grpc' -H 'te: trailers' \
+    curl -sS -m "$call_limit" --noproxy '*' --http2-prior-knowledge --unix-socket "${socket#unix://}" -H 'content-type: application/grpc' -H 'te: trailers' \
       --data-binary @- -D "$scratch/headers" -o "$scratch/reply" "http://localhost/runtime.$1.ImageService/$2" &&
     ! grep -qi '^grpc-status: *[1-9]' "$scratch/headers"
 }

@@ -16,4 +16,11 @@ extract kubeadm "$work/kubeadm.new"
 mv "$work/kubeadm.new" "$work/kubeadm"
 printf '%s\n' "$config" >"$scratch/config.yaml"
 images=$(run "$work/kubeadm" config images list --config "$scratch/config.yaml")
-for image in $(echo "$images" | grep -E "$pattern"); do pull_image "$image"; done
+set --
+for image in $(echo "$images" | grep -E "$pattern"); do
+  (scratch=$(mktemp -d -p "$scratch") && pull_image "$image") &
+  set -- "$@" "$!"
+done
+status=0
+for pull; do wait "$pull" || status=$?; done
+exit "$status"

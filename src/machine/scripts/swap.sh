@@ -8,20 +8,29 @@ kubelet_is_steady() {
   if [ "$pid" = 0 ] || [ "$pid" != "$earlier" ]; then sleep 2 && false; fi
 }
 
+# set_etcd_image MANIFEST IMAGE
+set_etcd_image() {
+  sed -i -E "s#^( *-? *\"?image\"?: *[\"']?)[^\"', ]*etcd[:@][^\"', ]*#\1$2#" "$1"
+  grep -qF "$2" "$1" || fail "etcd's manifest has no line that names its image alone"
+}
+
 # are_forgotten NAME...: whether the kubelet has done with those static pods, whose UIDs have no dashes.
+# The last that it does for a pod is to remove its cgroup.
 are_forgotten() {
   for pod in /var/lib/kubelet/pods/*; do
     case ${pod##*/} in *-*) continue ;; esac
-    for name; do [ ! -d "$pod/containers/$name" ] || return 1; done
+    for name; do [ ! -d "$pod/containers/$name" ] || ! has_cgroup "${pod##*/}" || return 1; done
   done
 }
+has_cgroup() { find /sys/fs/cgroup/kubepods* /sys/fs/cgroup/cpu/kubepods* -maxdepth 2 -name "*pod$1*" 2>/dev/null | grep -q .; }
 
 # A controller manager that has ended leaves its Lease to expire, and nothing leads for 15 s. With one
 # control plane, this is the last moment at which there is an API to say so to.
 free_leases() {
   for elected in kube-controller-manager kube-scheduler; do
     lease=/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/$elected
-    is_ready "$lease" && grep -qF "\"$(uname -n)_" "$scratch/body" || continue
+    is_ready "$lease" || continue
+    grep -qF "\"$(uname -n)_" "$scratch/body" || continue
     stamp=$(grep -o '"resourceVersion": *"[0-9]*"' "$scratch/body") || continue
     trace curl -X PATCH "$lease"
     api_send PATCH "$lease" "{\"metadata\": {$stamp}, \"spec\": {\"holderIdentity\": \"\"}}" >/dev/null 2>&1 || true
@@ -37,7 +46,7 @@ restart() {
   stop_api_server
   [ "$1" != etcd ] || stop_etcd
   # The kubelet puts a pod off for 10 to 15 s if it still knows another by that name.
-  ! systemctl --quiet is-active kubelet || within 50 are_forgotten "$@" || true
+  ! systemctl --quiet is-active kubelet || within 100 are_forgotten "$@" || true
   for name; do
     # The kubelet passes over a name that begins with a dot.
     cp -p "$directory/$name.yaml" "$manifests/.kupgrade"

@@ -1,5 +1,6 @@
 # upgrade RUN VERSION CONFIG SECONDS NODE PLAN_PATCHES PATCHES KUBELET_SERVER ARGUMENT...: `kubeadm upgrade node`.
-# CONFIG is empty on a worker. With $instance_socket, the node may have skipped the kubeadm that writes instance-config.yaml.
+# CONFIG is empty on a worker. $socket is the runtime's, and an $etcd_image takes the place of kubeadm's.
+# With $needs_instance_config, the node may have skipped the kubeadm that writes instance-config.yaml.
 #
 # kubeadm restarts a control plane's components one by one, under a kubelet that waits for each, and
 # takes minutes. So they are restarted together first, and kubeadm finds its manifests in place.
@@ -9,6 +10,7 @@ work_in "$1"
 use_kubeadm "$2"
 . ./swap.sh
 . ./overrides.sh
+. ./images.sh
 config=$3 seconds=$4 node=$5 kubelet_server=$8
 write_patches "$6" "$7"
 shift 8
@@ -29,6 +31,7 @@ generate() {
   printf '%s\n' "$config" >"$scratch/config.yaml"
   writing_aside "$kubeadm" init phase control-plane all --config "$scratch/config.yaml"
   writing_aside "$kubeadm" init phase etcd local --config "$scratch/config.yaml"
+  if [ -n "${etcd_image:-}" ] && (pull_image "$etcd_image"); then set_etcd_image "$new/etcd.yaml" "$etcd_image"; fi
   # As kubeadm has it, etcd never goes back.
   if [ -f "$new/etcd.yaml" ] && ! { image_tag "$manifests/etcd.yaml" && image_tag "$new/etcd.yaml"; } | sort -VC; then
     rm "$new/etcd.yaml"
@@ -41,6 +44,17 @@ is_behind() { for name in etcd $components; do ! differs "$name" || return 0; do
 has_mirror_pods() {
   for name in etcd $components; do
     [ ! -f "$manifests/$name.yaml" ] || is_ready "/api/v1/namespaces/kube-system/pods/$name-$node" || return 1
+  done
+}
+
+# A kubelet that could not replace one while its API server was away tries again after a minute or more, or when it goes.
+delete_stale_mirror_pods() {
+  for name in $components; do
+    pod=/api/v1/namespaces/kube-system/pods/$name-$node
+    is_ready "$pod" || continue
+    ! grep -qF "$(image_tag "$manifests/$name.yaml")" "$scratch/body" || continue
+    trace curl -X DELETE "$pod"
+    api_send DELETE "$pod" '{"gracePeriodSeconds": 0}' >/dev/null 2>&1 || true
   done
 }
 
@@ -80,14 +94,15 @@ if [ -n "$config" ]; then
     go_back
   fi
   await_endpoint
+  delete_stale_mirror_pods
   echo "waiting for the kubelet to make the control plane's mirror pods"
   # kubeadm reads addresses from these. It gives up after a minute, before a kubelet that has failed to make one tries again.
   comes has_mirror_pods || true
 fi
 instance=/var/lib/kubelet/instance-config.yaml
-if [ -n "${instance_socket:-}" ] && [ ! -f "$instance" ]; then
+if [ -n "${needs_instance_config:-}" ] && [ ! -f "$instance" ]; then
   printf '%s\n' 'apiVersion: kubelet.config.k8s.io/v1beta1' 'kind: KubeletConfiguration' \
-    "containerRuntimeEndpoint: $(runtime_socket "$instance_socket")" >"$instance.new"
+    "containerRuntimeEndpoint: $socket" >"$instance.new"
   commit "$instance"
 fi
 kubeadm_upgrade "$@"

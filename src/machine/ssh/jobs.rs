@@ -17,7 +17,6 @@ use crate::ports::{Host, Job};
 pub const WATCH: Duration = Duration::from_secs(4);
 /// As long as kubeadm gives a control plane to come up.
 const COMEBACK: Duration = Duration::from_mins(4);
-const CONTAINERD: &str = "unix:///var/run/containerd/containerd.sock";
 const WORKER_IMAGES: &str = "/(kube-proxy|pause|coredns):";
 
 pub fn private_dir(hop: &Hop) -> String {
@@ -72,14 +71,13 @@ pub fn body(job: Job<'_>, hop: &Hop, plan: &Plan) -> Script {
             .args(arguments::advance_arguments(plan, on.config, to, &patches).unwrap_or_default())
             .set("config", documents(Host { config: stored, ..on }).filter(|_| arguments::uploads_config(stored, to)))
             .set_if("adds_super_admin", to.gains(hop.from, Trait::SuperAdmin) && !on.facts.external_ca),
-        Job::Upgrade { on, overrides } => {
+        Job::Upgrade { on, overrides, etcd_image } => {
             script!("upgrade", run, to, documents(on).unwrap_or_default(), patience, on.node)
                 .args(arguments(overrides))
                 .args(arguments::upgrade_arguments(plan, on.config, to, &patches))
-                .set(
-                    "instance_socket",
-                    to.has(Trait::NeedsInstanceConfig).then(|| on.facts.cri_socket.as_deref().unwrap_or(CONTAINERD)),
-                )
+                .set("socket", Some(on.facts.cri_socket.as_deref().unwrap_or_default()))
+                .set("etcd_image", etcd_image)
+                .set_if("needs_instance_config", to.has(Trait::NeedsInstanceConfig))
         }
         Job::Addons { on, upgrades: addons } => {
             let patch =

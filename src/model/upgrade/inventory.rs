@@ -26,6 +26,8 @@ pub struct Inventory {
     pub etcd: Option<Result<Members, String>>,
     /// For an etcd that has to move to a later patch first.
     pub etcd_image: ImageSearch,
+    /// The image that etcd gets in place of kubeadm's, because the next stop will need that patch.
+    pub early_etcd: Option<String>,
     pub stored_apis: StoredApis,
     /// What the run needs of the API and may not do, such as `delete nodes`.
     pub denied: Vec<String>,
@@ -90,7 +92,8 @@ impl Inventory {
     /// where no machine could be asked, the first that the minor shipped with.
     pub fn etcd_of(&self, kubernetes: Version) -> Version {
         let named = || self.hosts.values().flatten().find_map(|machine| machine.supply.etcd);
-        self.config.pinned_etcd().or_else(named).unwrap_or(kubernetes.first_etcd())
+        let early = self.early_etcd.as_deref().and_then(Version::of_image);
+        self.config.pinned_etcd().or(early).or_else(named).unwrap_or(kubernetes.first_etcd())
     }
 
     /// By what the members run, whatever their images' tags say.
@@ -102,6 +105,12 @@ impl Inventory {
     pub fn etcd_patches_before(&self, kubernetes: Version) -> Option<SafePatches> {
         let oldest = self.oldest_etcd().filter(|_| self.starting_version() != kubernetes)?;
         SafePatches::ahead_of(oldest).filter(|_| self.etcd_of(kubernetes).minors_above(oldest) == 1)
+    }
+
+    /// Those that etcd would have yet to reach after the stop `first`, before it may move to that of `next`.
+    pub fn etcd_patches_between(&self, first: Version, next: Version) -> Option<SafePatches> {
+        let oldest = self.oldest_etcd().filter(|_| self.config.pinned_etcd().is_none())?.max(self.etcd_of(first));
+        SafePatches::ahead_of(oldest).filter(|_| next.first_etcd().minors_above(oldest) == 1)
     }
 
     pub fn machine(&self, node: &str) -> Option<&Machine> {

@@ -39,7 +39,9 @@ async fn control_planes_take_each_minor_and_kubelets_only_those_that_they_must()
         for node in ["cp1", "cp3", "w1", "w3"] {
             assert_eq!(bench.minors_of(&format!("{node}:drain")), [25, 26, 27, 30, 33, 36, 37], "{node} with {more}");
         }
-        assert_eq!(bench.minors_of("cp2:etcd"), [34, 37]);
+        // 1.36 moves kubelets too, so only in place can a control plane take etcd's patch a stop early.
+        let moves_etcd = if more.contains("in-place") { vec![] } else { vec![34, 37] };
+        assert_eq!(bench.minors_of("cp2:etcd"), moves_etcd);
         assert_eq!(bench.etcd_versions(), ["3.7.0"; 3]);
     }
 }
@@ -48,7 +50,7 @@ async fn control_planes_take_each_minor_and_kubelets_only_those_that_they_must()
 async fn a_worker_that_goes_in_place_runs_each_kubeadm_that_its_kubelet_skips() {
     for (more, kubeadm) in [("strategy: in-place", Version::new(1, 33, 4)), ("", Version::new(1, 31, 0))] {
         let bench = Bench::on_a_path(1, 2, [31, 34], more);
-        bench.kill_at("cp1:etcd").await;
+        bench.kill_at("cp1:drain").await;
         let w1 = bench.sim.now().machines["w1"].clone();
         assert_eq!((w1.kubeadm, w1.installed), (kubeadm, Version::new(1, 31, 0)));
         assert_eq!(bench.sim.now().invariants.evictions, 0);
@@ -151,6 +153,19 @@ async fn a_node_that_is_out_at_one_stop_does_not_count_against_the_next() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_resume_takes_no_node_that_it_has_upgraded_for_one_that_waits_or_stays_cordoned() {
+    let bench = Bench::on_a_path(1, 2, [30, 34], "strategy: in-place");
+    bench.kill_at("w1:restart").await;
+    bench.log.0.take();
+    bench.assert_finishes().await;
+    assert_eq!(bench.minors_of("kubeadm"), [0; 0]);
+    let is_cordoned = |outage: &crate::model::output::Outage| outage.reason.contains("cordoned");
+    let blames_the_cordon =
+        |event: &Event| matches!(event, Event::ExecutionPlan(plan) if plan.outages.iter().any(is_cordoned));
+    assert!(!bench.log.0.borrow().iter().any(blames_the_cordon));
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_replacement_takes_over_at_the_first_stop_that_moves_its_node() {
     let bench = Bench::on_a_path(1, 2, [31, 34], "").new_machine("w1", "w3");
     let bench =
@@ -185,6 +200,25 @@ async fn every_member_moves_to_a_safe_patch_before_the_cluster_does() {
     bench.kill_at("advance").await;
     assert_eq!(bench.etcd_versions(), ["3.5.31", "3.5.26", "3.5.31"]);
     bench.assert_finishes().await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn etcd_takes_its_patch_with_the_stop_before_unless_that_is_not_wanted_or_fails() {
+    let bench = Bench::on_a_path(3, 1, [32, 34], "");
+    bench.kill_at("addons").await;
+    assert!(bench.log.mentions("etcd gets 3.5.31 in place of kubeadm's patch"));
+    assert_eq!(bench.etcd_versions(), ["3.5.31"; 3]);
+    bench.assert_finishes().await;
+    assert_eq!(bench.minors_of("cp1:etcd"), [0; 0]);
+
+    let bench = Bench::on_a_path(3, 1, [32, 34], "allow: [etcd-version]");
+    bench.kill_at("addons").await;
+    assert_eq!(bench.etcd_versions(), ["3.5.21"; 3]);
+
+    let bench = Bench::on_a_path(3, 1, [32, 34], "");
+    bench.sim.now().etcd_tags.insert("3.5.32-0".into(), Version::new(3, 5, 24));
+    assert!(bench.apply().await.message.contains("runs 3.5.24, whatever its tag says"));
+    assert_eq!(bench.minors_of("advance"), [33]);
 }
 
 #[tokio::test(start_paused = true)]

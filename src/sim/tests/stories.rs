@@ -97,6 +97,8 @@ pub fn upgrades() -> Vec<Story> {
         }
         let bench = Bench::on_a_path(1, 1, [32, 34], "strategy: in-place");
         stories.push(bench.story("two minors", bench.apply().await));
+        let bench = Bench::on_a_path(1, 0, [33, 34], "");
+        stories.push(bench.story("etcd first", bench.apply().await));
     })
 }
 

@@ -257,6 +257,7 @@ sweeps! {
     reimaging: bench(2, 2, "hooks: {maintain: reimage}");
     lag_rejections_and_volumes: bench(1, 2, "").with_volumes(1500).with_lag(400, 900).rejecting_one_in(20);
     two_at_a_time: wide();
+    etcd_first: Bench::on_a_path(1, 0, [33, 34], "");
     two_minors_and_etcd: Bench::on_a_path(1, 1, [32, 34], "strategy: in-place");
     a_patch_with_no_drain: undrained();
     a_dead_control_plane: bench(3, 0, "").new_machine("cp3", "cp4").with_plan(DEAD).kill("cp3");

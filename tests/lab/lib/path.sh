@@ -1,8 +1,8 @@
 # shellcheck shell=bash
 # What the scenarios of `via: auto` share. Their labs start at 1.30.3.
 
-# path_plan [LINE...]
-path_plan() { printf '%s\n' 'version: 1.34' 'via: auto' 'controlPlane: [cp1]' 'workers: [w1, w2]' "$@" | plan; }
+# path_plan STRATEGY
+path_plan() { printf '%s\n' 'version: 1.34' 'via: auto' "strategy: $1" 'controlPlane: [cp1]' 'workers: [w1, w2]' | plan; }
 
 # killed_in_each_stop REGEX...: `apply` is killed at the first such line of each stop in turn, and then finishes.
 killed_in_each_stop() {
@@ -27,7 +27,7 @@ ended_at_the_newest() {
   same "the stops" "1.31.4 1.32.3 1.33.4 1.34.3" "$(jq -r 'select(.record == "opened").to' plan.yaml.checkpoint | xargs)"
   for node in cp1 w1 w2; do
     same "$node's drains" 2 "$(jq -s --arg node "$node" 'map(select(.record == "done" and .step == "drain" and .node == $node)) | length' plan.yaml.checkpoint)"
-    on "$node" 'grep -q "registry.k8s.io/pause:3.10.1" /etc/containerd/config.toml; test "$(kubeadm version -o short)" = v1.34.3'
+    on "$node" 'grep -q "registry.k8s.io/pause:3.10.1" /etc/containerd/config.toml; kubeadm version -o short | grep -qx v1.34.3'
   done
   no_etcd_pin cp1
   nothing_is_left

@@ -10,11 +10,12 @@ kupgrade init --to 1.34 >drafted.yaml
 grep -q '^via: auto' drafted.yaml
 exits 0 kupgrade validate drafted.yaml --from 1.30.3
 
-path_plan
+path_plan replace
 exits 0 apply --dry-run
 says '1.34 means 1.34.3'
 says '1.32.3 .* cp1 +none +0'
-says '1.34.3 +3.5.[0-9]+ → 3.6.5 +none +cp1, w1 and w2'
+says 'etcd gets 3.5.[0-9]+ in place of'
+says '1.34.3 +3.6.5 +none +cp1, w1 and w2'
 says '6 drains in all: 6 fewer'
 
 judged 1.34.3 -- apply

@@ -32,7 +32,7 @@ async fn upgrade(cx: &Context<'_>, node: &Target) -> Result<(), Error> {
     {
         let overrides = &wait.until(async || settings::for_upgrade(cx, node, &facts).await).await?;
         let on = Host { node: &node.name, facts: &facts, config: &cx.config };
-        jobs::run(cx, None, node, Job::Upgrade { on, overrides }).await?;
+        jobs::run(cx, None, node, Job::Upgrade { on, overrides, etcd_image: None }).await?;
     }
     jobs::run(cx, None, node, install::job(cx, node)).await
 }

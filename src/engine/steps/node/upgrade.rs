@@ -4,6 +4,7 @@ use super::ready;
 use crate::engine::steps::prelude::*;
 use crate::engine::steps::shared::command_list::kubeadm;
 use crate::engine::steps::shared::static_pods;
+use crate::model::k8s::image::tag;
 use crate::planner::arguments::upgrade_arguments;
 use crate::ports::Host;
 
@@ -25,7 +26,9 @@ async fn upgrade(cx: &Context<'_>, node: &Target, facts: &Facts, is_written: boo
         };
         let overrides = &cx.wait(node).until(prepare).await?;
         let on = Host { node: &node.name, facts, config: &cx.config };
-        static_pods::restart(cx, node, facts, Job::Upgrade { on, overrides }).await?;
+        let etcd_image = facts.etcd_images(cx.early_etcd.iter().map(|image| tag(image).to_owned())).pop();
+        static_pods::restart(cx, node, facts, Job::Upgrade { on, overrides, etcd_image: etcd_image.as_deref() })
+            .await?;
     }
     match &facts.control_plane {
         Some(listens) => ready::explained(cx, node, ready::control_plane(cx, node, listens).await).await,
@@ -41,8 +44,12 @@ pub fn commands(list: &mut CommandList<'_>, node: &Target) {
             let is_current = list.inventory.state.component_version("kube-apiserver", own) == Some(to);
             list.runs(own, format!("kubeadm init phase control-plane all {config}"));
             list.runs(own, format!("kubeadm init phase etcd local {config}"));
+            if let Some(image) = &list.inventory.early_etcd {
+                list.may_run(own, format!("pull_image …:{}", tag(image)));
+            }
             list.add(own, format!("kubeadm certs renew all {config}"), is_current);
             list.restart_static_pods(own, is_current);
+            list.may_run(own, format!("curl -X DELETE /api/v1/namespaces/kube-system/pods/kube-…-{own}"));
         }
         list.runs(own, kubeadm(&upgrade_arguments(list.plan, &list.inventory.config, to, &list.patches)));
         list.may_run(own, "systemctl restart kubelet");
