@@ -15,6 +15,9 @@ api_get() {
     --cert "$scratch/client-certificate" --key "$scratch/client-key" "$@" "$url"
 }
 
+# Of the last answer, as a field of JSON.
+resource_version() { grep -o '"resourceVersion": *"[0-9]*"' "$scratch/body"; }
+
 # api_send METHOD PATH BODY
 api_send() {
   case $1 in

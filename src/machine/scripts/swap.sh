@@ -31,7 +31,7 @@ free_leases() {
     lease=/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/$elected
     is_ready "$lease" || continue
     grep -qF "\"$(uname -n)_" "$scratch/body" || continue
-    stamp=$(grep -o '"resourceVersion": *"[0-9]*"' "$scratch/body") || continue
+    stamp=$(resource_version) || continue
     trace curl -X PATCH "$lease"
     api_send PATCH "$lease" "{\"metadata\": {$stamp}, \"spec\": {\"holderIdentity\": \"\"}}" >/dev/null 2>&1 || true
   done
@@ -45,8 +45,9 @@ restart() {
   free_leases
   stop_api_server
   [ "$1" != etcd ] || stop_etcd
-  # The kubelet puts a pod off for 10 to 15 s if it still knows another by that name.
-  ! systemctl --quiet is-active kubelet || within 100 are_forgotten "$@" || true
+  # The kubelet puts a pod off for 10 to 15 s if it still knows another by that name. Its housekeeping
+  # may clear the pod away a second before it has noticed that the containers are gone.
+  ! systemctl --quiet is-active kubelet || ! within 100 are_forgotten "$@" || sleep 1.2
   for name; do
     # The kubelet passes over a name that begins with a dot.
     cp -p "$directory/$name.yaml" "$manifests/.kupgrade"

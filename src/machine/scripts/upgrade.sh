@@ -47,14 +47,16 @@ has_mirror_pods() {
   done
 }
 
-# A kubelet that could not replace one while its API server was away tries again after a minute or more, or when it goes.
+# A kubelet that could not replace one while its API server was away tries again after a minute or more, or when it sees
+# the pod terminating. It makes the next one only after it has removed the last itself, so the deletion must be graceful.
 delete_stale_mirror_pods() {
   for name in $components; do
     pod=/api/v1/namespaces/kube-system/pods/$name-$node
     is_ready "$pod" || continue
     ! grep -qF "$(image_tag "$manifests/$name.yaml")" "$scratch/body" || continue
+    stamp=$(resource_version) || continue
     trace curl -X DELETE "$pod"
-    api_send DELETE "$pod" '{"gracePeriodSeconds": 0}' >/dev/null 2>&1 || true
+    api_send DELETE "$pod" "{\"preconditions\": {$stamp}}" >/dev/null 2>&1 || true
   done
 }
 
