@@ -1,8 +1,8 @@
 # shellcheck shell=bash
 # What the scenarios of `via: auto` share. Their labs start at 1.30.3.
 
-# path_plan STRATEGY
-path_plan() { printf '%s\n' 'version: 1.34' 'via: auto' "strategy: $1" 'controlPlane: [cp1]' 'workers: [w1, w2]' | plan; }
+# path_plan < MORE_KEYS
+path_plan() { { printf '%s\n' 'version: 1.34' 'via: auto' 'controlPlane: [cp1]' 'workers: [w1, w2]' && cat; } | plan; }
 
 # killed_in_each_stop REGEX...: `apply` is killed at the first such line of each stop in turn, and then finishes.
 killed_in_each_stop() {
@@ -17,10 +17,9 @@ killed_in_each_stop() {
   exits 0 apply
 }
 has_come_to() {
-  ! grep -q '^error:' background.log || { cat background.log >&3 && exit 1; }
+  ! grep -q '^error:' background.log || exit 1
   sed -n "/^Execution plan.* $1\$/,\$p" background.log | grep -qE -- "$2"
 }
-exec 3>&2
 
 ended_at_the_newest() {
   local node

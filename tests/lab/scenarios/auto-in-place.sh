@@ -5,7 +5,7 @@
 # shellcheck source=../lib/path.sh
 . "$LAB_SRC/lib/path.sh"
 
-path_plan in-place
+path_plan <<<'strategy: in-place'
 uids >uids-before
 judged 1.34.3 -- killed_in_each_stop 'cp1 +upgrade' 'cluster +kubeadm' 'w1 +restart' 'cp1 +restart'
 same "a Node was replaced" "$(<uids-before)" "$(uids)"

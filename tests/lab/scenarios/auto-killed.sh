@@ -5,6 +5,6 @@
 # shellcheck source=../lib/path.sh
 . "$LAB_SRC/lib/path.sh"
 
-path_plan replace
+path_plan </dev/null
 judged 1.34.3 -- killed_in_each_stop 'cluster +advance' 'cp1 +upgrade' 'w1 +join' 'w2 +reset'
 ended_at_the_newest

@@ -10,7 +10,7 @@ kupgrade init --to 1.34 >drafted.yaml
 grep -q '^via: auto' drafted.yaml
 exits 0 kupgrade validate drafted.yaml --from 1.30.3
 
-path_plan replace
+path_plan </dev/null
 exits 0 apply --dry-run
 says '1.34 means 1.34.3'
 says '1.32.3 .* cp1 +none +0'
