@@ -92,4 +92,7 @@ systemctl --quiet is-enabled kubelet || run systemctl enable kubelet
 if [ "${is_drained:-}" = yes ] && [ -n "${pause_config:-}" ]; then
   make_scratch
   update_sandbox_image "$pause_config"
+  # A kubelet may kill pods while its runtime restarts, etcd under a serving API server. So restart.sh does that, with both stopped.
+  if [ -f "$manifests/kube-apiserver.yaml" ] && systemctl --quiet is-active kubelet; then exit 0; fi
+  load_sandbox_image || fail "$runtime_failure"
 fi

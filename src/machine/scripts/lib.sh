@@ -47,6 +47,15 @@ passes() {
 # commit FILE: puts FILE.new in its place, so that a power cut leaves the one or the other.
 commit() { sync "$1.new"; mv "$1.new" "$1"; }
 
+# rewrite FILE FILTER...: the filter is given the file's name.
+rewrite() {
+  rewritten=$(readlink -f "$1") original=$1
+  shift
+  cp -a --remove-destination "$rewritten" "$rewritten.new"
+  "$@" "$original" >"$rewritten.new"
+  commit "$rewritten"
+}
+
 # A symbolic link is of no use without the file that it leads to.
 with_link_targets() { while IFS= read -r file; do printf '%s\n' "$file"; [ ! -L "$file" ] || [ ! -f "$file" ] || readlink -f "$file"; done; }
 

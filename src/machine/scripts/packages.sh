@@ -54,15 +54,6 @@ switch_source() {
   sed -i -E "$(for line in $(own_lines "$1"); do printf '%s { /^ *#/! { %s } }\n' "$line" "$edit"; done)" "$1"
 }
 
-# rewrite FILE FILTER...: the filter is given the file's name.
-rewrite() {
-  rewritten=$(readlink -f "$1") original=$1
-  shift
-  cp -a --remove-destination "$rewritten" "$rewritten.new"
-  "$@" "$original" >"$rewritten.new"
-  commit "$rewritten"
-}
-
 # append FILE TEXT: its last line may have no end.
 append() {
   mkdir -p "${1%/*}"

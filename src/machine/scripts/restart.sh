@@ -7,6 +7,9 @@ work_in "$1"
 . ./swap.sh
 . ./health.sh
 . ./kubelet-certificates.sh
+socket=
+. ./images.sh
+. ./sandbox-image.sh
 version=$2 seconds=$3 config=$4 is_control_plane=$5 renews_client=$6 renews_serving=$7 old=$private/old-kubelet
 shift 7
 make_scratch
@@ -53,7 +56,7 @@ go_back() {
 }
 
 bring_back
-if "$is_control_plane" && [ "$running" != "${version%.*}" ]; then
+if "$is_control_plane" && { [ "$running" != "${version%.*}" ] || awaits_sandbox_image; }; then
   [ -z "$running" ] || [ -d "$old" ] || keep_old_kubelet
   # Nothing is stopped that could not be started again.
   if [ -d "$old" ]; then
@@ -64,6 +67,8 @@ if "$is_control_plane" && [ "$running" != "${version%.*}" ]; then
   fi
 fi
 stop_for_renewal
+# The control plane comes back either way.
+load_sandbox_image || true
 drop_kubelet_flags "$@"
 if [ -n "$config" ]; then
   cp -p /var/lib/kubelet/config.yaml "$private/kubelet-config-before"
@@ -82,3 +87,4 @@ else
   run systemctl start kubelet
 fi
 finish_renewal
+[ -z "${runtime_failure:-}" ] || fail "$runtime_failure"

@@ -1,4 +1,4 @@
-# shellcheck disable=SC2154 # the caller sets $socket, and takes in packages.sh and images.sh
+# shellcheck disable=SC2154 # the caller sets $socket, and takes in images.sh
 # The runtime names its own sandbox image, and kubeadm leaves that as it is.
 
 sandbox_setting="^(([^#]*[[:space:]{,.])?(sandbox_image|sandbox|pause_image)[[:space:]]*=[[:space:]]*[\"'])([^\"']+)"
@@ -45,8 +45,6 @@ reload_runtime() {
 
 # update_sandbox_image CONFIG: to the one that kubeadm names for that ClusterConfiguration.
 update_sandbox_image() {
-  # For as long as this is there, the runtime may not have read its file.
-  change=$private/sandbox-change
   configured=$(sandbox_image)
   if [ -n "$configured" ]; then
     printf '%s\n' "$1" >"$scratch/config.yaml"
@@ -54,21 +52,29 @@ update_sandbox_image() {
     next=$(next_sandbox_image "${configured##* }" "$(grep -E '/pause:' "$scratch/images")")
     if [ -n "$next" ]; then
       has_image "$next" || cri PullImage "$next" || fail "cannot pull the sandbox image $next"
-      echo "${configured##* } $next ${configured% *}" >"$change.new"
-      commit "$change"
+      echo "$socket ${configured##* } $next ${configured% *}" >"$private/sandbox-change.new"
+      commit "$private/sandbox-change"
       set_sandbox_image "${configured% *}" "${configured##* }" "$next"
     fi
   fi
-  [ -f "$change" ] || return 0
-  read -r previous next changed <"$change"
+}
+
+# Whether the runtime may not have read its file since.
+awaits_sandbox_image() { [ -f "$private/sandbox-change" ]; }
+
+# If it fails, $runtime_failure says why.
+load_sandbox_image() {
+  awaits_sandbox_image || return 0
+  read -r socket previous next changed <"$private/sandbox-change"
+  runtime_failure=
   if ! reload_runtime "$next"; then
     set_sandbox_image "$changed" "$next" "$previous"
     # systemd may have given up on it, and a reload does not start it.
     case $socket in *crio*) runtime=crio ;; *) runtime=containerd ;; esac
     systemctl reset-failed "$runtime" || true
     reload_runtime "$previous" || systemctl start "$runtime" || true
-    rm "$change"
-    fail "$runtime did not answer with the sandbox image $next, so $changed has been put back"
+    runtime_failure="$runtime did not answer with the sandbox image $next, so $changed has been put back"
   fi
-  rm "$change"
+  rm "$private/sandbox-change"
+  [ -z "$runtime_failure" ]
 }

@@ -43,6 +43,10 @@ pub fn commands(list: &mut CommandList<'_>, node: &Target) {
     packages(list, host, node);
     list.runs(host, "systemctl daemon-reload");
     list.may_run(host, "systemctl enable kubelet");
+    reload_runtime(list, node, host);
+}
+
+pub fn reload_runtime(list: &mut CommandList<'_>, node: &Target, host: &str) {
     if node.plan.is_drained() {
         list.may_run(host, "systemctl restart containerd");
         list.may_run(host, "systemctl reload crio");

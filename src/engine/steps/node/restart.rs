@@ -1,6 +1,6 @@
 //! In place: starts the new kubelet, with new certificates. Installing its package may or may not have.
 
-use super::{ready, reboot};
+use super::{install, ready, reboot};
 use crate::engine::steps::prelude::*;
 
 pub async fn run(cx: &Context<'_>, node: &Target) -> Result<(), Error> {
@@ -21,6 +21,9 @@ pub fn commands(list: &mut CommandList<'_>, node: &Target) {
         list.free_leases(own);
     }
     list.runs(own, "systemctl stop kubelet");
+    if node.is_control_plane() {
+        install::reload_runtime(list, node, own);
+    }
     list.may_run(own, "mv … /var/lib/kubelet/config.yaml");
     list.runs(own, "systemctl start kubelet");
     list.may_run(own, "systemctl restart kubelet");
