@@ -43,6 +43,7 @@ pub fn begins_clean(progress: &Progress) -> bool {
     progress.hop.is_none()
 }
 
+/// Whether a later stop's finding holds, whatever traces a run has left.
 pub fn is_trusted(finding: &Finding, progress: &Progress) -> bool {
     let depends_on_version = OF_A_VERSION.contains(&finding.id) || FROM_A_VERSION_ON.contains(&finding.id);
     begins_clean(progress) || (depends_on_version && !progress.is_unsettled(&finding.object))

@@ -41,7 +41,9 @@ impl Assessment {
             let inventory = forecast::after(&before.execution, &before.inventory);
             let mut later = Self::of_inventory(view, &plan.at(*stop), inventory, &fresh, true).await;
             later.findings.retain(|finding| forecast::is_trusted(finding, progress));
-            later.drain_simulation.outages.retain(|_| forecast::begins_clean(progress));
+            if !forecast::begins_clean(progress) {
+                later.drain_simulation.outages.clear();
+            }
             assessment.take_in(&later);
             last = Some(later);
         }

@@ -19,11 +19,7 @@ obtain() {
 }
 
 obtain "$@"
-if [ ! -d "$old" ]; then
-  cp -aT "$manifests/." "$old.new"
-  sync "$old.new"/*
-  mv "$old.new" "$old"
-fi
+keep_manifests "$old"
 cp -aT "$manifests/." "$new"
 set_etcd_image "$new/etcd.yaml" "$image"
 if ! cmp -s "$new/etcd.yaml" "$manifests/etcd.yaml"; then

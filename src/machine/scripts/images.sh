@@ -1,8 +1,8 @@
-# shellcheck disable=SC2154 # the caller sets $socket and $scratch
+# shellcheck disable=SC2154 # the caller sets $scratch, and $socket if it knows it
 # Images, through the container runtime's own interface, so that its mirrors and credentials
 # apply. crictl may be absent, and kubeadm would pull a control plane's images onto a worker.
 
-socket=$(runtime_socket "$socket")
+socket=$(runtime_socket "${socket:-}")
 
 byte() { printf '%b' "\\0$(printf %o "$1")"; }
 varint() { if [ "$1" -lt 128 ]; then byte "$1"; else byte $(($1 % 128 + 128)) && byte $(($1 / 128)); fi; }

@@ -7,7 +7,6 @@ work_in "$1"
 . ./swap.sh
 . ./health.sh
 . ./kubelet-certificates.sh
-socket=
 . ./images.sh
 . ./sandbox-image.sh
 version=$2 seconds=$3 config=$4 is_control_plane=$5 renews_client=$6 renews_serving=$7 old=$private/old-kubelet

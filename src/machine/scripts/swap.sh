@@ -8,6 +8,14 @@ kubelet_is_steady() {
   if [ "$pid" = 0 ] || [ "$pid" != "$earlier" ]; then sleep 2 && false; fi
 }
 
+# keep_manifests DIRECTORY: copies them there, unless an earlier attempt has.
+keep_manifests() {
+  [ ! -d "$1" ] || return 0
+  cp -aT "$manifests/." "$1.new"
+  sync "$1.new"/*
+  mv "$1.new" "$1"
+}
+
 # set_etcd_image MANIFEST IMAGE
 set_etcd_image() {
   sed -i -E "s#^( *-? *\"?image\"?: *[\"']?)[^\"', ]*etcd[:@][^\"', ]*#\1$2#" "$1"

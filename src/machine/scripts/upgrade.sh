@@ -80,11 +80,7 @@ if [ -n "$config" ]; then
   pid=$(kubelet_pid)
   generate
   if is_behind; then
-    if [ ! -d "$old" ]; then
-      cp -aT "$manifests/." "$old.new"
-      sync "$old.new"/*
-      mv "$old.new" "$old"
-    fi
+    keep_manifests "$old"
     run "$kubeadm" certs renew all --config "$scratch/config.yaml"
     within 10 kubelet_is_steady || fail "the kubelet does not stay up, so the control plane has been left running as it was"
     # shellcheck disable=SC2086 # one word a component

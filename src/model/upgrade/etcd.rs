@@ -26,6 +26,11 @@ impl SafePatches {
         SAFE_PATCHES.into_iter().find(|safe| safe.first.minors_above(version) == 0 && version < safe.first)
     }
 
+    /// Those that it has yet to reach before it may move to `next`.
+    pub fn between(version: Version, next: Version) -> Option<Self> {
+        Self::ahead_of(version).filter(|_| next.minors_above(version) == 1)
+    }
+
     /// Newest first, in both of the spellings that registries have.
     pub fn tags(self) -> impl Iterator<Item = String> {
         let versions = (self.first.patch..=self.last).rev().map(move |patch| Version { patch, ..self.first });

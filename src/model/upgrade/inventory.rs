@@ -104,13 +104,13 @@ impl Inventory {
     /// Those that etcd has yet to reach before it may move to that of `kubernetes`.
     pub fn etcd_patches_before(&self, kubernetes: Version) -> Option<SafePatches> {
         let oldest = self.oldest_etcd().filter(|_| self.starting_version() != kubernetes)?;
-        SafePatches::ahead_of(oldest).filter(|_| self.etcd_of(kubernetes).minors_above(oldest) == 1)
+        SafePatches::between(oldest, self.etcd_of(kubernetes))
     }
 
     /// Those that etcd would have yet to reach after the stop `first`, before it may move to that of `next`.
     pub fn etcd_patches_between(&self, first: Version, next: Version) -> Option<SafePatches> {
         let oldest = self.oldest_etcd().filter(|_| self.config.pinned_etcd().is_none())?.max(self.etcd_of(first));
-        SafePatches::ahead_of(oldest).filter(|_| next.first_etcd().minors_above(oldest) == 1)
+        SafePatches::between(oldest, next.first_etcd())
     }
 
     pub fn machine(&self, node: &str) -> Option<&Machine> {
