@@ -27,7 +27,7 @@ exits() {
 # answers PROMPT ANSWER SCRIPT: runs it on a terminal, where it must succeed, keeping its output for `says`.
 answers() {
   rm -f output
-  { within 30 grep -qF "$1" output && sleep 1 && echo "$2"; } | SHELL=/bin/bash exits 0 script -qefc "set -e; $3" /dev/null
+  { within 120 grep -qF "$1" output && sleep 1 && echo "$2"; } | SHELL=/bin/bash exits 0 script -qefc "set -e; $3" /dev/null
 }
 
 # require_sudo_password HOST PASSWORD

@@ -25,7 +25,7 @@ as_written quoted README.md 'kupgrade init'
 kupgrade validate plan.yaml --from 1.32.3
 blocks yaml README.md >plan.yaml
 upgrade=$(blocks sh README.md 'A first upgrade')
-judged 1.33.4 -- answers '[y/N]' y "$upgrade"
+judged 1.34.3 -- answers '[y/N]' y "$upgrade"
 nothing_is_left
 nodes_are_clean
 
@@ -51,12 +51,12 @@ as_written blocks sh docs/plan.md
 jq -e .properties.controlPlane plan.schema.json >/dev/null
 
 step "recovery.md"
-printf '%s\n' 'version: 1.33.4' 'revision: two' 'workers: [w1, w2, w3]' >plan.yaml
+printf '%s\n' 'version: 1.34.3' 'revision: two' 'workers: [w1, w2, w3]' >plan.yaml
 exits 4 apply --stop-after 1
 as_written quoted docs/recovery.md 'kupgrade status'
-says 'w3 .*1\.33\.4'
+says 'w3 .*1\.34\.3'
 answers '[y/N]' y "$(quoted docs/recovery.md 'kupgrade abort')"
-says 'the run to 1.33.4 is aborted'
+says 'the run to 1.34.3 is aborted'
 nothing_is_left
 
 step "commands.md: the flags that other commands share with apply"
@@ -65,7 +65,7 @@ start_apply --checkpoint elsewhere
 reaches 'w[23] +drain'
 signal_apply STOP
 KUBECONFIG=/nonexistent exits 0 kupgrade abort plan.yaml --yes --take-over "${site[@]}"
-says 'the run to 1.33.4 is aborted'
+says 'the run to 1.34.3 is aborted'
 signal_apply CONT
 ends 5
 nothing_is_left
