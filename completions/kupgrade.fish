@@ -27,8 +27,11 @@ end
 complete -c kupgrade -n "__fish_kupgrade_needs_command" -s h -l help -d 'Print help'
 complete -c kupgrade -n "__fish_kupgrade_needs_command" -s V -l version -d 'Print version'
 complete -c kupgrade -n "__fish_kupgrade_needs_command" -f -a "apply" -d 'Check the cluster, show the execution plan, and upgrade; run again, it resumes'
+complete -c kupgrade -n "__fish_kupgrade_needs_command" -f -a "rehearse" -d 'Try the target on a copy of the cluster\'s own data, and change nothing'
 complete -c kupgrade -n "__fish_kupgrade_needs_command" -f -a "status" -d 'Show where the run stands, node by node, beside the live versions'
 complete -c kupgrade -n "__fish_kupgrade_needs_command" -f -a "abort" -d 'End an unfinished run: uncordon the unfinished nodes, and remove kupgrade\'s taints and annotations'
+complete -c kupgrade -n "__fish_kupgrade_needs_command" -f -a "rollback" -d 'Undo as much of the latest run as can be undone with no write lost'
+complete -c kupgrade -n "__fish_kupgrade_needs_command" -f -a "restore" -d 'Bring the cluster back to a run\'s snapshot, even with the API down; every later write is lost'
 complete -c kupgrade -n "__fish_kupgrade_needs_command" -f -a "logs" -d 'Print the last run\'s log: each command with its output, and each write to the API'
 complete -c kupgrade -n "__fish_kupgrade_needs_command" -f -a "report" -d 'Print what a run did, from its checkpoint; it needs no cluster'
 complete -c kupgrade -n "__fish_kupgrade_needs_command" -f -a "validate" -d 'Check a plan, and the version jump, with no cluster'
@@ -42,7 +45,7 @@ complete -c kupgrade -n "__fish_kupgrade_using_subcommand apply" -l dead -d 'The
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand apply" -l allow -d 'Accept a finding, as the plan\'s `allow` does' -r
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand apply" -l limit -d 'Upgrade only these nodes or pools' -r
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand apply" -l skip -d 'Leave these nodes or pools for later' -r
-complete -c kupgrade -n "__fish_kupgrade_using_subcommand apply" -l stop-after -d 'Stop after this many nodes, as a canary' -r
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand apply" -l stop-after -d 'Stop after this many nodes, as a canary; the dry run says what else has changed by then' -r
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand apply" -l deadline -d 'Start no node that, going by the slowest so far or else a minute, would end later than this from now, such as 2h' -r
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand apply" -l checkpoint -d 'The run\'s journal [default: PLAN.checkpoint]' -r -F
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand apply" -l kubeconfig -d 'Overrides the plan\'s `kubeconfig`' -r -F
@@ -52,9 +55,23 @@ json\t'One JSON object a line'"
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand apply" -l dry-run -d 'Check and show the execution plan, and change nothing'
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand apply" -s y -l yes -d 'Do not ask before starting; required with no terminal'
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand apply" -l take-over -d 'Take the cluster from a run that is alive but stuck; that one stops'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand apply" -l finalize -d 'End the soak that is under way, and go on; after that there is no rollback of a minor'
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand apply" -s K -l ask-sudo-password -d 'Ask for the nodes\' sudo password; KUPGRADE_SUDO_PASSWORD gives it with no terminal'
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand apply" -s v -l verbose -d 'Show what hooks print, the whole of a long execution plan, how long the checks took, and a dry run\'s commands'
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand apply" -s h -l help -d 'Print help (see more with \'--help\')'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand rehearse" -l dead -d 'These machines are off for good: remove their Nodes and etcd members without logging in' -r
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand rehearse" -l allow -d 'Accept a finding, as the plan\'s `allow` does' -r
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand rehearse" -l checkpoint -d 'The run\'s journal [default: PLAN.checkpoint]' -r -F
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand rehearse" -l kubeconfig -d 'Overrides the plan\'s `kubeconfig`' -r -F
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand rehearse" -l context -d 'Overrides the plan\'s `context`' -r
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand rehearse" -s o -l output -d 'How to show what happens' -r -f -a "text\t'Progress bars on a terminal, and timestamped lines elsewhere'
+json\t'One JSON object a line'"
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand rehearse" -l dry-run -d 'Check that there is room, and start nothing'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand rehearse" -s y -l yes -d 'Do not ask before starting; required with no terminal'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand rehearse" -l take-over -d 'Take the cluster from a run that is alive but stuck; that one stops'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand rehearse" -s K -l ask-sudo-password -d 'Ask for the nodes\' sudo password; KUPGRADE_SUDO_PASSWORD gives it with no terminal'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand rehearse" -s v -l verbose -d 'Show what hooks print, the whole of a long execution plan, how long the checks took, and a dry run\'s commands'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand rehearse" -s h -l help -d 'Print help (see more with \'--help\')'
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand status" -l checkpoint -d 'The run\'s journal [default: PLAN.checkpoint]' -r -F
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand status" -l kubeconfig -d 'Overrides the plan\'s `kubeconfig`' -r -F
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand status" -l context -d 'Overrides the plan\'s `context`' -r
@@ -74,10 +91,43 @@ complete -c kupgrade -n "__fish_kupgrade_using_subcommand abort" -l take-over -d
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand abort" -s K -l ask-sudo-password -d 'Ask for the nodes\' sudo password; KUPGRADE_SUDO_PASSWORD gives it with no terminal'
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand abort" -s v -l verbose -d 'Show what hooks print, the whole of a long execution plan, how long the checks took, and a dry run\'s commands'
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand abort" -s h -l help -d 'Print help (see more with \'--help\')'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand rollback" -l dead -d 'These machines are off for good: remove their Nodes and etcd members without logging in' -r
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand rollback" -l allow -d 'Accept a finding, as the plan\'s `allow` does' -r
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand rollback" -l limit -d 'Return only these workers or pools to their previous kubelets' -r
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand rollback" -l checkpoint -d 'The run\'s journal [default: PLAN.checkpoint]' -r -F
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand rollback" -l kubeconfig -d 'Overrides the plan\'s `kubeconfig`' -r -F
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand rollback" -l context -d 'Overrides the plan\'s `context`' -r
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand rollback" -s o -l output -d 'How to show what happens' -r -f -a "text\t'Progress bars on a terminal, and timestamped lines elsewhere'
+json\t'One JSON object a line'"
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand rollback" -l dry-run -d 'Say how much can be undone, and change nothing'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand rollback" -s y -l yes -d 'Do not ask before starting; required with no terminal'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand rollback" -l take-over -d 'Take the cluster from a run that is alive but stuck; that one stops'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand rollback" -s K -l ask-sudo-password -d 'Ask for the nodes\' sudo password; KUPGRADE_SUDO_PASSWORD gives it with no terminal'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand rollback" -s v -l verbose -d 'Show what hooks print, the whole of a long execution plan, how long the checks took, and a dry run\'s commands'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand rollback" -s h -l help -d 'Print help (see more with \'--help\')'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand restore" -l dead -d 'These machines are off for good: remove their Nodes and etcd members without logging in' -r
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand restore" -l allow -d 'Accept a finding, as the plan\'s `allow` does' -r
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand restore" -l skip -d 'Leave these workers or pools as they are' -r
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand restore" -l run -d 'The run whose snapshot to restore [default: the latest]' -r
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand restore" -l checkpoint -d 'The run\'s journal [default: PLAN.checkpoint]' -r -F
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand restore" -l kubeconfig -d 'Overrides the plan\'s `kubeconfig`' -r -F
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand restore" -l context -d 'Overrides the plan\'s `context`' -r
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand restore" -s o -l output -d 'How to show what happens' -r -f -a "text\t'Progress bars on a terminal, and timestamped lines elsewhere'
+json\t'One JSON object a line'"
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand restore" -l dry-run -d 'Check the snapshot and the machines, and change nothing'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand restore" -s y -l yes -d 'Do not ask before starting; required with no terminal'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand restore" -l take-over -d 'Take the cluster from a run that is alive but stuck; that one stops'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand restore" -s K -l ask-sudo-password -d 'Ask for the nodes\' sudo password; KUPGRADE_SUDO_PASSWORD gives it with no terminal'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand restore" -s v -l verbose -d 'Show what hooks print, the whole of a long execution plan, how long the checks took, and a dry run\'s commands'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand restore" -s h -l help -d 'Print help (see more with \'--help\')'
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand logs" -l node -d 'Only what is about this node, or has run on it' -r
-complete -c kupgrade -n "__fish_kupgrade_using_subcommand logs" -l step -d 'Only this step' -r -f -a "before\t''
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand logs" -l step -d 'Only this step' -r -f -a "rehearse\t''
+before\t''
 stage\t''
 snapshot\t''
+emulate\t''
+soak\t''
+roll-back\t''
 etcd\t''
 advance\t''
 gate\t''
@@ -102,6 +152,11 @@ destroy\t''
 after-node\t''
 addons\t''
 kubeadm\t''
+prepare\t''
+stop\t''
+restore\t''
+start\t''
+kubelets\t''
 verify\t''
 after\t''
 clean-up\t''"
@@ -132,15 +187,18 @@ complete -c kupgrade -n "__fish_kupgrade_using_subcommand demo" -s h -l help -d 
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand completions" -s h -l help -d 'Print help'
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand schema" -s h -l help -d 'Print help'
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand man" -s h -l help -d 'Print help'
-complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from apply status abort logs report validate init demo completions schema man help" -f -a "apply" -d 'Check the cluster, show the execution plan, and upgrade; run again, it resumes'
-complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from apply status abort logs report validate init demo completions schema man help" -f -a "status" -d 'Show where the run stands, node by node, beside the live versions'
-complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from apply status abort logs report validate init demo completions schema man help" -f -a "abort" -d 'End an unfinished run: uncordon the unfinished nodes, and remove kupgrade\'s taints and annotations'
-complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from apply status abort logs report validate init demo completions schema man help" -f -a "logs" -d 'Print the last run\'s log: each command with its output, and each write to the API'
-complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from apply status abort logs report validate init demo completions schema man help" -f -a "report" -d 'Print what a run did, from its checkpoint; it needs no cluster'
-complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from apply status abort logs report validate init demo completions schema man help" -f -a "validate" -d 'Check a plan, and the version jump, with no cluster'
-complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from apply status abort logs report validate init demo completions schema man help" -f -a "init" -d 'Print a commented plan for the live cluster'
-complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from apply status abort logs report validate init demo completions schema man help" -f -a "demo" -d 'Watch an upgrade of a simulated cluster; it needs nothing, and touches nothing'
-complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from apply status abort logs report validate init demo completions schema man help" -f -a "completions" -d 'Print completions for a shell'
-complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from apply status abort logs report validate init demo completions schema man help" -f -a "schema" -d 'Print the plan\'s JSON Schema, for an editor to check and complete plans by'
-complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from apply status abort logs report validate init demo completions schema man help" -f -a "man" -d 'Write the man pages into a directory'
-complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from apply status abort logs report validate init demo completions schema man help" -f -a "help" -d 'Print this message or the help of the given subcommand(s)'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from apply rehearse status abort rollback restore logs report validate init demo completions schema man help" -f -a "apply" -d 'Check the cluster, show the execution plan, and upgrade; run again, it resumes'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from apply rehearse status abort rollback restore logs report validate init demo completions schema man help" -f -a "rehearse" -d 'Try the target on a copy of the cluster\'s own data, and change nothing'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from apply rehearse status abort rollback restore logs report validate init demo completions schema man help" -f -a "status" -d 'Show where the run stands, node by node, beside the live versions'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from apply rehearse status abort rollback restore logs report validate init demo completions schema man help" -f -a "abort" -d 'End an unfinished run: uncordon the unfinished nodes, and remove kupgrade\'s taints and annotations'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from apply rehearse status abort rollback restore logs report validate init demo completions schema man help" -f -a "rollback" -d 'Undo as much of the latest run as can be undone with no write lost'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from apply rehearse status abort rollback restore logs report validate init demo completions schema man help" -f -a "restore" -d 'Bring the cluster back to a run\'s snapshot, even with the API down; every later write is lost'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from apply rehearse status abort rollback restore logs report validate init demo completions schema man help" -f -a "logs" -d 'Print the last run\'s log: each command with its output, and each write to the API'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from apply rehearse status abort rollback restore logs report validate init demo completions schema man help" -f -a "report" -d 'Print what a run did, from its checkpoint; it needs no cluster'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from apply rehearse status abort rollback restore logs report validate init demo completions schema man help" -f -a "validate" -d 'Check a plan, and the version jump, with no cluster'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from apply rehearse status abort rollback restore logs report validate init demo completions schema man help" -f -a "init" -d 'Print a commented plan for the live cluster'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from apply rehearse status abort rollback restore logs report validate init demo completions schema man help" -f -a "demo" -d 'Watch an upgrade of a simulated cluster; it needs nothing, and touches nothing'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from apply rehearse status abort rollback restore logs report validate init demo completions schema man help" -f -a "completions" -d 'Print completions for a shell'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from apply rehearse status abort rollback restore logs report validate init demo completions schema man help" -f -a "schema" -d 'Print the plan\'s JSON Schema, for an editor to check and complete plans by'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from apply rehearse status abort rollback restore logs report validate init demo completions schema man help" -f -a "man" -d 'Write the man pages into a directory'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from apply rehearse status abort rollback restore logs report validate init demo completions schema man help" -f -a "help" -d 'Print this message or the help of the given subcommand(s)'

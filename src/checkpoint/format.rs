@@ -114,6 +114,14 @@ mod tests {
     }
 
     #[test]
+    fn a_journal_of_the_first_release_tells_a_restore_of_its_snapshot_and_its_nodes() {
+        let bytes = std::fs::read("tests/fixtures/format-1-resumed.jsonl").unwrap();
+        let run = parse(&bytes).unwrap().progress.past_runs().pop().unwrap();
+        assert!(run.has_snapshot && run.nodes.len() > 1, "{run:?}");
+        assert!(run.nodes.values().all(|node| node.kubelet == Some(run.hop.from)), "{run:?}");
+    }
+
+    #[test]
     fn a_journal_that_ends_after_a_reset_knows_what_is_left() {
         let text = std::fs::read_to_string("tests/fixtures/format-1-replace.jsonl").unwrap();
         let end = text.find(r#""step":"register""#).unwrap();

@@ -13,7 +13,7 @@ use crate::model::upgrade::{Progress, Record, Subject};
 use crate::ports::{Answer, Clock, Disk, Store};
 
 pub struct Journal<'a> {
-    disk: &'a dyn Disk,
+    disk: Option<&'a dyn Disk>,
     clock: &'a dyn Clock,
     pub subject: Subject,
     saved: RefCell<Checkpoint>,
@@ -39,7 +39,14 @@ impl<'a> Journal<'a> {
             (saved.displaces, saved.on_disk, saved.bytes) = (saved.on_disk > 0, 0, Vec::new());
         }
         let copyist = Mutex::new(Copyist::new(copy, &saved.bytes));
-        Ok(Self { disk, clock, subject, saved: RefCell::new(saved), progress, copyist })
+        Ok(Self { disk: Some(disk), clock, subject, saved: RefCell::new(saved), progress, copyist })
+    }
+
+    /// For a run that changes nothing, and so has nothing to resume.
+    pub fn in_memory(clock: &'a dyn Clock, subject: Subject) -> Self {
+        let (saved, progress, copyist) =
+            (RefCell::default(), RefCell::default(), Mutex::new(Copyist::new(&ClusterCopy::default(), &[])));
+        Self { disk: None, clock, subject, saved, progress, copyist }
     }
 
     /// As it is now: a later record does not show in it.
@@ -56,7 +63,7 @@ impl<'a> Journal<'a> {
             saved.bytes = format::header(&self.subject).map_err(unwritable)?;
         }
         saved.bytes.extend(line);
-        let recorded = flush(self.disk, saved).and_then(|()| {
+        let recorded = self.disk.map_or(Ok(()), |disk| flush(disk, saved)).and_then(|()| {
             let applied = Rc::make_mut(&mut self.progress.borrow_mut()).apply(record);
             applied.map_err(|error| Cause::RecordOutOfOrder { reason: error.to_string() }.into())
         });

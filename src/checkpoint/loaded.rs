@@ -3,9 +3,9 @@
 use super::copy::ClusterCopy;
 use super::format::{self, FormatError};
 use crate::model::output::{Cause, Error, History, words};
-use crate::model::upgrade::{Progress, Record, Subject, Version};
+use crate::model::upgrade::{Progress, Record, RunKind, Subject, Version};
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Checkpoint {
     /// Where it was found, for messages.
     place: String,
@@ -71,6 +71,23 @@ impl Checkpoint {
     /// The versions that its runs on that cluster stop at.
     pub fn stops_on(&self, cluster: &str) -> Option<&[Version]> {
         self.subject.as_ref().filter(|subject| subject.cluster == cluster).map(|subject| &*subject.targets)
+    }
+
+    /// Its own, if it is about that cluster.
+    pub fn subject_or(&self, cluster: &str, version: Version) -> Subject {
+        Subject {
+            cluster: cluster.to_owned(),
+            targets: self.stops_on(cluster).map_or(vec![version], <[Version]>::to_vec),
+        }
+    }
+
+    /// An unfinished run of another kind is in the way.
+    pub fn check_kind(&self, kind: RunKind) -> Result<(), Error> {
+        match self.progress.hop.as_ref().filter(|hop| hop.kind != kind) {
+            Some(hop) if self.progress.awaits_start() => Err(Cause::RestoreUnfinished { to: hop.to }.into()),
+            Some(hop) => Err(Cause::OtherKind { kind: hop.kind, to: hop.to }.into()),
+            None => Ok(()),
+        }
     }
 
     pub fn is_superseded(&self) -> bool {

@@ -76,7 +76,7 @@ fn subject(cluster: &str, minor: u64) -> Subject {
 }
 
 fn opened() -> Record {
-    Record::Opened(Hop { run: "r".into(), from: Version::new(1, 32, 3), to: Version::new(1, 33, 4) })
+    Record::Opened(Hop { run: "r".into(), from: Version::new(1, 32, 3), to: Version::new(1, 33, 4), ..Hop::default() })
 }
 
 fn intent(step: Step) -> Record {

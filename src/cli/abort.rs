@@ -9,7 +9,7 @@ use crate::ui::Display;
 
 /// End an unfinished run: uncordon the unfinished nodes, and remove kupgrade's taints and annotations
 ///
-/// A node that has been reset can only go forward, so its upgrade is finished. No version is turned back.
+/// A node that has been reset can only go forward, so its upgrade is finished. A soak is undone, and no other version is turned back.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  kupgrade abort plan.yaml\n  kupgrade abort plan.yaml --yes --dead w2")]
 pub struct Args {
@@ -26,7 +26,8 @@ pub async fn run(args: &Args, display: &Display, signals: &Signals) -> Ending {
     plan.selection.dead.clone_from(&args.authority.dead);
     let consent = async |hop: &Hop, progress: &Progress| {
         let unfinished = words::some(progress.unsettled().map(|(node, _)| node));
-        args.authority.confirm(&format!("Abort the run to {}? Unfinished: {unfinished}.", hop.to)).await
+        let soak = if progress.soak().is_some() { " Its soak is undone." } else { "" };
+        args.authority.confirm(&format!("Abort the run to {}?{soak} Unfinished: {unfinished}.", hop.to)).await
     };
     let abort = async |world: World<'_>, caller: &Caller| {
         engine::abort(world, &plan, caller, consent, signals.received()).await

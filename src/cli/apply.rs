@@ -1,14 +1,12 @@
 use std::time::Duration;
 
-use super::connect::connect;
-use super::hold::{Authority, ask, in_the_world};
+use super::hold::{Authority, ask, in_the_world, in_view};
 use super::options::{ClusterArgs, Output};
 use super::signals::Signals;
-use crate::checkpoint;
 use crate::engine::{self, Assessment, Caller, Consent, StopConditions};
 use crate::model::output::{Allowance, Ending, words};
 use crate::plan::Selection;
-use crate::ports::World;
+use crate::ports::{View, World};
 use crate::ui::Display;
 
 const EXAMPLES: &str = "\
@@ -35,8 +33,10 @@ pub struct Args {
     /// Leave these nodes or pools for later
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     skip: Vec<String>,
-
-    /// Stop after this many nodes, as a canary
+    /// End the soak that is under way, and go on; after that there is no rollback of a minor
+    #[arg(long)]
+    finalize: bool,
+    /// Stop after this many nodes, as a canary; the dry run says what else has changed by then
     #[arg(long, value_name = "N")]
     stop_after: Option<usize>,
     /// Start no node that, going by the slowest so far or else a minute, would end later than this from now, such as 2h
@@ -51,15 +51,11 @@ pub struct Args {
 pub async fn run(args: &Args, display: &Display, signals: &Signals) -> Ending {
     let mut plan = args.cluster.plan()?;
     plan.allow.extend(args.allow.iter().cloned());
-    plan.selection =
-        Selection { limit: args.limit.clone(), skip: args.skip.clone(), dead: args.authority.dead.clone() };
+    let (limit, skip, dead) = (args.limit.clone(), args.skip.clone(), args.authority.dead.clone());
+    (plan.selection, plan.finalizes) = (Selection { limit, skip, dead, stop_after: args.stop_after }, args.finalize);
     if args.dry_run {
-        let own = checkpoint::read(&args.cluster.checkpoint())?;
-        let preview = async {
-            let connected = connect(args.cluster.ask_sudo_password, &plan, &own.progress).await?;
-            engine::dry_run(connected.view(display), &plan, own, args.output.verbose).await
-        };
-        return signals.unless_received(preview).await;
+        let dry_run = async |view: View<'_>, own| engine::dry_run(view, &plan, own, args.output.verbose).await;
+        return in_view(&args.cluster, &plan, (display, signals), dry_run).await;
     }
     let stop = StopConditions::new(args.stop_after, args.deadline);
     let consent = async |assessment: &Assessment| {

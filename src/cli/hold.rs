@@ -1,4 +1,4 @@
-//! What `apply` and `abort` share: the checkpoint's lock, the connections, and asking first.
+//! What the commands that change a cluster share: the checkpoint's lock, the connections, and asking first.
 
 use std::io::{self, IsTerminal, Write};
 use std::time::Duration;
@@ -10,14 +10,14 @@ use tokio::time::timeout;
 use super::connect::{Connected, connect, connect_with};
 use super::options::ClusterArgs;
 use super::signals::Signals;
-use crate::checkpoint::{self, CheckpointFile};
+use crate::checkpoint::{self, Checkpoint, CheckpointFile};
 use crate::engine::Caller;
 use crate::log::{Log, LoggedEvents};
 use crate::machine::HookRunner;
 use crate::model::output::{Cause, Ending, Error, Outcome, Summary};
 use crate::model::upgrade::Progress;
 use crate::plan::Plan;
-use crate::ports::{Clock, Events, Operator, StoreView, World};
+use crate::ports::{Clock, Events, Operator, StoreView, View, World};
 
 #[derive(clap::Args)]
 pub struct Authority {
@@ -75,6 +75,21 @@ pub async fn in_the_world(
         log.summary(summary);
     }
     ending
+}
+
+/// Gives a dry run the real cluster and its machines, to look at, and what the checkpoint says.
+pub async fn in_view(
+    args: &ClusterArgs,
+    plan: &Plan,
+    (events, signals): (&dyn Events, &Signals),
+    command: impl AsyncFnOnce(View<'_>, Checkpoint) -> Ending,
+) -> Ending {
+    let own = checkpoint::read(&args.checkpoint())?;
+    let look = async {
+        let connected = connect(args.ask_sudo_password, plan, &own.progress).await?;
+        command(connected.view(events), own).await
+    };
+    signals.unless_received(look).await
 }
 
 fn command_line() -> String {

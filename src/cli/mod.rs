@@ -10,7 +10,10 @@ mod init;
 mod logs;
 mod man;
 mod options;
+mod rehearse;
 mod report;
+mod restore;
+mod rollback;
 mod schema;
 mod signals;
 mod status;
@@ -35,11 +38,11 @@ A first upgrade:
   kupgrade apply plan.yaml
 
 Exit codes:
-  0         upgraded, nothing to do, or a dry run with no blocker
+  0         done, nothing to do, or a dry run or a rehearsal with no blocker
   1         a step failed; run again to resume
   2         a bad command line or plan; nothing changed
   3         a blocker; nothing changed
-  4         stopped as asked; run again to resume
+  4         stopped as asked, or soaking; run again to resume
   5         another run holds the cluster
   130, 143  interrupted; run again to resume";
 
@@ -54,8 +57,11 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Apply(Box<apply::Args>),
+    Rehearse(rehearse::Args),
     Status(status::Args),
     Abort(abort::Args),
+    Rollback(rollback::Args),
+    Restore(restore::Args),
     Logs(logs::Args),
     Report(report::Args),
     Validate(validate::Args),
@@ -76,6 +82,15 @@ pub fn main() -> ExitCode {
         }
         Command::Abort(args) => {
             converse(args.output.display(), async |display, signals| abort::run(&args, display, signals).await)
+        }
+        Command::Rehearse(args) => {
+            converse(args.output.display(), async |display, signals| rehearse::run(&args, display, signals).await)
+        }
+        Command::Rollback(args) => {
+            converse(args.output.display(), async |display, signals| rollback::run(&args, display, signals).await)
+        }
+        Command::Restore(args) => {
+            converse(args.output.display(), async |display, signals| restore::run(&args, display, signals).await)
         }
         Command::Validate(args) => converse(args.output.display(), async |display, _| validate::run(&args, display)),
         Command::Init(args) => {

@@ -15,7 +15,7 @@ use crate::model::output::{Cause, During, Error, Event};
 use crate::model::upgrade::{Deadline, Hop, NodeProgress, Progress, Record, SavedNode, Step, Strategy};
 use crate::plan::Plan;
 use crate::planner::Target;
-use crate::ports::{Fault, World};
+use crate::ports::{Fault, MachineView, World};
 
 #[derive(Clone)]
 pub struct Context<'a> {
@@ -67,6 +67,9 @@ impl<'a> Context<'a> {
     pub async fn commit(&self, node: Option<&Target>, record: Record) -> Result<(), Error> {
         let share = async || Ok(self.journal.share(self.world.cluster).await?);
         self.record(record)?;
+        if !self.hop.kind.has_copy_in_cluster() {
+            return Ok(());
+        }
         if let Some(node) = node.filter(|node| self.api_may_wait_for(node)) {
             let is_shared = self.wait_for(node, Duration::from_secs(2)).until(share).await.is_ok();
             // If the node says that its API server is up, it is this run that has been cut off.
@@ -134,8 +137,12 @@ impl<'a> Context<'a> {
     }
 
     pub fn backup_dir(&self) -> PathBuf {
-        let (own, machines) = (self.plan.backup_dir.join(&self.hop.run), self.world.machines);
-        let former = self.plan.former_backup_dir.as_ref().map(|former| former.join(&self.hop.run));
-        former.filter(|former| !machines.has_directory(&own) && machines.has_directory(former)).unwrap_or(own)
+        backup_dir(self.world.machines, self.plan, &self.hop)
     }
+}
+
+pub fn backup_dir(machines: &dyn MachineView, plan: &Plan, hop: &Hop) -> PathBuf {
+    let own = plan.backup_dir.join(hop.backup_run());
+    let former = plan.former_backup_dir.as_ref().map(|former| former.join(hop.backup_run()));
+    former.filter(|former| !machines.has_directory(&own) && machines.has_directory(former)).unwrap_or(own)
 }

@@ -9,7 +9,8 @@ pub use crate::model::host::{Facts, JobName, JobState};
 pub use crate::model::k8s::{ClusterConfig, ClusterState, NodeMetadata, Pod, WorkloadId};
 pub use crate::model::output::{Cause, During, Ending, Error, Event, Outcome, Summary, words};
 pub use crate::model::upgrade::{
-    ClusterStep, Hop, Inventory, Moment, NodeOutcome, NodeProgress, NodeStep, Progress, Record, SavedNode, Strategy,
+    ClusterStep, Hop, Inventory, Moment, NodeOutcome, NodeProgress, NodeStep, Progress, Record, RunKind, SavedNode,
+    Strategy,
 };
 pub use crate::plan::Plan;
 pub use crate::planner::{ExecutionPlan, NodeTask, Target};

@@ -21,6 +21,13 @@ impl Targets {
         Self { included: targets.iter().filter(|target| target.is_included()).cloned().collect(), control_planes }
     }
 
+    /// For a restore, which checks its machines itself.
+    pub fn listed(machines: &[Target]) -> Self {
+        let included: Vec<Target> =
+            machines.iter().filter(|target| target.is_included() && !target.is_dead()).cloned().collect();
+        Self { control_planes: included.iter().filter(|target| target.is_control_plane()).cloned().collect(), included }
+    }
+
     pub fn has_few_control_planes(&self) -> bool {
         self.control_planes.len() < 3
     }

@@ -2,16 +2,17 @@
 
 use std::collections::BTreeSet;
 
-use serde::Deserialize;
 use serde_json::Value;
 
 use super::failure;
 use super::script::Report;
 use super::ssh::jobs;
+use crate::model::host::drift::document::{documents, yaml};
 use crate::model::host::drift::node::NAMED_CERTIFICATES;
 use crate::model::host::facts::manifest_file;
 use crate::model::host::{
-    ControlPlane, DeprecatedApi, Facts, Flag, Generated, Installation, JobName, JobState, MachineId, certificate,
+    ControlPlane, DeprecatedApi, Facts, Flag, Generated, Installation, JobName, JobState, MachineId, Memory,
+    certificate, soak,
 };
 use crate::model::k8s::{API_SERVER, COMPONENTS, ClusterConfig, ETCD};
 use crate::model::upgrade::Version;
@@ -42,7 +43,7 @@ pub fn installation(report: &Report) -> Installation {
 }
 
 fn api_server_version(report: &Report) -> Option<Version> {
-    Version::of_image(report.text("api-server-image").trim_matches(['"', '\'']))
+    Version::of_image(report.text("api-server-image"))
 }
 
 pub fn facts(report: &Report, config: &ClusterConfig) -> Facts {
@@ -69,13 +70,20 @@ pub fn facts(report: &Report, config: &ClusterConfig) -> Facts {
         let pem = report.get(&format!("certificate:{}/{name}.crt", config.certificates_dir()))?;
         Some((name.to_owned(), certificate::read(pem).into_iter().next()?.names))
     };
-    let manifests =
-        COMPONENTS.into_iter().chain([ETCD]).map(|name| (name.to_owned(), yaml(file(&manifest_file(name)))));
+    let manifests = COMPONENTS
+        .into_iter()
+        .chain([ETCD])
+        .map(|name| (name.to_owned(), soak::as_before(yaml(file(&manifest_file(name))))));
     let bootstraps =
         kubelet_config["serverTLSBootstrap"] == true || flag("rotate-server-certificates").as_deref() == Some("true");
     let ca_keys: BTreeSet<String> = report.lines("ca-keys").map(str::to_owned).collect();
+    let soaks_from = COMPONENTS.into_iter().find_map(|name| soak::soaks_from(&yaml(file(&manifest_file(name)))));
+    let megabytes = |name: &str| report.text(name).parse().ok();
     Facts {
         machine: machine(report),
+        soaks_from,
+        memory: (megabytes("available-megabytes").zip(megabytes("control-plane-megabytes")))
+            .map(|(available, control_plane)| Memory { available, control_plane }),
         kubelet_user,
         kubelet_config_file: report.get("kubelet-config-file").map(str::to_owned),
         has_serving_certificate: bootstraps.then(|| report.has("serving-certificate")),
@@ -96,7 +104,7 @@ pub fn facts(report: &Report, config: &ClusterConfig) -> Facts {
             port: report.text("secure-port").parse().unwrap_or(6443),
             etcd_peer_url: report.get("etcd-peer-url").and_then(|urls| urls.split(',').next()).map(str::to_owned),
         }),
-        api_server_version: api_server_version(report),
+        api_server_version: soaks_from.or_else(|| api_server_version(report)),
         has_etcd_manifest: has_manifest(ETCD),
         has_etcd_data: report.has("etcd-data"),
         external_ca: has_manifest(API_SERVER) && !ca_keys.contains("ca"),
@@ -114,7 +122,8 @@ pub fn facts(report: &Report, config: &ClusterConfig) -> Facts {
             .under("free:")
             .filter_map(|(path, free)| Some((path.to_owned(), free.parse().ok()?)))
             .collect(),
-        etcd_megabytes: report.text("etcd-megabytes").parse().unwrap_or(0),
+        disk_megabytes: megabytes("disk-megabytes").unwrap_or(0),
+        etcd_megabytes: megabytes("etcd-megabytes").unwrap_or(0),
         cgroup_v1: report.text("cgroups") == "tmpfs",
         running_flags,
         kubelet_config,
@@ -160,18 +169,6 @@ pub fn deprecated_apis(metrics: &str) -> Vec<DeprecatedApi> {
         })
     };
     metrics.lines().filter_map(api).collect()
-}
-
-fn documents(text: &str) -> impl Iterator<Item = Value> {
-    // serde_yaml counts a byte order mark as indentation, and ends the document after its first key.
-    let all = serde_yaml::Deserializer::from_str(text.trim_start_matches('\u{feff}'))
-        .map_while(|document| Value::deserialize(document).ok());
-    all.filter(|document| !document.is_null())
-}
-
-/// The first document, as the kubelet reads a file.
-fn yaml(text: &str) -> Value {
-    documents(text).next().unwrap_or_default()
 }
 
 #[cfg(test)]

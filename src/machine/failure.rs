@@ -9,7 +9,7 @@ use crate::model::output::words;
 const LINES_SHOWN: usize = 10;
 const KUBELET_LINES_SHOWN: usize = 6;
 
-fn shown(line: &str) -> String {
+pub fn shown(line: &str) -> String {
     words::shortened(&redact(line), 400)
 }
 
@@ -67,6 +67,19 @@ pub fn complaints(report: &Report) -> Vec<String> {
     let kubelet = kubelet.map(message).filter(|message| seen.insert(*message)).take(KUBELET_LINES_SHOWN);
     let kubelet = kubelet.map(|message| format!("kubelet: {}", shown(message)));
     kubelet.chain(lines(report.text("components")).map(shown)).collect()
+}
+
+/// What a component has said of why it ended, from the end of its output.
+pub fn last_words(output: &str) -> String {
+    let is_cause = |line: &&str| {
+        ["command failed", r#""level":"fatal""#, "flag provided but not defined"]
+            .iter()
+            .any(|cause| line.contains(cause))
+            || ["panic: ", "Error: ", "error: ", "invalid "].iter().any(|start| line.starts_with(start))
+            || (line.starts_with('F') && message(line) != *line)
+    };
+    let cause = lines(output).rfind(is_cause).or_else(|| lines(output).next_back());
+    shown(cause.map_or("it printed nothing", message))
 }
 
 /// A klog line without its header: `E1227 10:15:00.123456     812 run.go:72] `.

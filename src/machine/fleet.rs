@@ -32,7 +32,7 @@ use crate::planner::Login;
 use crate::ports::{Answer, Fault, Generate, Job, MachineView, Machines, Transfer};
 
 /// For a script that downloads, or waits for processes to end.
-const SLOW: Duration = Duration::from_secs(240);
+pub(super) const SLOW: Duration = Duration::from_secs(240);
 const OPEN_FILES: u64 = 4096;
 
 pub struct Fleet<'a> {
@@ -77,7 +77,7 @@ impl<'a> Fleet<'a> {
         // Where connections are short, none is held for waiting.
         let wait = if waits && !self.ssh.is_crowded() { jobs::WATCH } else { Duration::ZERO };
         let mut script = script!("job", &hop.run, name, wait.as_secs()).args(cursor).args(start).within(wait + QUICK);
-        script.is_about_a_job = true;
+        script.is_unlogged = true;
         let report = self.ssh.run(login, script).await?;
         self.cursors.borrow_mut().insert(key, ["started", "lines"].map(|name| report.text(name).to_owned()));
         Ok(report)
@@ -288,10 +288,11 @@ impl Machines for Fleet<'_> {
         }
     }
 
-    async fn archive_files(&self, login: &Login, hop: &Hop) -> Answer<Vec<String>> {
+    async fn archive_files(&self, login: &Login, hop: &Hop, anew: bool) -> Answer<Vec<String>> {
         let mut paths = archive::paths(&self.ssh.run(login, script!("configuration")).await?);
         paths.directories.extend(self.plan.keep.iter().map(String::as_str).chain(self.patches()).map(PathBuf::from));
-        let script = script!("archive", &hop.run, list(paths.files), list(paths.directories)).within(SLOW);
+        let script =
+            script!("archive", &hop.run, list(paths.files), list(paths.directories)).set_if("anew", anew).within(SLOW);
         Ok(self.ssh.run(login, script).await?.lines("large").map(str::to_owned).collect())
     }
 
@@ -362,6 +363,6 @@ impl Machines for Fleet<'_> {
     }
 
     async fn clean_up(&self, login: &Login, hop: &Hop) -> Answer {
-        self.act(login, script!("clean-up", &hop.run)).await
+        self.act(login, script!("clean-up", &hop.run).set_if("of_every_run", hop.undoes.is_some())).await
     }
 }

@@ -1,12 +1,15 @@
 //! The machines, over SSH.
 
 mod archive;
+mod backups;
 mod etcd;
 mod facts;
 mod failure;
 mod fleet;
 mod hooks;
 mod kubeadm;
+mod locks;
+mod rehearsal;
 mod script;
 mod settings;
 mod ssh;

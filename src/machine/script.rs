@@ -27,8 +27,8 @@ pub struct Script {
     /// Whether it runs in a mount namespace of its own.
     pub unseen: bool,
     pub limit: Duration,
-    /// Whether it only starts a job or asks after it, so that the job is what the log shows.
-    pub is_about_a_job: bool,
+    /// For one that only renews a lock, or starts a job or asks after it: the job is what the log shows.
+    pub is_unlogged: bool,
 }
 
 impl Script {
@@ -40,7 +40,7 @@ impl Script {
             variables: Vec::new(),
             unseen: false,
             limit: QUICK,
-            is_about_a_job: false,
+            is_unlogged: false,
         }
     }
 

@@ -8,16 +8,24 @@ use tokio::fs::{self, DirBuilder, File};
 use super::script::script;
 use super::ssh::client::{Connections, UPLOAD, logged};
 use super::ssh::jobs;
-use crate::model::upgrade::Hop;
+use crate::model::upgrade::{Hop, RunKind};
 use crate::planner::{Login, arguments};
 use crate::ports::{Answer, Fault, Transfer};
 
+pub const SNAPSHOT: &str = "etcd.db";
+pub const SNAPSHOT_INFO: &str = "etcd.json";
+pub const PKI: &str = "pki.tar";
+
 /// Its path on a machine, and its name here.
 pub fn places(transfer: Transfer<'_>, hop: &Hop) -> (String, String) {
+    let uploaded = |name: &str| (format!("{}/{name}", jobs::private_dir(hop)), name.to_owned());
     match transfer {
-        Transfer::Snapshot => (jobs::snapshot_file(hop), "etcd.db".to_owned()),
+        Transfer::Snapshot if hop.kind == RunKind::Restore => uploaded(SNAPSHOT),
+        Transfer::Pki { .. } if hop.kind == RunKind::Restore => uploaded(PKI),
+        Transfer::Snapshot => (jobs::snapshot_file(hop, "db"), SNAPSHOT.to_owned()),
+        Transfer::SnapshotInfo => (jobs::snapshot_file(hop, "json"), SNAPSHOT_INFO.to_owned()),
         Transfer::Kubeadm => (format!("{}/kubeadm", arguments::work_dir(&hop.run)), "kubeadm".to_owned()),
-        Transfer::Pki { config } => (config.certificates_dir().to_owned(), "pki.tar".to_owned()),
+        Transfer::Pki { config } => (config.certificates_dir().to_owned(), PKI.to_owned()),
         Transfer::PreservedFiles { node } => {
             (format!("{}/kept.tar", jobs::private_dir(hop)), format!("kept-{node}.tar"))
         }

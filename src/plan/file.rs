@@ -12,7 +12,7 @@ use serde::{Deserialize, Deserializer};
 
 use super::reader::{Placed, WordOrKeys};
 use super::values::{
-    Fingerprint, LabelKey, LabelQuery, Mirror, NodeName, NodePath, Release, Share, Span, SshUser, Word,
+    Fingerprint, LabelKey, LabelQuery, Mirror, NodeName, NodePath, Release, Share, Soak, Span, SshUser, Word,
 };
 use crate::model::host::Address;
 use crate::model::output::Allowance;
@@ -38,6 +38,10 @@ pub struct File {
     pub strategy: Option<StrategyKey>,
     /// With minor-only, a patch release in place evicts no pod. By default always.
     pub drain: Option<Drain>,
+    /// Try each stop on a copy of the cluster's data first.
+    pub rehearse: Option<bool>,
+    /// How long the new control plane emulates the old minor before the rest goes on, or `manual`.
+    pub soak: Option<Soak>,
     /// What becomes of hand edits to manifests and kubelets. By default the run is refused.
     pub drift: Option<Drift>,
     /// Approve the request for a serving certificate of each kubelet that has just joined.

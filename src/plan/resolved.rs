@@ -1,16 +1,16 @@
 //! The plan with every default filled in.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::time::Duration;
 
 use super::file::{Drain, Drift, Kubeadm, Packages, Source, Ssh, StrategyKey};
-use super::values::Share;
+use super::values::{Share, Soak};
 use crate::model::host::Address;
 use crate::model::k8s::{Labels, Role, Selector};
 use crate::model::output::{Allowance, Id};
 use crate::model::upgrade::minors::OLDEST;
-use crate::model::upgrade::{Hook, Moment, NewMachine, Version, Wanted};
+use crate::model::upgrade::{Hook, Hop, Moment, NewMachine, Version, Wanted};
 
 /// No cluster is further behind.
 const MOST_STOPS: usize = 30;
@@ -26,6 +26,11 @@ pub struct Plan {
     /// `via: auto`.
     pub picks_stops: bool,
     pub drain: Drain,
+    pub rehearse: bool,
+    pub soak: Option<Soak>,
+    /// Whether the operator has ended the soak that is under way.
+    pub finalizes: bool,
+    pub rollback: Option<Rollback>,
     pub revision: Option<String>,
     pub directory: PathBuf,
     pub kubeconfig: Option<PathBuf>,
@@ -50,6 +55,14 @@ pub struct Plan {
     /// Control planes first, and otherwise in the file's order.
     pub members: Vec<NodeEntry>,
     pub selection: Selection,
+}
+
+/// What a plan takes back, instead of upgrading.
+#[derive(Clone, Debug)]
+pub struct Rollback {
+    pub undoes: Hop,
+    /// Those that return to the plan's version. Every other node stays as it is.
+    pub nodes: BTreeSet<String>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -108,6 +121,7 @@ pub struct Selection {
     pub limit: Vec<String>,
     pub skip: Vec<String>,
     pub dead: Vec<String>,
+    pub stop_after: Option<usize>,
 }
 
 impl Selection {
@@ -125,6 +139,32 @@ impl Plan {
 
     pub fn with_stops(&self, stops: Vec<Version>) -> Self {
         Self { version: stops.last().copied().unwrap_or(self.version), stops, ..self.clone() }
+    }
+
+    /// For a rollback to `version`, which changes no more than versions, and which no `gate` hook may hold up.
+    pub fn rolling_back(&self, rollback: Rollback, version: Version) -> Self {
+        let mut plan = Self {
+            wanted: vec![Wanted::Patch(version)],
+            picks_stops: false,
+            rehearse: false,
+            soak: None,
+            rollback: Some(rollback),
+            revision: None,
+            drift: Some(Drift::Keep),
+            ..self.with_stops(vec![version])
+        };
+        use Moment::*;
+        plan.hooks
+            .retain(|hook| matches!(hook.moment, BeforeDrain | Detach | Attach | AfterNode | OnFailure | OnFinish));
+        for settings in plan.pools.values_mut().chain([&mut plan.settings]) {
+            (settings.strategy, settings.reboot) = (Some(StrategyKey::InPlace), false);
+        }
+        plan
+    }
+
+    /// Whether it could have been the plan of a run to that version.
+    pub fn may_stop_at(&self, version: Version) -> bool {
+        self.wanted.iter().any(|stop| stop.admits(version)) || (self.picks_stops && version < self.goal().least())
     }
 
     /// With that `version`, and `via: auto`.

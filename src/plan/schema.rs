@@ -9,7 +9,7 @@ use serde_json::{Map, Value};
 use super::file::{File, Via};
 use super::reader::{Placed, WordOrKeys};
 use super::values::{
-    Fingerprint, LabelKey, LabelQuery, Mirror, NodeName, NodePath, Release, Share, Span, SshUser, Word,
+    Fingerprint, LabelKey, LabelQuery, Mirror, NodeName, NodePath, Release, Share, Soak, Span, SshUser, Word,
 };
 use crate::model::host::Address;
 use crate::model::output::{Allowance, Id, Weight};
@@ -78,6 +78,7 @@ inline! {
     Fingerprint = |_| { "type": ["string", "number"] };
     Share = |_| { "type": ["integer", "string"], "minimum": 1, "pattern": r"^\d+%?$" };
     Span = |_| { "type": "string", "examples": ["90s", "15m", "1h30m"] };
+    Soak = |_| { "type": "string", "examples": ["30m", "12h", "manual"] };
     NodePath = |_| { "type": "string", "pattern": r"^/|^\$\{" };
     Word = |_| { "type": ["string", "number"] };
     NodeName = |_| { "type": ["string", "number"] };

@@ -21,7 +21,7 @@ macro_rules! from_text {
     )*};
 }
 
-from_text!(Release, Fingerprint, NodeName, Span, NodePath, SshUser, Word, Mirror, LabelQuery, Share, LabelKey);
+from_text!(Release, Fingerprint, NodeName, Span, NodePath, SshUser, Word, Mirror, LabelQuery, Share, LabelKey, Soak);
 
 /// A version that kupgrade can upgrade to.
 #[derive(Clone, Copy, Debug)]
@@ -91,6 +91,27 @@ impl FromStr for Span {
             _ => Err(format!(
                 "`{text}` is not a length of time above zero and within a year; write it with a unit, as in 90s, 15m or 1h30m"
             )),
+        }
+    }
+}
+
+/// How long the control planes emulate the old version.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Soak {
+    For(Duration),
+    Manual,
+}
+
+impl FromStr for Soak {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match text {
+            "manual" => Ok(Self::Manual),
+            _ => text
+                .parse()
+                .map(|Span(length)| Self::For(length))
+                .map_err(|error| format!("{error}; or write `manual`")),
         }
     }
 }

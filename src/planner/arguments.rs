@@ -39,8 +39,9 @@ pub fn trial_arguments(plan: &Plan, config: &ClusterConfig, to: Version) -> Vec<
 fn apply_arguments(plan: &Plan, config: &ClusterConfig, to: Version, patches: Option<&str>) -> Vec<String> {
     let skipped = to.has(Trait::UpgradePhases).then_some("--skip-phases=control-plane,addon");
     let fixed = ["upgrade", "apply", &format!("v{to}"), "--yes"].map(str::to_owned);
-    // kubeadm checks even a CoreDNS that it is not to touch.
-    let more: &[&str] = if config.disables(Addon::CoreDns.key()) { &CORE_DNS_CHECKS } else { &[] };
+    // kubeadm checks even a CoreDNS that it is not to touch, and knows of none that a later patch has brought.
+    let more: &[&str] =
+        if config.disables(Addon::CoreDns.key()) || plan.rollback.is_some() { &CORE_DNS_CHECKS } else { &[] };
     let ignored = ignored_checks(plan, config, to, more);
     fixed.into_iter().chain(skipped.map(str::to_owned)).chain(upgrade_flags(patches, ignored)).collect()
 }

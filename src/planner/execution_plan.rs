@@ -2,7 +2,7 @@
 
 use super::concurrency::Concurrency;
 use super::target::{Standing, Target};
-use crate::model::upgrade::{ClusterStep, NodeStep, Version};
+use crate::model::upgrade::{ClusterStep, Hop, NodeStep, RunKind, Version};
 use std::collections::{BTreeMap, BTreeSet};
 
 #[derive(Clone, Debug)]
@@ -31,6 +31,7 @@ pub struct NodeTask {
 
 #[derive(Clone, Debug)]
 pub struct ExecutionPlan {
+    pub kind: RunKind,
     pub from: Version,
     pub to: Version,
     pub targets: Vec<Target>,
@@ -39,7 +40,20 @@ pub struct ExecutionPlan {
     pub(super) concurrency: BTreeMap<Option<String>, Concurrency>,
 }
 
+impl NodeTask {
+    /// One that has not begun, and can wait for its place in the order.
+    pub fn of(target: &Target, steps: &[NodeStep]) -> Self {
+        Self { target: target.clone(), steps: steps.to_vec(), resumed: false, urgent: false }
+    }
+}
+
 impl ExecutionPlan {
+    /// For a command whose steps are all the cluster's.
+    pub fn of_steps(hop: &Hop, targets: Vec<Target>, steps: &[ClusterStep], notes: Vec<String>) -> Self {
+        let phases = steps.iter().copied().map(Phase::Cluster).collect();
+        Self { kind: hop.kind, from: hop.from, to: hop.to, targets, phases, notes, concurrency: BTreeMap::new() }
+    }
+
     pub fn due(&self) -> impl Iterator<Item = &Target> {
         self.targets.iter().filter(|target| target.is_due())
     }

@@ -1,9 +1,12 @@
 //! What is left to do, and in which order: a pure function of the plan, the cluster and the journal.
 
 pub mod arguments;
+pub mod canary;
 mod concurrency;
 mod execution_plan;
 mod order;
+pub mod restore;
+pub mod soak;
 mod target;
 mod view;
 

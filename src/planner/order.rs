@@ -2,10 +2,12 @@
 
 use super::execution_plan::{ExecutionPlan, NodeTask, Phase};
 use super::target::{Target, left_behind};
-use super::{concurrency, view};
+use super::{concurrency, soak, view};
 use crate::model::k8s::{Member, WorkloadId};
 use crate::model::output::{CLUSTER, Id};
-use crate::model::upgrade::{ClusterStep, DEAD_NODE_REMOVAL, Inventory, Moment, NodeStep, Progress, Strategy, Version};
+use crate::model::upgrade::{
+    ClusterStep, DEAD_NODE_REMOVAL, Inventory, Moment, NodeStep, Progress, RunKind, Strategy, Version,
+};
 use crate::plan::Plan;
 
 impl ExecutionPlan {
@@ -33,12 +35,20 @@ impl ExecutionPlan {
             to_stage.extend(targets.iter().filter(|target| target.takes_only_kubeadm() && !target.is_due()).cloned());
         }
         let has_work = targets.iter().any(Target::is_due) || advances || addons || progress.hop.is_some();
+        let (is_rollback, soaks) = (plan.rollback.is_some(), advances && soak::is_due(plan, inventory, progress));
+        let has_work = has_work || is_rollback;
 
         let mut phases = Phases { plan, progress, phases: Vec::new(), ungated: ungated(plan, progress) };
         phases.tasks(urgent);
+        phases.tasks(soak::roll_back_tasks(&targets, inventory, progress).filter(|task| is_rollback || task.urgent));
+        let has_only_removed = progress.nodes.values().all(|upgrade| upgrade.plan.dead)
+            && !progress.cluster.begun.contains(&ClusterStep::Snapshot);
+        phases.once(ClusterStep::Rehearse, has_work && plan.rehearse && has_only_removed);
         phases.once(ClusterStep::Before, has_work && plan.has_hook(Moment::Before, None));
         phases.phases.extend((!to_stage.is_empty()).then_some(Phase::Stage(to_stage)));
-        phases.once(ClusterStep::Snapshot, advances || moves_control_plane);
+        phases.once(ClusterStep::Snapshot, (advances || moves_control_plane) && !is_rollback);
+        phases.tasks(soak::emulate_tasks(&targets, inventory, progress).filter(|_| soaks));
+        phases.once(ClusterStep::Soak, soaks);
         phases.tasks(etcd);
         phases.tasks(lender);
         phases.once(ClusterStep::Advance, advances);
@@ -52,12 +62,22 @@ impl ExecutionPlan {
             phases.once(ClusterStep::After, plan.has_hook(Moment::After, None));
             phases.phases.push(Phase::Cluster(ClusterStep::CleanUp));
         }
-        let from = progress.hop.as_ref().map_or_else(|| starting_point(&targets, inventory, to), |hop| hop.from);
+        let from = match (&plan.rollback, &progress.hop) {
+            (Some(rollback), _) => rollback.undoes.to,
+            (None, Some(hop)) => hop.from,
+            (None, None) => starting_point(&targets, inventory, to),
+        };
+        let mut notes = view::notes(plan, &targets, &phases.phases, inventory, from);
+        if plan.soak.is_some() && moves_control_plane && !soaks && !progress.cluster.begun.contains(&ClusterStep::Soak)
+        {
+            notes.push(format!("There is no soak: a control plane, or kubeadm-config, is at {to} already."));
+        }
         Self {
+            kind: if is_rollback { RunKind::Rollback } else { RunKind::Upgrade },
             from,
             to,
             concurrency: concurrency::by_pool(plan, &targets),
-            notes: view::notes(plan, &targets, inventory, from),
+            notes,
             phases: phases.phases,
             targets,
         }
@@ -117,8 +137,10 @@ fn tasks(targets: &[Target], progress: &Progress) -> Vec<NodeTask> {
             tasks.extend((!steps.is_empty()).then(|| NodeTask { target: target.clone(), steps, resumed, urgent }))
         };
         let is_upgraded = upgrade.is_some_and(|upgrade| upgrade.has_done(NodeStep::Upgrade));
-        if upgrade.is_some_and(|upgrade| upgrade.steps.is_open(NodeStep::Etcd)) && !target.is_dead() {
-            add(vec![NodeStep::Etcd], true, true);
+        for step in [NodeStep::Emulate, NodeStep::Etcd] {
+            if upgrade.is_some_and(|upgrade| upgrade.steps.is_open(step)) && !target.is_dead() {
+                add(vec![step], true, true);
+            }
         }
         if target.is_control_plane() && target.strategy() == Strategy::InPlace && !is_upgraded {
             let open = upgrade.is_some_and(|upgrade| upgrade.steps.is_open(NodeStep::Upgrade));
@@ -174,13 +196,7 @@ fn etcd_tasks(plan: &Plan, targets: &[Target], inventory: &Inventory, progress: 
             && !target.is_dead()
             && !progress.is_unsettled(&target.name)
     };
-    let task = |target: &Target| NodeTask {
-        target: target.clone(),
-        steps: vec![NodeStep::Gate, NodeStep::Etcd],
-        resumed: false,
-        urgent: false,
-    };
-    due().filter(is_to_move).map(task).collect()
+    due().filter(is_to_move).map(|target| NodeTask::of(target, &[NodeStep::Gate, NodeStep::Etcd])).collect()
 }
 
 /// With preinstalled packages, the first replacement is made early, to lend the target's kubeadm.

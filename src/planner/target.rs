@@ -246,8 +246,10 @@ impl Resolver<'_> {
         };
         let is_held_back = plan.selection.holds_back(name, entry.pool.as_deref());
         let standing = match node {
-            _ if upgrade.is_some() => Standing::Due,
+            _ if upgrade.is_some_and(|own| own.is_unfinished() || plan.rollback.is_none()) => Standing::Due,
             Some(_) if dead => Standing::Due,
+            _ if plan.rollback.as_ref().is_some_and(|rollback| !rollback.nodes.contains(name)) => Standing::HeldBack,
+            _ if upgrade.is_some() => Standing::Due,
             Some(node)
                 if is_held_back && (is_behind(node) || (node_plan.keeps_kubelet() && entry.role == Role::Worker)) =>
             {
@@ -268,7 +270,8 @@ impl Resolver<'_> {
         let kubelet = node.and_then(|node| node.kubelet);
         let keeps_kubelet = !dead && kubelet.is_some_and(|kubelet| plan.may_keep(kubelet));
         let strategy = match strategy {
-            _ if dead && (entry.replacement.is_some() || provisions) => Strategy::NewMachine,
+            _ if plan.rollback.is_some() && !dead => Strategy::InPlace,
+            _ if dead && plan.rollback.is_none() && (entry.replacement.is_some() || provisions) => Strategy::NewMachine,
             _ if dead => Strategy::Replace,
             _ if control_plane && (self.in_place || keeps_kubelet) => Strategy::InPlace,
             _ if entry.replacement.is_some() => Strategy::NewMachine,
@@ -288,8 +291,8 @@ impl Resolver<'_> {
                 false
             }
             NodeStep::Leave => control_plane,
-            // Every API server must move before any kubelet, so this step has a phase of its own.
-            NodeStep::Upgrade => !control_plane,
+            // Every API server must move before any kubelet, so this step has a phase of its own. An older kubeadm has nothing to migrate.
+            NodeStep::Upgrade => !control_plane && plan.rollback.is_none(),
             NodeStep::Reboot => settings.reboot,
             NodeStep::AfterNode if dead => false,
             _ => step.traits().hook.is_none_or(|moment| plan.has_hook(moment, pool)),

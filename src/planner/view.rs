@@ -6,8 +6,8 @@ use super::concurrency::Concurrency;
 use super::execution_plan::{ExecutionPlan, NodeTask, Phase};
 use super::target::{Standing, Target, left_behind, must_go_in_place};
 use crate::model::output::{Move, NodeTaskView, PhaseView, PlanView, words};
-use crate::model::upgrade::{Inventory, NodeStep, Step, Strategy, Version, Wanted};
-use crate::plan::Plan;
+use crate::model::upgrade::{ClusterStep, Inventory, NodeStep, Step, Strategy, Version, Wanted};
+use crate::plan::{Plan, Soak};
 
 impl ExecutionPlan {
     /// `moves` is what each node's drain evicts.
@@ -19,7 +19,10 @@ impl ExecutionPlan {
             Phase::Cluster(step) => PhaseView::Cluster { step: (*step).into() },
             Phase::Node(task) => PhaseView::Node(task_view(task, self.concurrency_at(&task.target), moves)),
         };
+        let is_advance = |phase: &Phase| matches!(phase, Phase::Cluster(ClusterStep::Advance));
         PlanView {
+            kind: self.kind,
+            way_back_ends_at: self.phases.iter().position(is_advance).filter(|_| self.to.minors_above(self.from) > 0),
             from: self.from,
             to: self.to,
             phases: self.phases.iter().map(stop).collect(),
@@ -52,14 +55,29 @@ fn task_view(
     }
 }
 
-pub fn notes(plan: &Plan, targets: &[Target], inventory: &Inventory, from: Version) -> Vec<String> {
+pub fn notes(plan: &Plan, targets: &[Target], phases: &[Phase], inventory: &Inventory, from: Version) -> Vec<String> {
     let mut notes = Vec::new();
+    let has_step =
+        |wanted: ClusterStep| phases.iter().any(|phase| matches!(phase, Phase::Cluster(step) if *step == wanted));
+    if has_step(ClusterStep::Soak) && !plan.finalizes {
+        notes.push(match plan.soak {
+            Some(Soak::For(length)) => format!("The soak lasts {}.", words::span(length)),
+            _ => "The run stops at `soak`, until `apply --finalize`.".to_owned(),
+        });
+    }
+    match plan.version.minors_above(from) {
+        _ if plan.version <= from => {}
+        0 => notes.push("`kupgrade rollback` can undo a patch release at any time.".to_owned()),
+        _ if has_step(ClusterStep::Advance) => {}
+        _ => notes.push("The way back has ended: `kupgrade rollback` returns only workers' kubelets.".to_owned()),
+    }
     if let (goal @ Wanted::Minor(_), Some(last)) = (plan.goal(), plan.stops.last()) {
         notes.push(format!(
             "{goal} means {last}: the newest patch that the nodes' package source offers at the start of the run."
         ));
     }
-    let mut control_planes = targets.iter().filter(|target| target.is_due() && target.is_control_plane());
+    let restarted = phases.iter().filter_map(Phase::task).map(|task| &task.target);
+    let mut control_planes = restarted.filter(|target| target.is_control_plane());
     if let Some(target) = control_planes.find(|target| target.strategy() == Strategy::InPlace) {
         if inventory.state.control_planes().count() == 1 {
             notes.push(format!(
@@ -72,6 +90,9 @@ pub fn notes(plan: &Plan, targets: &[Target], inventory: &Inventory, from: Versi
                     .to_owned(),
             );
         }
+    }
+    if plan.rollback.is_some() {
+        return notes;
     }
     for (standing, lead) in [(Standing::UpToDate, "Up to date"), (Standing::HeldBack, "Left for later")] {
         let is_listed =

@@ -18,7 +18,7 @@ pub fn after(execution: &ExecutionPlan, inventory: &Inventory) -> Inventory {
         }
         for component in COMPONENTS {
             if let Some(pod) = state.component(component, &target.name).cloned() {
-                state.pods.insert(Pod { image: format!("{component}:v{to}"), ..pod });
+                state.pods.insert(Pod { image: format!("{component}:v{to}"), labels: Rc::default(), ..pod });
             }
         }
     }
@@ -33,8 +33,15 @@ pub fn after(execution: &ExecutionPlan, inventory: &Inventory) -> Inventory {
     next
 }
 
-const OF_A_VERSION: [Id; 6] =
-    [Id::VersionDowngrade, Id::VersionSkip, Id::VersionSkew, Id::EtcdVersion, Id::PackageUnavailable, Id::RemovedApi];
+const OF_A_VERSION: [Id; 7] = [
+    Id::CannotSoak,
+    Id::VersionDowngrade,
+    Id::VersionSkip,
+    Id::VersionSkew,
+    Id::EtcdVersion,
+    Id::PackageUnavailable,
+    Id::RemovedApi,
+];
 /// Each later version would say the same.
 const FROM_A_VERSION_ON: [Id; 4] = [Id::PinnedImage, Id::RemovedFlag, Id::NodePrerequisite, Id::PackageChange];
 

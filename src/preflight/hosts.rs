@@ -14,7 +14,7 @@ pub(super) fn check(case: &Case<'_>) -> Vec<Finding> {
     let needed = case.execution.targets.iter().filter(|target| target.is_included()).filter(known);
     let new_machines = case.execution.staged().filter(|target| target.is_replacement());
     let mut findings: Vec<Finding> = needed.chain(new_machines).filter_map(|target| access(case, target)).collect();
-    if versions::jump(case.inventory.starting_version(), case.plan.version).is_none() {
+    if versions::may_jump(case.plan, case.inventory.starting_version()) {
         for (name, machine) in case.inventory.hosts.iter().filter_map(|(name, host)| Some((name, host.as_ref().ok()?)))
         {
             findings.extend(machine.supply.missing.iter().map(|reason| unavailable(name, reason)));

@@ -16,8 +16,13 @@ mod node_deletion;
 pub mod nodes;
 mod pods;
 pub mod preview;
+pub mod rehearsal;
 mod removed;
+pub mod restore;
+pub mod rollback;
+mod soak;
 mod trial;
 pub mod versions;
 
 pub use self::case::Case;
+pub use self::checks::weigh;

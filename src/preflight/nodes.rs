@@ -11,7 +11,7 @@ use crate::planner::{ExecutionPlan, Target};
 
 pub(super) fn check(case: &Case<'_>) -> Vec<Finding> {
     let nodes = &case.inventory.state.nodes;
-    let mut findings = Vec::new();
+    let (mut findings, is_rollback) = (Vec::new(), case.plan.rollback.is_some());
     for target in case.execution.planned().filter(|target| !case.is_excused(&target.name)) {
         let name = &target.name;
         match nodes.get(name) {
@@ -36,7 +36,10 @@ pub(super) fn check(case: &Case<'_>) -> Vec<Finding> {
     }
     let planned: BTreeSet<&String> = case.execution.planned().map(|target| &target.name).collect();
     for node in nodes.values().filter(|node| {
-        !planned.contains(&node.name) && !case.is_excused(&node.name) && node.kubelet != Some(case.plan.version)
+        !is_rollback
+            && !planned.contains(&node.name)
+            && !case.is_excused(&node.name)
+            && node.kubelet != Some(case.plan.version)
     }) {
         let stays = node.kubelet.map(|version| format!(", and stays at {version}")).unwrap_or_default();
         let message = format!("{} is not in the plan{stays}", node.name);
@@ -51,7 +54,8 @@ pub(super) fn check(case: &Case<'_>) -> Vec<Finding> {
             "Get it Ready first, or pass `--dead {}` if it is off for good: pods on it may never finish terminating.",
             node.name
         );
-        findings.push(Finding::new(Id::NodeNotReady, &node.name, message, hint));
+        // It may be the reason for going back.
+        findings.push(Finding::new(Id::NodeNotReady, &node.name, message, hint).uncertain_if(is_rollback));
     }
     findings.extend(permission(&case.inventory.denied));
     findings

@@ -43,7 +43,7 @@ pub fn check(case: &Case<'_>) -> Vec<Finding> {
 }
 
 /// A control plane's components come in images, so they cannot be asked beforehand as the kubelet is.
-fn dropped(case: &Case<'_>, component: &str, pod: &Value) -> Vec<String> {
+pub(super) fn dropped(case: &Case<'_>, component: &str, pod: &Value) -> Vec<String> {
     let (inventory, to) = (case.inventory, case.plan.version);
     let is_dropped = |flag: &str| match component {
         ETCD => etcd::refuses_flag(inventory.etcd_of(to), flag),

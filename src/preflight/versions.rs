@@ -5,7 +5,7 @@ use super::case::Case;
 use crate::model::output::{CLUSTER, Finding, Id, words};
 use crate::model::upgrade::minors::{NEWEST, OLDEST};
 use crate::model::upgrade::{Strategy, Version};
-use crate::plan::Selection;
+use crate::plan::{Plan, Selection};
 use crate::planner::{self, Standing, Target};
 
 /// The rules that need no more than two versions.
@@ -17,6 +17,11 @@ pub fn jump(from: Version, to: Version) -> Option<Finding> {
         let message = format!("{from} to {to} skips a minor version");
         Finding::new(Id::VersionSkip, CLUSTER, message, skip_hint(from, to))
     })
+}
+
+/// A rollback has rules of its own.
+pub fn may_jump(plan: &Plan, from: Version) -> bool {
+    plan.rollback.is_some() || jump(from, plan.version).is_none()
 }
 
 fn skip_hint(from: Version, to: Version) -> String {
@@ -45,12 +50,17 @@ pub fn unknown(to: Version) -> Option<Finding> {
 }
 
 fn downgrade(object: &str, what: &str, from: Version, to: Version) -> Finding {
-    let hint = format!("Set `version` to {from} or later. Only restoring an etcd snapshot takes a cluster back.");
+    let hint = format!(
+        "Set `version` to {from} or later. `kupgrade rollback` and `kupgrade restore` take the latest run back."
+    );
     Finding::new(Id::VersionDowngrade, object, format!("{what} runs {from}, so {to} is a downgrade"), hint)
 }
 
 pub(super) fn check(case: &Case<'_>) -> Vec<Finding> {
     let (state, to) = (&case.inventory.state, case.plan.version);
+    if case.plan.rollback.is_some() {
+        return Vec::new();
+    }
     if let Some(mut refusal) = jump(case.inventory.starting_version(), to) {
         if refusal.id == Id::VersionSkip && case.plan.picks_stops && case.plan.stops.len() > 1 {
             refusal.hint =
@@ -110,7 +120,7 @@ fn servers_left_behind<'a>(case: &'a Case<'_>) -> impl Iterator<Item = Finding> 
 }
 
 /// The change of flags after which a node is no longer held back.
-fn selection_hint(selection: &Selection, node: &Target) -> String {
+pub(super) fn selection_hint(selection: &Selection, node: &Target) -> String {
     let is_its = |name: &&String| **name == node.name || Some(name.as_str()) == node.pool();
     let skips = selection.skip.iter().filter(is_its).map(|name| format!("Take {name} out of --skip."));
     let is_beyond_limit = !selection.limit.is_empty() && !selection.limit.iter().any(|name| is_its(&name));

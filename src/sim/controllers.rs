@@ -1,7 +1,8 @@
 //! What Kubernetes does by itself: replacing pods, scheduling them, and reporting on nodes.
 
 use super::state::SimState;
-use crate::model::k8s::{COMPONENTS, Node, Pod, PodPhase, WorkloadId};
+use crate::model::k8s::pod::SOAK_LABEL;
+use crate::model::k8s::{COMPONENTS, Labels, Node, Pod, PodPhase, WorkloadId};
 use crate::model::upgrade::Version;
 
 pub const TERMINATION_MILLIS: u64 = 600;
@@ -51,7 +52,7 @@ impl SimState {
             if sim.machines.get(&host).is_some_and(|machine| machine.power_cycles > 0) {
                 return;
             }
-            sim.edit(&host, |machine| (machine.powered, machine.boots) = (true, machine.boots + 1));
+            sim.edit(&host, |machine| (machine.powered, machine.boots, machine.lock) = (true, machine.boots + 1, None));
             sim.edit(&host, |machine| machine.restarting = !machine.comes_up());
             sim.after(500, move |sim| {
                 sim.kubelet_reports(&host);
@@ -63,9 +64,12 @@ impl SimState {
     }
 
     pub fn mirror(&mut self, node: &str, version: Version) {
+        let soaks_at = self.machines.get(node).and_then(|machine| machine.soaks_at);
         for component in COMPONENTS {
-            let pod = self.new_pod("kube-system", format!("{component}-{node}"), format!("{component}:v{version}"));
+            let image = format!("{component}:v{}", soaks_at.unwrap_or(version));
+            let pod = self.new_pod("kube-system", format!("{component}-{node}"), image);
             self.state().pods.insert(Pod {
+                labels: Labels::from_iter(soaks_at.map(|_| (SOAK_LABEL.to_owned(), version.to_string()))).into(),
                 node: Some(node.to_owned()),
                 mirror: true,
                 phase: PodPhase::Running,

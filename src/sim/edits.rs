@@ -19,9 +19,16 @@ pub struct Edits {
 pub fn manifests(writer: Version, version: Version, flags: &[String]) -> Manifests {
     let command = [&[API_SERVER.to_owned(), format!("--written-by={writer}")], flags].concat();
     let container = json!({ "name": API_SERVER, "image": format!("{API_SERVER}:v{version}"), "command": command });
-    let etcd = json!({ "name": ETCD, "image": format!("{ETCD}:{}-0", version.first_etcd()) });
-    [(API_SERVER, container), (ETCD, etcd)]
-        .map(|(name, own)| (name.to_owned(), json!({ "spec": { "containers": [own] } })))
+    let etcd = json!({
+        "name": ETCD,
+        "image": format!("{ETCD}:{}-0", version.first_etcd()),
+        "command": [ETCD, "--data-dir=/data"],
+        "volumeMounts": [{ "name": "data", "mountPath": "/data" }],
+    });
+    let etcd =
+        json!({ "containers": [etcd], "volumes": [{ "name": "data", "hostPath": { "path": "/var/lib/etcd" } }] });
+    [(API_SERVER, json!({ "containers": [container] })), (ETCD, etcd)]
+        .map(|(name, spec)| (name.to_owned(), json!({ "spec": spec })))
         .into()
 }
 

@@ -62,7 +62,7 @@ impl SimState {
         self.edit(host, |machine| {
             (machine.staged, machine.preserved, machine.has_snapshot, machine.jobs, machine.installed) =
                 Default::default();
-            (machine.edits, machine.saved_settings, machine.preserved_settings) = Default::default();
+            (machine.edits, machine.saved_settings, machine.preserved_settings, machine.backup) = Default::default();
             machine.host_key += 1;
         });
         self.power_cycle(host, super::machines::REBOOT_MILLIS);

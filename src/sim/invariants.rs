@@ -14,6 +14,9 @@ const BLIND_SPOT: Duration = Duration::from_millis(50);
 
 impl SimState {
     pub fn check(&mut self) {
+        if self.invariants.is_restoring {
+            return;
+        }
         self.check_api();
         let unchecked = std::mem::take(&mut self.invariants.unchecked);
         unchecked.iter().for_each(|name| self.check_node(name));
@@ -31,7 +34,7 @@ impl SimState {
         }
     }
 
-    fn broken(&mut self, promise: String) {
+    pub fn broken(&mut self, promise: String) {
         self.invariants.broken_promises.insert(promise);
     }
 
@@ -45,7 +48,9 @@ impl SimState {
         if std::mem::replace(&mut self.invariants.is_down, is_down) || !is_down {
             return;
         }
-        let is_away = |machine: &Machine| machine.restarting || machine.etcd_stopped || !machine.powered;
+        let is_away = |machine: &Machine| {
+            machine.restarting || machine.etcd_stopped || machine.swap_stage.is_some() || !machine.powered
+        };
         let away = self.members.0.iter().filter(|member| self.machines.get(&member.name).is_some_and(is_away));
         let restarts_one_of_few = self.members.voters().count() < 3 && away.count() == 1 && !self.has_suffered();
         let was_blind = self.invariants.last_outage.is_some_and(|outage| self.clock - outage < BLIND_SPOT);
@@ -84,6 +89,8 @@ impl SimState {
 
         let oldest = self.members.0.iter().filter_map(|member| self.machines.get(&member.name)?.control_plane).min();
         let is_worker = self.machines.get(name).is_none_or(|machine| machine.role == Role::Worker);
+        let oldest =
+            oldest.map(|own| if self.invariants.rolls_back { Version { patch: u64::MAX, ..own } } else { own });
         if is_worker && self.state.nodes.get(name).is_some_and(|node| node.kubelet > oldest) {
             self.broken("a worker was newer than an API server".to_owned());
         }
@@ -126,7 +133,7 @@ impl SimState {
     pub fn check_budget(&mut self, pod: &Pod) {
         let Some((id, app)) = pod.workload.as_ref().and_then(|id| self.apps.get_key_value(id)) else { return };
         let floor = app.replicas.saturating_sub(app.budget.unwrap_or((app.replicas / 4).max(1)));
-        if pod.ready && app.replicas > 1 && self.state.ready_replicas(id) < floor {
+        if pod.ready && !self.invariants.is_restoring && app.replicas > 1 && self.state.ready_replicas(id) < floor {
             let has_no_room =
                 app.budget.is_none() && self.state.pods.of(id).any(|pod| pod.phase == PodPhase::Unschedulable);
             if !has_no_room {
@@ -148,8 +155,11 @@ impl SimState {
 
     /// For something that stops the pods of a machine whose kubelet is running.
     pub fn check_drained(&mut self, host: &str, deed: &str) {
-        let Some(name) =
-            self.machines.get(host).filter(|machine| machine.powered).and_then(|machine| machine.member_of.as_ref())
+        let Some(name) = self
+            .machines
+            .get(host)
+            .filter(|machine| machine.powered && !self.invariants.is_restoring)
+            .and_then(|machine| machine.member_of.as_ref())
         else {
             return;
         };
@@ -232,6 +242,8 @@ impl SimState {
         let members = self.etcd();
         let is_whole = members.check_healthy().is_ok() && members.0.len() == self.state.control_planes().count();
         expect(is_whole, &|| format!("etcd is {members:?}"));
+        let soaks = |machine: &Machine| machine.powered && machine.soaks_at.is_some();
+        expect(!self.machines.values().any(soaks), &|| "a control plane is still soaking".to_owned());
         expect(self.tokens.is_empty(), &|| "a token is left".to_owned());
         expect(self.lease.is_none() && self.pages.is_empty(), &|| {
             "the Lease or the checkpoint's copy is left".to_owned()
@@ -241,7 +253,9 @@ impl SimState {
 
     /// The machines that still have something of the run's.
     pub fn littered(&self) -> Vec<String> {
-        let is_littered = |machine: &Machine| machine.powered && (machine.staged || machine.preserved);
+        let is_littered = |machine: &Machine| {
+            machine.powered && (machine.staged || machine.preserved || machine.backup.prepared.is_some())
+        };
         self.machines.iter().filter(|(_, machine)| is_littered(machine)).map(|(host, _)| host.clone()).collect()
     }
 

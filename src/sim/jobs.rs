@@ -1,5 +1,7 @@
 //! What each job does to a simulated machine, as kubeadm would: no more carefully than it does.
 
+use std::collections::BTreeMap;
+
 use serde_json::json;
 
 use super::edits::{self, Edits};
@@ -7,7 +9,7 @@ use super::state::{Hang, Machine, SimState};
 use crate::model::host::{JobName, JobState};
 use crate::model::k8s::image::tag;
 use crate::model::k8s::{CONTROL_PLANE_LABEL, Member, Node, Role, Taint, WorkloadId};
-use crate::model::upgrade::{HOLDING_TAINT, Trait, Version};
+use crate::model::upgrade::{HOLDING_TAINT, Hop, RunKind, Trait, Version};
 use crate::planner::Login;
 use crate::ports::{Answer, Job, Join};
 
@@ -22,6 +24,7 @@ pub const MADE_TO_FAIL: &str = "it was made to fail";
 pub struct RunningJob {
     pub host: String,
     pub name: JobName,
+    run: String,
     pub to: Version,
     /// What the etcd runs that it moves to.
     pub etcd: Option<Version>,
@@ -39,7 +42,10 @@ pub struct RunningJob {
 pub fn command(job: JobName, to: Version) -> &'static str {
     match job {
         JobName::Advance | JobName::Addons if !to.has(Trait::UpgradePhases) => "kubeadm init phase",
-        JobName::Etcd => "mv /etc/kubernetes/manifests/.kupgrade",
+        JobName::Prepare => "tar -xpf",
+        JobName::Stop => "systemctl stop kubelet",
+        JobName::Restore => "systemctl start kubelet",
+        JobName::Retag | JobName::Etcd | JobName::Start => "mv /etc/kubernetes/manifests/.kupgrade",
         JobName::Stage => "kubeadm config images list",
         JobName::Snapshot => "maintenance/snapshot",
         JobName::Advance => "kubeadm upgrade apply",
@@ -63,8 +69,10 @@ pub fn millis(job: JobName, role: Role) -> u64 {
 
 impl SimState {
     /// Gives the time that the job will take.
-    pub fn start_job(&mut self, login: &Login, job: Job<'_>, to: Version, fails: bool) -> Answer<u64> {
-        let (host, name) = (login.address.host.clone(), job.name());
+    pub fn start_job(&mut self, login: &Login, job: Job<'_>, hop: &Hop, fails: bool) -> Answer<u64> {
+        let (host, name, to) = (login.address.host.clone(), job.name(), hop.to);
+        self.machine(login)?;
+        self.take_up(&host, hop, name);
         let machine = self.machine(login)?.clone();
         match machine.jobs.get(&name) {
             Some(JobState::Running(_)) => return Ok(0),
@@ -76,11 +84,13 @@ impl SimState {
             Job::Upgrade { etcd_image, .. } => etcd_image.and_then(|image| self.etcd_tags.get(tag(image))).copied(),
             _ => None,
         };
+        let retag = if let Job::Retag { retag, .. } = job { Some(retag) } else { None };
         let only_kubeadm = matches!(job, Job::Install { only_kubeadm: true, .. });
         let begun = if name == JobName::Etcd && etcd.is_none() {
             Err("no image can be pulled")
         } else {
             self.begin(&host, &machine, job, to)
+                .and_then(|()| if fails { Ok(()) } else { self.back_up_or_restore(&host, job, hop) })
         };
         self.machine(login)?.jobs.insert(name, JobState::Running(LAST_LINE.to_owned()));
         self.last_host = Some(host.clone());
@@ -91,6 +101,7 @@ impl SimState {
         let job = RunningJob {
             host,
             name,
+            run: hop.run.clone(),
             to,
             etcd,
             only_kubeadm,
@@ -101,7 +112,9 @@ impl SimState {
             serial: self.serial(),
         };
         // A kubelet of another minor restarts the static pods too.
-        if matches!(name, JobName::Etcd | JobName::Upgrade | JobName::Restart)
+        if let Some(retag) = retag {
+            self.start_retag(job, retag);
+        } else if matches!(name, JobName::Etcd | JobName::Upgrade | JobName::Restart)
             && machine.control_plane.is_some()
             && begun.is_ok()
         {
@@ -111,6 +124,17 @@ impl SimState {
             self.continue_job(job, length, move |sim, job| sim.end_job(&job, ended));
         }
         Ok(length)
+    }
+
+    /// Each run has a directory of its own, so it sees no other's jobs.
+    fn take_up(&mut self, host: &str, hop: &Hop, job: JobName) {
+        self.invariants.rolls_back |= hop.kind == RunKind::Rollback;
+        let Some(machine) = self.machines.get_mut(host).filter(|machine| machine.jobs_of != hop.run) else { return };
+        let is_busy = machine.jobs.values().any(JobState::is_running);
+        (machine.jobs, machine.jobs_of) = (BTreeMap::new(), hop.run.clone());
+        if is_busy && hop.kind != RunKind::Restore {
+            self.broken(format!("{job:?} began on {host} while another run's job was running"));
+        }
     }
 
     /// The job's next stage comes after `millis`, unless its machine has lost power by then.
@@ -123,6 +147,8 @@ impl SimState {
         let hang = job.hang.take();
         self.after_as(job.serial, millis + hang.map_or(0, |_| HANG_MILLIS), move |sim| {
             match sim.machines.get(&job.host).filter(|machine| machine.boots == job.boots) {
+                // A restore has ended it.
+                Some(machine) if job.serial < machine.backup.stopped_at && machine.jobs_of != job.run => {}
                 Some(machine) if machine.powered && hang == Some(Hang::LostInReboot) => sim.cut_power(&job.host),
                 Some(machine) if machine.powered => next(sim, job),
                 Some(_) => sim.lose_jobs(&job.host),
@@ -136,7 +162,7 @@ impl SimState {
             self.finish(job);
         }
         let state = ended.map_or_else(|log| JobState::Failed(log.to_owned()), |()| JobState::Succeeded);
-        self.edit(&job.host, |machine| drop(machine.jobs.insert(job.name, state)));
+        self.edit(&job.host, |machine| machine.jobs.extend((machine.jobs_of == job.run).then_some((job.name, state))));
     }
 
     /// No trap runs in a power cut, so the disk stays as each job has left it.
@@ -160,7 +186,7 @@ impl SimState {
                 self.check_reset(host, machine, job.name(), to);
                 self.edit(host, |machine| {
                     (machine.member_of, machine.control_plane, machine.stopped) = (None, None, false);
-                    (machine.edits, machine.etcd_stopped, machine.restarting) = Default::default();
+                    (machine.edits, machine.etcd_stopped, machine.restarting, machine.soaks_at) = Default::default();
                 });
                 if let Some(node) = machine.member_of.as_ref().and_then(|name| self.node(name)) {
                     node.ready = false;
@@ -177,6 +203,7 @@ impl SimState {
                 Ok(())
             }
             Job::Join(join) => self.begin_join(host, machine, join),
+            Job::Advance { .. } if !machine.staged && machine.installed == to => Ok(()),
             Job::Advance { .. } | Job::Upgrade { .. } | Job::Install { .. } if !machine.staged => {
                 Err("nothing is staged")
             }
@@ -253,6 +280,8 @@ impl SimState {
             JobName::Stage => self.edit(host, |machine| machine.staged = true),
             JobName::Snapshot => self.edit(host, |machine| machine.has_snapshot = true),
             JobName::Restart => self.kubelet_reports(host),
+            JobName::Restore | JobName::Start if self.is_up() => self.kubelet_reports(host),
+            JobName::Retag | JobName::Prepare | JobName::Stop | JobName::Restore | JobName::Start => {}
             JobName::Advance => self.config.kubeadm["kubernetesVersion"] = json!(format!("v{to}")),
             JobName::Etcd => self.move_etcd(host, job.etcd),
             JobName::Upgrade => {

@@ -7,8 +7,9 @@ use std::time::Duration;
 use async_trait::async_trait;
 use tokio::time::sleep;
 
+use super::backups::file_name;
 use super::simulator::Sim;
-use super::state::{Machine, SimState};
+use super::state::{Machine, MachineBackup, SimState};
 use super::{edits, jobs};
 use crate::model::host::drift::node::NodeSettings;
 use crate::model::host::{
@@ -17,18 +18,11 @@ use crate::model::host::{
 };
 use crate::model::k8s::image::tag;
 use crate::model::k8s::{ClusterConfig, Members, Pod, Reply, Request};
-use crate::model::upgrade::{Hop, Version};
+use crate::model::upgrade::{Hop, RunKind, Version};
 use crate::planner::Login;
 use crate::ports::{Answer, Etcd, EtcdView, Fault, Generate, Job, MachineView, Machines, Transfer};
 
 pub const REBOOT_MILLIS: u64 = 3000;
-
-fn file_name(hop: &Hop, transfer: Transfer<'_>) -> String {
-    match transfer {
-        Transfer::Pki { .. } => format!("{}/pki", hop.run),
-        _ => format!("{}/{transfer:?}", hop.run),
-    }
-}
 
 #[async_trait(?Send)]
 impl MachineView for Sim {
@@ -37,6 +31,7 @@ impl MachineView for Sim {
         Ok(Facts {
             machine: machine.id(&login.address.host),
             api_server_version: machine.control_plane.filter(|_| !machine.stopped),
+            soaks_from: machine.control_plane.filter(|_| machine.soaks_at.is_some() && !machine.stopped),
             default_ip: machine.ip.clone(),
             kubeadm: Some(machine.installed),
             kubelet_flags: machine
@@ -61,7 +56,7 @@ impl MachineView for Sim {
         Ok(self.facts(login, &ClusterConfig::default()).await?.machine)
     }
 
-    async fn installation(&self, login: &Login, _: &Hop) -> Answer<Installation> {
+    async fn installation(&self, login: &Login, hop: &Hop) -> Answer<Installation> {
         let machine = self.look(|sim| sim.machine(login).cloned()).await?;
         Ok(Installation {
             machine: machine.id(&login.address.host),
@@ -69,7 +64,7 @@ impl MachineView for Sim {
             kubelet_runs: machine.member_of.is_some() && !machine.kubelet_stopped,
             kubelet: Some(machine.installed),
             api_server: machine.control_plane.filter(|_| !machine.stopped),
-            jobs: machine.jobs,
+            jobs: machine.jobs_of(hop),
         })
     }
 
@@ -92,7 +87,11 @@ impl MachineView for Sim {
     }
 
     async fn try_requests(&self, login: &Login, requests: &[Request]) -> Answer<Vec<Reply>> {
-        self.look(|sim| sim.on(login, |_| vec![Reply { code: 200, ..Reply::default() }; requests.len()])).await
+        self.look(|sim| {
+            let machine = sim.machine(login)?.clone();
+            Ok(requests.iter().map(|request| sim.reply(&machine, &request.path)).collect())
+        })
+        .await
     }
 
     async fn supply(&self, login: &Login, _: bool, _: Version, _: &Facts, _: &ClusterConfig) -> Answer<Supply> {
@@ -117,8 +116,7 @@ impl MachineView for Sim {
     async fn api_server(&self, login: &Login) -> Answer<Version> {
         self.look(|sim| {
             let machine = sim.machine(login)?.clone();
-            machine
-                .control_plane
+            (machine.soaks_at.or(machine.control_plane))
                 .filter(|_| sim.serves_api(&machine))
                 .ok_or_else(|| Fault::Refused("connection refused".to_owned()))
         })
@@ -141,13 +139,15 @@ impl MachineView for Sim {
         self.api_server(login).await.map(drop)
     }
 
-    async fn job(&self, login: &Login, _: &Hop, name: JobName) -> Answer<JobState> {
-        self.look(|sim| Ok(sim.machine(login)?.jobs.get(&name).cloned().unwrap_or(JobState::NotStarted))).await
+    async fn job(&self, login: &Login, hop: &Hop, name: JobName) -> Answer<JobState> {
+        self.look(|sim| Ok(sim.machine(login)?.jobs_of(hop).remove(&name).unwrap_or(JobState::NotStarted))).await
     }
 
     async fn holds(&self, login: &Login, _: &Hop, transfer: Transfer<'_>) -> Answer<bool> {
-        let holds = |machine: &mut Machine| {
-            if matches!(transfer, Transfer::Snapshot) { machine.has_snapshot } else { machine.preserved }
+        let holds = |machine: &mut Machine| match transfer {
+            Transfer::Snapshot => machine.has_snapshot,
+            Transfer::NodeFiles { .. } => machine.backup.archive.is_some(),
+            _ => machine.preserved,
         };
         self.look(|sim| sim.on(login, holds)).await
     }
@@ -165,7 +165,7 @@ impl MachineView for Sim {
 impl Machines for Sim {
     async fn run(&self, login: &Login, hop: &Hop, job: Job<'_>, last_line: &dyn for<'l> Fn(&'l str)) -> Answer {
         self.ran(&login.address.host, jobs::command(job.name(), hop.to));
-        let length = self.act_or_fail(|sim, fails| sim.start_job(login, job, hop.to, fails)).await?;
+        let length = self.act_or_fail(|sim, fails| sim.start_job(login, job, hop, fails)).await?;
         last_line(jobs::LAST_LINE);
         sleep(Duration::from_millis(length)).await;
         loop {
@@ -178,9 +178,15 @@ impl Machines for Sim {
         }
     }
 
-    async fn archive_files(&self, login: &Login, _: &Hop) -> Answer<Vec<String>> {
+    async fn archive_files(&self, login: &Login, _: &Hop, anew: bool) -> Answer<Vec<String>> {
         self.ran(&login.address.host, "before.tar");
-        self.act(|sim| sim.on(login, |_| Vec::new())).await
+        self.act(|sim| {
+            sim.on(login, |machine| {
+                machine.backup.archive = machine.backup.archive.take().filter(|_| !anew).or(Some(machine.files()))
+            })
+        })
+        .await?;
+        Ok(Vec::new())
     }
 
     async fn preserve_files(&self, login: &Login, _: &Hop, _: &Preserved, settings: &NodeSettings) -> Answer {
@@ -223,6 +229,9 @@ impl Machines for Sim {
                 return Err(Fault::Refused("there is no such file".to_owned()));
             }
             self.backups.borrow_mut().insert(file_name(hop, transfer));
+            if let (Transfer::NodeFiles { .. }, Some(files)) = (transfer, &sim.machine(login)?.backup.archive) {
+                self.archives.borrow_mut().insert(file_name(hop, transfer), files.clone());
+            }
             if let (Transfer::PreservedFiles { node }, Some(settings)) =
                 (transfer, &sim.machine(login)?.preserved_settings)
             {
@@ -236,6 +245,9 @@ impl Machines for Sim {
     async fn upload(&self, login: &Login, hop: &Hop, transfer: Transfer<'_>, directory: &Path) -> Answer {
         self.act(|sim| {
             let machine = sim.machine(login)?;
+            if hop.kind == RunKind::Restore {
+                return self.upload_for_restore(machine, hop, transfer);
+            }
             if let Transfer::PreservedFiles { node } = transfer
                 && !machine.preserved
             {
@@ -287,14 +299,22 @@ impl Machines for Sim {
         self.look(|sim| sim.on(login, |_| vec!["kubelet: it is only simulated".to_owned()])).await
     }
 
-    async fn clean_up(&self, login: &Login, _: &Hop) -> Answer {
+    async fn clean_up(&self, login: &Login, hop: &Hop) -> Answer {
         self.ran(&login.address.host, "rm -rf");
         let is_busy = |machine: &mut Machine| machine.jobs.values().any(|job| job.is_running());
         while self.now().on(login, is_busy) == Ok(true) {
             sleep(Duration::from_millis(100)).await;
         }
         self.act(|sim| {
+            sim.end_restore();
             sim.on(login, |machine| {
+                let MachineBackup { snapshots, archive, .. } = std::mem::take(&mut machine.backup);
+                machine.backup.snapshots = snapshots;
+                // A restore that has been given up leaves the files of the run that it was to take back.
+                if hop.kind == RunKind::Restore && hop.undoes.is_none() {
+                    (machine.backup.archive, machine.staged) = (archive, machine.staged && machine.jobs_of != hop.run);
+                    return;
+                }
                 machine.manifests_before = None;
                 (machine.staged, machine.preserved, machine.jobs, machine.saved_settings, machine.preserved_settings) =
                     Default::default()

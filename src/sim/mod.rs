@@ -6,6 +6,7 @@
 mod api;
 mod api_load;
 mod app;
+mod backups;
 mod controllers;
 mod edits;
 mod faults;
@@ -13,7 +14,10 @@ mod hooks;
 mod invariants;
 mod jobs;
 mod large;
+mod locks;
 mod machines;
+mod rehearsals;
+mod restore;
 mod runner;
 mod scheduler;
 mod simulator;

@@ -12,7 +12,7 @@ use tokio::time::{Instant, sleep};
 use super::api_load::TOO_MANY_REQUESTS;
 use super::faults::InjectedFault;
 use super::spec::ClusterSpec;
-use super::state::SimState;
+use super::state::{Files, SimState};
 use crate::log::Scope;
 use crate::model::host::drift::node::NodeSettings;
 use crate::model::upgrade::Version;
@@ -28,6 +28,8 @@ pub struct Sim {
     pub(super) backups: RefCell<BTreeSet<String>>,
     /// The settings among each node's preserved files, as they were last downloaded.
     pub(super) preserved_settings: RefCell<BTreeMap<String, Rc<NodeSettings>>>,
+    /// Each node's files in `backupDir`, by the name that `backups` has for them.
+    pub(super) archives: RefCell<BTreeMap<String, Files>>,
     pub(super) began: (Instant, jiff::Timestamp),
     /// By the number of the action that each befalls.
     pub(super) injected: RefCell<BTreeMap<usize, InjectedFault>>,
@@ -51,6 +53,7 @@ impl Sim {
             disks: RefCell::default(),
             backups: RefCell::default(),
             preserved_settings: RefCell::default(),
+            archives: RefCell::default(),
             began: (Instant::now(), jiff::Timestamp::now()),
             injected: RefCell::default(),
             actions: Cell::new(0),

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::app::App;
 use super::edits::{self, Edits, kubeadm_flags};
-use super::state::{Machine, SimState};
+use super::state::{Machine, MachineBackup, SimState};
 use crate::model::k8s::{
     Amount, Budget, CONTROL_PLANE_LABEL, ClusterConfig, Labels, Member, Node, NodeMetadata, Placement, Role, Selector,
     Taint, Toleration, Workload,
@@ -126,6 +126,10 @@ impl SimState {
             kubeadm: installed,
             kubelet_flags: kubeadm_flags(installed),
             control_plane: None,
+            soaks_at: None,
+            jobs_of: String::new(),
+            lock: None,
+            backup: MachineBackup::default(),
             stopped: false,
             etcd_stopped: false,
             restarting: false,

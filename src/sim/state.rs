@@ -11,12 +11,13 @@ use super::app::App;
 use super::edits::Edits;
 use super::watches::Watches;
 use crate::model::host::drift::node::NodeSettings;
+use crate::model::host::rehearsal::Unreadable;
 use crate::model::host::{ControlPlane, JobName, JobState, MachineId, NoAccess};
 use crate::model::k8s::{
-    ClusterConfig, ClusterState, LeaseRecord, Member, Members, Node, NodeMetadata, Role, WorkloadId,
+    ClusterConfig, ClusterState, Holder, LeaseRecord, Member, Members, Node, NodeMetadata, Role, WorkloadId,
 };
-use crate::model::upgrade::Version;
 use crate::model::upgrade::stored_apis::StoredApis;
+use crate::model::upgrade::{Hop, SnapshotInfo, Version};
 use crate::planner::Login;
 use crate::ports::{Answer, Fault, Page};
 
@@ -36,6 +37,8 @@ pub struct Machine {
     pub kubelet_flags: Vec<&'static str>,
     /// The version in its manifests, and whether they are in place.
     pub control_plane: Option<Version>,
+    /// The version that its components run while they emulate that one.
+    pub soaks_at: Option<Version>,
     pub stopped: bool,
     /// Whether etcd's manifest has been set aside with the others.
     pub etcd_stopped: bool,
@@ -43,8 +46,8 @@ pub struct Machine {
     pub restarting: bool,
     pub kubelet_stopped: bool,
     pub swap_stage: Option<SwapStage>,
-    /// The version and the flags of the manifests that a swap keeps for its roll-back.
-    pub manifests_before: Option<(Version, Vec<String>)>,
+    /// The versions and the flags of the manifests that a swap keeps for its roll-back.
+    pub manifests_before: Option<(Version, Option<Version>, Vec<String>)>,
     /// Its control plane does not come up from manifests of this version on.
     pub control_plane_breaks_at: Option<Version>,
     /// Nor under a kubelet of this version on.
@@ -59,12 +62,53 @@ pub struct Machine {
     /// How many are under way. It boots when the last has ended.
     pub power_cycles: usize,
     pub host_key: usize,
+    /// Those of the last run that has started any here.
     pub jobs: BTreeMap<JobName, JobState>,
+    pub jobs_of: String,
+    /// With when it was last renewed.
+    pub lock: Option<(Holder, Instant)>,
+    pub backup: MachineBackup,
     pub edits: Edits,
     pub saved_settings: Option<Rc<NodeSettings>>,
     pub preserved_settings: Option<Rc<NodeSettings>>,
     /// Its pods have no network from this version of its packages on.
     pub network_breaks_at: Option<Version>,
+}
+
+/// A machine's files, as an archive has them.
+#[derive(Clone, Debug, Default)]
+pub struct Files {
+    pub member_of: Option<String>,
+    pub control_plane: Option<Version>,
+    pub edits: Edits,
+    pub kubelet_flags: Vec<&'static str>,
+}
+
+/// What a machine has for a restore.
+#[derive(Clone, Debug, Default)]
+pub struct MachineBackup {
+    /// The runs whose snapshots it keeps.
+    pub snapshots: BTreeSet<String>,
+    /// From before the run that has not been cleaned up yet.
+    pub archive: Option<Files>,
+    pub uploaded: Option<Files>,
+    pub has_uploaded_snapshot: bool,
+    pub prepared: Option<Files>,
+    /// The serial number of the moment at which a restore has last ended the jobs of other runs.
+    pub stopped_at: u64,
+    /// The arguments with which its etcd's data has been restored, until it starts.
+    pub restored_with: Option<Vec<String>>,
+}
+
+/// All that etcd held.
+#[derive(Clone)]
+pub struct Snapshot {
+    pub state: Rc<ClusterState>,
+    pub config: ClusterConfig,
+    pub members: Members,
+    pub lease: Option<LeaseRecord>,
+    pub pages: BTreeMap<usize, Page>,
+    pub info: Option<SnapshotInfo>,
 }
 
 /// How far the job that restarts a control plane in place has come.
@@ -81,7 +125,7 @@ pub enum SwapStage {
 impl Machine {
     /// Whether its control plane would start from what is on its disk.
     pub fn comes_up(&self) -> bool {
-        self.control_plane.is_none_or(|version| {
+        self.soaks_at.or(self.control_plane).is_none_or(|version| {
             self.control_plane_breaks_at.is_none_or(|broken| version < broken)
                 && self.kubelet_breaks_at.is_none_or(|broken| self.installed < broken)
         })
@@ -92,6 +136,10 @@ impl Machine {
         if self.stopped {
             (self.stopped, self.etcd_stopped, self.restarting) = (false, false, !self.comes_up());
         }
+    }
+
+    pub fn jobs_of(&self, hop: &Hop) -> BTreeMap<JobName, JobState> {
+        if self.jobs_of == hop.run { self.jobs.clone() } else { BTreeMap::new() }
     }
 
     pub fn runs_etcd(&self) -> bool {
@@ -154,6 +202,10 @@ pub struct Invariants {
     pub tampered: BTreeSet<String>,
     /// The hand edits that each of the first nodes is to keep.
     pub edits: BTreeMap<String, Edits>,
+    /// From a restore's `stop` to its clean-up, nothing is promised to stay up.
+    pub is_restoring: bool,
+    /// Whether a kubelet may be of a later patch release than an API server.
+    pub rolls_back: bool,
     pub is_down: bool,
     pub last_outage: Option<Instant>,
 }
@@ -168,6 +220,14 @@ pub struct SimState {
     /// The tags of etcd that the registry has beside kubeadm's own, and what each runs.
     pub etcd_tags: BTreeMap<String, Version>,
     pub stored_apis: StoredApis,
+    /// What a rehearsal finds that it cannot read.
+    pub unreadable: Vec<Unreadable>,
+    /// How many objects a beta API has, if that is served.
+    pub beta_objects: Option<usize>,
+    /// By run.
+    pub snapshots: BTreeMap<String, Snapshot>,
+    /// The token of the etcd cluster that a restore has made. Empty for the first, and absent once its data is lost.
+    pub etcd_token: Option<String>,
     pub apps: BTreeMap<WorkloadId, App>,
     /// Each token, with the node that it was issued for.
     pub tokens: BTreeMap<String, String>,
@@ -214,6 +274,10 @@ impl SimState {
                 .map(|(tag, runs)| (tag.to_owned(), runs))
                 .into(),
             stored_apis: StoredApis::default(),
+            unreadable: Vec::new(),
+            beta_objects: None,
+            snapshots: BTreeMap::new(),
+            etcd_token: Some(String::new()),
             apps: BTreeMap::new(),
             tokens: BTreeMap::new(),
             metadata: BTreeMap::new(),
@@ -333,7 +397,8 @@ impl SimState {
     }
 
     pub fn has_quorum(&self) -> bool {
-        self.members.voters().filter(|member| self.runs(member)).count() * 2 > self.members.voters().count()
+        self.etcd_token.is_some()
+            && self.members.voters().filter(|member| self.runs(member)).count() * 2 > self.members.voters().count()
     }
 
     pub fn serves_api(&self, machine: &Machine) -> bool {

@@ -8,6 +8,7 @@ use std::mem;
 use super::jobs::{MADE_TO_FAIL, RunningJob};
 use super::state::{Machine, SimState, SwapStage};
 use crate::model::host::JobName;
+use crate::model::host::soak::Retag;
 
 /// How long Kubernetes takes to notice that a kubelet has stopped.
 const NODE_GRACE_MILLIS: u64 = 40_000;
@@ -19,25 +20,55 @@ impl SimState {
         let Some(machine) = self.machines.get_mut(&job.host) else { return };
         machine.bring_back();
         let is_upgrade = job.name == JobName::Upgrade;
-        if is_upgrade && machine.control_plane == configured {
+        if is_upgrade && machine.control_plane == configured && machine.soaks_at.is_none() {
             // An earlier job has put the manifests in place, so nothing is stopped.
             let millis = job.length / 4;
             return self.continue_job(job, millis, Self::await_health);
         }
         let flags = mem::replace(&mut machine.edits.flags, old_flags);
         if is_upgrade {
-            machine.manifests_before = machine.control_plane.map(|version| (version, machine.edits.flags.clone()));
+            machine.manifests_before =
+                machine.control_plane.map(|version| (version, machine.soaks_at, machine.edits.flags.clone()));
         }
         set_aside(machine, SwapStage::StoppingOld);
         let millis = job.length / 4;
         self.continue_job(job, millis, move |sim, job| {
             sim.edit(&job.host, |machine| {
                 if is_upgrade {
-                    (machine.control_plane, machine.edits.flags) = (configured, flags);
+                    (machine.control_plane, machine.soaks_at, machine.edits.flags) = (configured, None, flags);
                 }
                 start(machine, SwapStage::StartingNew);
             });
             sim.await_health(job);
+        });
+    }
+
+    /// `retag.sh`, which leaves etcd running.
+    pub fn start_retag(&mut self, job: RunningJob, Retag { version, soaks_from }: Retag) {
+        let Some(machine) = self.machines.get_mut(&job.host) else { return };
+        machine.bring_back();
+        let old = (machine.control_plane, machine.soaks_at);
+        let (new, half) = ((Some(soaks_from.unwrap_or(version)), soaks_from.map(|_| version)), job.length / 2);
+        if old != new {
+            (machine.stopped, machine.swap_stage) = (true, Some(SwapStage::StoppingOld));
+        }
+        self.continue_job(job, half, move |sim, job| {
+            sim.edit(&job.host, |machine| {
+                (machine.control_plane, machine.soaks_at) = new;
+                machine.bring_back();
+            });
+            sim.continue_job(job, half, move |sim, job| {
+                let is_up = !job.fails && sim.machines.get(&job.host).is_some_and(Machine::comes_up);
+                if !is_up && soaks_from.is_some() {
+                    sim.edit(&job.host, |machine| (machine.control_plane, machine.soaks_at) = old);
+                }
+                if let Some((Some(node), Some(version))) =
+                    sim.machines.get(&job.host).map(|own| (own.member_of.clone(), own.control_plane))
+                {
+                    sim.mirror(&node, version);
+                }
+                sim.end_swap(&job, if is_up { Ok(()) } else { Err("the control plane did not come up") });
+            });
         });
     }
 
@@ -62,8 +93,8 @@ impl SimState {
         let quarter = job.length / 4;
         self.continue_job(job, quarter, move |sim, job| {
             sim.edit(&job.host, |machine| {
-                if let Some((version, flags)) = before {
-                    (machine.control_plane, machine.edits.flags) = (Some(version), flags);
+                if let Some((version, soaks_at, flags)) = before {
+                    (machine.control_plane, machine.soaks_at, machine.edits.flags) = (Some(version), soaks_at, flags);
                 }
                 start(machine, SwapStage::StartingOld);
             });

@@ -89,7 +89,16 @@ mod tests {
             (RunState::None, None, down, "warning: w9 is not Ready; 1 of 2 nodes done"),
             (RunState::Finished, None, None, "warning: the API does not answer; 1 of 2 nodes done"),
         ] {
-            let status = Status { state, hop: None, holder: None, step: None, error, nodes: Vec::new(), not_ready };
+            let status = Status {
+                state,
+                hop: None,
+                holder: None,
+                soaking_since: None,
+                step: None,
+                error,
+                nodes: Vec::new(),
+                not_ready,
+            };
             let text =
                 shown(&[Event::Status(status), Event::Summary(Summary::new(Outcome::Clear, "1 of 2 nodes done"))]);
             assert_eq!(text.lines().last(), Some(last_line));

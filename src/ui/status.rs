@@ -4,14 +4,20 @@ use console::style;
 
 use super::text::clean;
 use crate::model::output::{NodeState, NodeStatus, RunState, Status, words};
-use crate::model::upgrade::Version;
+use crate::model::upgrade::{Hop, Version};
 
 pub fn text(status: &Status) -> String {
-    let run = status
-        .hop
-        .as_ref()
-        .map_or("A run".to_owned(), |hop| format!("The run {}, from {} to {},", hop.run, hop.from, hop.to));
+    let run = status.hop.as_ref().map_or("A run".to_owned(), |Hop { run, from, to, kind, .. }| {
+        format!(
+            "The {} {run}, from {from} to {to},",
+            if kind.is_upgrade() { "run".to_owned() } else { kind.to_string() }
+        )
+    });
     let mut text = match (status.state, &status.holder) {
+        (RunState::Soaking, holder) => {
+            let since = status.soaking_since.map(|since| format!(" since {since:.0}")).unwrap_or_default();
+            holder.iter().fold(format!("{run} is soaking{since}"), |text, holder| format!("{text}, under {holder}"))
+        }
         (_, Some(holder)) => format!("{run} is under way: {holder}"),
         (RunState::Unfinished, _) => format!("{run} is unfinished, and nothing is known to be running it"),
         (RunState::Finished, _) => format!("{run} has finished"),
@@ -66,5 +72,7 @@ fn row(node: &NodeStatus) -> [String; 6] {
     upgrade.extend(node.step.map(|step| format!(", at {step}")));
     upgrade.extend(node.error.as_ref().map(|error| format!("; failed: {error}")));
     let condition = format!("{condition}{}", if node.cordoned == Some(true) { ", cordoned" } else { "" });
-    [node.node.clone(), node.role.to_string(), version(node.kubelet), version(node.api_server), condition, upgrade]
+    let api_server =
+        node.soaking_from.iter().fold(version(node.api_server), |own, old| format!("{own}, soaking from {old}"));
+    [node.node.clone(), node.role.to_string(), version(node.kubelet), api_server, condition, upgrade]
 }

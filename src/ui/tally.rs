@@ -7,7 +7,7 @@ use tokio::time::Instant;
 
 use super::forecast::Forecast;
 use crate::model::output::{Event, NodeTaskView, PhaseView, PlanView, StepState, words};
-use crate::model::upgrade::{Step, Strategy};
+use crate::model::upgrade::{RunKind, Step, Strategy};
 
 pub const MOST_SHOWN: usize = 8;
 
@@ -61,6 +61,7 @@ pub struct Tally {
     unstaged: BTreeSet<String>,
     to_stage: usize,
     forecast: Forecast,
+    kind: RunKind,
 }
 
 impl Tally {
@@ -118,7 +119,7 @@ impl Tally {
     }
 
     fn of(execution: &PlanView) -> Self {
-        let mut tally = Self::default();
+        let mut tally = Self { kind: execution.kind, ..Self::default() };
         for phase in &execution.phases {
             tally.steps.1 += if let PhaseView::Node(stop) = phase { stop.steps.len() } else { 1 };
             match phase {
@@ -176,10 +177,15 @@ impl Tally {
                 self.nodes.0 += usize::from(tasks.is_empty());
                 self.forecast.end(&task, Some(activity.behind.iter().map(|(_, took)| *took).sum()));
                 let what = match task.strategy {
+                    _ if step == Step::Emulate => "soaking".to_owned(),
+                    _ if step == Step::RollBack || (self.kind == RunKind::Rollback && step == Step::Upgrade) => {
+                        "static pods rolled back".to_owned()
+                    }
                     _ if step == Step::Upgrade => "static pods upgraded".to_owned(),
                     _ if step == Step::Etcd => "etcd moved to a later patch".to_owned(),
                     _ if step == Step::Provision => "its replacement is made".to_owned(),
                     _ if task.dead && !task.steps.contains(&Step::Join) => "dead, and removed".to_owned(),
+                    _ if self.kind == RunKind::Rollback => "rolled back".to_owned(),
                     Strategy::Replace => "replaced".to_owned(),
                     Strategy::InPlace => "upgraded in place".to_owned(),
                     Strategy::NewMachine => {

@@ -22,6 +22,7 @@ fn steady(text: &str) -> String {
         (r"\d{4}-\d\d-\d\d[T ][\d:.]+(Z| UTC)", "TIME"),
         (r"\d{8}-\d{6}-[0-9a-f]{4}", "RUN"),
         (r"(done|replaced|place|upgraded|removed|machine|made|cp\d) in \d\w*", "$1 in SPAN"),
+        (r"is \d\w* old", "is SPAN old"),
         (r", about \w+ left", ""),
     ];
     let text = console::strip_ansi_codes(text).into_owned();
@@ -91,6 +92,11 @@ fn status_abort_and_resume() {
 }
 
 #[test]
+fn rehearse_soak_rollback_and_restore() {
+    assert_snapshot!(all(stories::ways_back()));
+}
+
+#[test]
 fn reports() {
     let reports = stories::checkpoints().into_iter().map(|(_, hops)| report::write(&hops, report::Format::Markdown));
     assert_snapshot!(steady(&reports.collect::<String>()));
@@ -98,7 +104,8 @@ fn reports() {
 
 #[test]
 fn json_fields() {
-    let stories = [stories::dry_runs, stories::upgrades, stories::stops, stories::recoveries].map(|tell| tell());
+    let stories = [stories::dry_runs, stories::upgrades, stories::stops, stories::recoveries, stories::ways_back]
+        .map(|tell| tell());
     let lines: String = stories.iter().flatten().flat_map(|story| &story.events).map(json::line).collect();
     assert_snapshot!(fields_by("type", &lines));
 }

@@ -15,6 +15,8 @@ use crate::model::upgrade::{Step, Strategy};
 pub const VANISHED: &str = "has left the cluster, so it is done";
 pub const STILL_WORKING: &str = "still working";
 
+const NO_WAY_BACK: &str = "from now on `rollback` returns only workers, and the rest takes `restore`";
+
 /// Of a pool's workers, in an execution plan.
 const WORKERS_SHOWN: usize = 12;
 
@@ -104,6 +106,13 @@ impl Layout {
         for phases in execution.phases.chunk_by(share_a_pool) {
             let shown = if whole { phases.len() } else { phases.len().min(WORKERS_SHOWN) };
             text.extend((number..).zip(&phases[..shown]).map(|(number, phase)| self.phase(number, phase, columns)));
+            if execution.way_back_ends_at == Some(number - 1) {
+                text += &self.hang(
+                    &format!("{:indent$}{} ", "", style("the way back ends here:").yellow()),
+                    indent,
+                    NO_WAY_BACK,
+                );
+            }
             if shown < phases.len() {
                 let more = phases.len() - shown;
                 text += &self.hang(&" ".repeat(indent), indent, &format!("and {more} more; -v lists them"));
@@ -116,7 +125,7 @@ impl Layout {
         let outages = if whole { execution.outages.len() } else { execution.outages.len().min(WORKERS_SHOWN) };
         let down = format!("{} ", style("down:").yellow());
         for Outage { workload, node, reason } in &execution.outages[..outages] {
-            text += &self.hang(&down, 6, &format!("{workload}, in {node}'s upgrade: {reason}"));
+            text += &self.hang(&down, 6, &format!("{workload}, in {node}'s {}: {reason}", execution.kind));
         }
         if outages < execution.outages.len() {
             text += &self.hang(&down, 6, &format!("{} more; -v lists them", execution.outages.len() - outages));
@@ -164,7 +173,12 @@ impl Layout {
     pub fn summary(self, summary: &Summary, concerns: &[String]) -> String {
         let lead = match summary.outcome {
             Outcome::Clear if !concerns.is_empty() => style("warning:").yellow(),
-            Outcome::Upgraded | Outcome::NothingToDo | Outcome::Aborted | Outcome::Clear => style("ok:").green(),
+            Outcome::Upgraded
+            | Outcome::NothingToDo
+            | Outcome::Aborted
+            | Outcome::RolledBack
+            | Outcome::Restored
+            | Outcome::Clear => style("ok:").green(),
             Outcome::Stopped | Outcome::Interrupted => style("stopped:").yellow().for_stderr(),
             Outcome::Failed | Outcome::Invalid | Outcome::Blocked | Outcome::Locked => {
                 style("error:").red().for_stderr()
@@ -208,12 +222,16 @@ fn heading(execution: &PlanView) -> String {
         return format!("{}\n", style(format!("Execution plan, at {}", execution.to)).bold());
     }
     let width = execution.versions.iter().map(|change| change.component.len()).max().unwrap_or(0);
-    let mut text = format!("{}\n", style("Versions").bold());
+    let mut text = String::new();
     for Change { component, from, to } in &execution.versions {
         let to = to.map_or("kubeadm's choice".to_owned(), |to| to.to_string());
         text += &format!("  {component:width$}  {} → {to}\n", words::some(from));
     }
-    format!("{text}\n{}\n", style(format!("Execution plan from {} to {}", execution.from, execution.to)).bold())
+    if !text.is_empty() {
+        text = format!("{}\n{text}\n", style("Versions").bold());
+    }
+    let of = if execution.kind.is_upgrade() { String::new() } else { format!(" of the {},", execution.kind) };
+    format!("{text}{}\n", style(format!("Execution plan{of} from {} to {}", execution.from, execution.to)).bold())
 }
 
 fn task(stop: &NodeTaskView) -> String {
@@ -228,6 +246,7 @@ fn task(stop: &NodeTaskView) -> String {
     let strategy = match stop.strategy {
         _ if stop.dead && !stop.steps.contains(&Step::Join) => "dead".to_owned(),
         _ if stop.resumed => "resume".to_owned(),
+        _ if matches!(stop.steps.last(), Some(Step::Emulate | Step::RollBack)) => "in place".to_owned(),
         Strategy::Replace => "replace".to_owned(),
         Strategy::InPlace => "in place".to_owned(),
         Strategy::NewMachine => format!("replace with {}", stop.replacement.as_deref().unwrap_or("a new machine")),

@@ -3,6 +3,7 @@
 use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
 
+use futures::future::join_all;
 use futures::{StreamExt, stream};
 
 use super::generate;
@@ -10,7 +11,8 @@ use crate::engine::prelude::*;
 use crate::engine::targets::is_trusted_control_plane;
 use crate::model::host::drift::addons::Addon;
 use crate::model::host::{Generated, ImageSearch, NoAccess, Supply};
-use crate::model::k8s::Members;
+use crate::model::k8s::cluster::KUBEADM_CONFIG;
+use crate::model::k8s::{Members, Reply, Request};
 use crate::model::output::{CLUSTER, Id, UNCHANGED};
 use crate::model::upgrade::stored_apis::StoredApis;
 use crate::model::upgrade::{Machine, SafePatches, Trial};
@@ -19,8 +21,11 @@ use crate::preflight::{nodes, versions};
 
 /// How long the API may stay silent before a command that has not begun gives up.
 pub const API_PATIENCE: Duration = Duration::from_secs(30);
+/// An election, or a load balancer's health check, is over sooner.
+pub const SURELY_DOWN: Duration = Duration::from_secs(12);
 /// An election is over sooner.
 const ETCD_PATIENCE: Duration = Duration::from_secs(5);
+const CLUSTER_INFO: &str = "/api/v1/namespaces/kube-public/configmaps/cluster-info";
 pub const HOSTS_AT_ONCE: usize = 32;
 
 /// A first read of the cluster. Where RBAC is what stops it, that is a finding.
@@ -34,6 +39,23 @@ pub async fn read<T>(view: View<'_>, limit: Duration, call: impl AsyncFn() -> An
         return Err(Cause::blocked(1, UNCHANGED).into());
     }
     Err(error.during(During::ReadingCluster))
+}
+
+/// Whether the API is ready, or becomes so within `limit`.
+pub async fn api_answers(view: View<'_>, limit: Duration) -> bool {
+    Wait::new(view.events, None, limit).until(async || view.cluster.probe().await.map_err(not_yet)).await.is_ok()
+}
+
+/// For a command that the API does not answer, and that would go on without it: the fault may be on this side.
+pub async fn check_api_is_down(view: View<'_>, machines: &[Target]) -> Result<(), Error> {
+    let serves = async |node: &Target| {
+        let question = ["/readyz", KUBEADM_CONFIG, CLUSTER_INFO].map(|path| Request::get(path.to_owned()));
+        let replies = Scope::on(&node.name).over(view.machines.try_requests(&node.login, &question)).await.ok()?;
+        replies.iter().all(Reply::is_success).then(|| node.name.clone())
+    };
+    let control_planes = machines.iter().filter(|node| node.is_control_plane() && !node.is_dead());
+    let serving = join_all(control_planes.map(&serves)).await.into_iter().flatten().next();
+    serving.map_or(Ok(()), |node| Err(Cause::ApiOutOfReach { node }.into()))
 }
 
 /// What the API says. The machines come later, once it is known which of them matter.
@@ -65,7 +87,7 @@ pub async fn machines(
     is_forecast: bool,
 ) -> (BTreeMap<String, Result<Machine, NoAccess>>, Trial) {
     let config = &inventory.config;
-    let may_jump = versions::jump(inventory.starting_version(), plan.version).is_none();
+    let may_jump = versions::may_jump(plan, inventory.starting_version());
     let staged: BTreeSet<&String> = execution.staged().map(|target| &target.name).collect();
     // Naming a control plane's images takes the target's kubeadm, so one machine does it for all.
     // The others are staged before anything changes anyway.

@@ -3,5 +3,7 @@
 pub mod gather_facts;
 pub mod generate;
 pub mod inspect;
+pub mod past_runs;
+pub mod restore;
 pub mod stops;
 pub mod summary;

@@ -9,10 +9,10 @@ use crate::engine::prelude::*;
 use crate::model::host::drift::edit::KeptEdit;
 use crate::model::output::{Finding, Id, Outage, PlanView, StopView, UNCHANGED};
 use crate::model::upgrade::Version;
-use crate::planner;
+use crate::planner::{self, canary::Canary};
 use crate::ports::Events;
 use crate::preflight::drain_simulation::DrainSimulation;
-use crate::preflight::{Case, chores, forecast, nodes, preview};
+use crate::preflight::{Case, chores, forecast, nodes, preview, rehearsal};
 
 pub struct Assessment {
     pub inventory: Inventory,
@@ -31,8 +31,10 @@ impl Assessment {
     pub async fn of_plan(view: View<'_>, plan: &Plan, progress: &Progress) -> Result<Self, Error> {
         let mut assessment = Self::of_next_hop(view, plan, progress, None).await?;
         nodes::check_selection(plan, &assessment.execution, progress)?;
-        let fresh = Progress { lineage: progress.lineage.clone(), ..Progress::default() };
+        let fresh = progress.afresh();
         let (first, mut last) = (assessment.execution.to, None::<Self>);
+        let mut canary = Canary::of(plan);
+        assessment.execution.notes.extend(canary.note(&assessment.execution, &assessment.inventory.config));
         for stop in plan.stops.iter().filter(|stop| **stop > first) {
             if assessment.is_refused_jump() {
                 break;
@@ -45,6 +47,7 @@ impl Assessment {
                 later.drain_simulation.outages.clear();
             }
             assessment.take_in(&later);
+            assessment.execution.notes.extend(canary.note(&later.execution, &later.inventory.config));
             last = Some(later);
         }
         assessment.findings.sort_by_key(|finding| finding.severity);
@@ -85,6 +88,41 @@ impl Assessment {
         progress: &Progress,
         after: Option<Version>,
     ) -> Result<Self, Error> {
+        let (inventory, stop) = Self::next_stop(view, plan, progress, after).await?;
+        Ok(Self::of_inventory(view, &plan.at(stop), inventory, progress, false).await)
+    }
+
+    /// The next hop, as far as it bears on a rehearsal. kubeadm is not tried, nor is etcd asked.
+    pub async fn of_rehearsal(view: View<'_>, plan: &Plan, progress: &Progress) -> Result<Self, Error> {
+        let (inventory, stop) = Self::next_stop(view, plan, progress, None).await?;
+        let Self { inventory, execution, mut findings, .. } =
+            Self::of_inventory(view, &plan.at(stop), inventory, &progress.afresh(), true).await;
+        nodes::check_selection(plan, &execution, progress)?;
+        findings.retain(|finding| rehearsal::PREVENTING.contains(&finding.id));
+        let hop = Hop { from: execution.from, to: execution.to, kind: RunKind::Rehearsal, ..Hop::default() };
+        let steps = [ClusterStep::Rehearse].into_iter().filter(|step| execution.has_step(*step));
+        let later = (stop != plan.version).then(|| format!("Only the first stop can be rehearsed now. With `rehearse: true`, `apply` rehearses each on the way to {}.", plan.version));
+        let execution = ExecutionPlan::of_steps(
+            &hop,
+            execution.targets.clone(),
+            &steps.collect::<Vec<_>>(),
+            later.into_iter().collect(),
+        );
+        Ok(Self::of_steps(inventory, execution, findings))
+    }
+
+    /// For an execution plan that drains no node.
+    pub fn of_steps(inventory: Inventory, execution: ExecutionPlan, findings: Vec<Finding>) -> Self {
+        let (stops, chores, kept, drain_simulation) = Default::default();
+        Self { inventory, execution, findings, stops, shows_path: false, chores, kept, drain_simulation }
+    }
+
+    async fn next_stop(
+        view: View<'_>,
+        plan: &Plan,
+        progress: &Progress,
+        after: Option<Version>,
+    ) -> Result<(Inventory, Version), Error> {
         let started = Instant::now();
         let inventory = gather_facts::cluster(view, plan).await?;
         timed(view, "cluster", started);
@@ -96,7 +134,7 @@ impl Assessment {
         };
         let next = || plan.stops.iter().copied().filter(|stop| *stop != plan.version).find(has_work);
         let stop = progress.hop.as_ref().map(|hop| hop.to).or_else(next);
-        Ok(Self::of_inventory(view, &plan.at(stop.unwrap_or(plan.version)), inventory, progress, false).await)
+        Ok((inventory, stop.unwrap_or(plan.version)))
     }
 
     /// Assesses the hop to `plan.version`.
@@ -129,8 +167,11 @@ impl Assessment {
                 inventory.stored_apis = stored;
                 inventory.etcd = gather_facts::etcd(view, &execution.targets, &inventory, progress).await;
             }
-            // Only the machines know which etcd runs, and which is to come.
-            if execution.moves_etcd_first() || inventory.etcd_patches_before(plan.version).is_some() {
+            // Only the machines know which etcd runs, and which is to come; and a mirror pod may lag behind a soak.
+            if plan.rollback.is_some()
+                || execution.moves_etcd_first()
+                || inventory.etcd_patches_before(plan.version).is_some()
+            {
                 execution = lay_out(&inventory);
                 inventory.etcd_image = gather_facts::etcd_image(view, &execution, &inventory).await;
             }
@@ -175,6 +216,13 @@ impl Assessment {
                 ..self.execution.view(&self.drain_simulation.moves)
             }));
         }
+    }
+
+    /// For a command that is refused before there is anything to assess.
+    pub fn refuse(events: &dyn Events, findings: Vec<Finding>) -> Error {
+        let blockers = findings.iter().filter(|finding| finding.blocks()).count();
+        findings.into_iter().for_each(|finding| events.emit(Event::Finding(finding)));
+        Cause::blocked(blockers, UNCHANGED).into()
     }
 
     pub fn has_phases(&self) -> bool {

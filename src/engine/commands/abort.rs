@@ -2,7 +2,7 @@
 
 use std::pin::pin;
 
-use super::unfinished;
+use super::{restore, unfinished};
 use crate::engine::assessment::summary::Assessment;
 use crate::engine::interrupt::{unless_interrupted, until_interrupted};
 use crate::engine::prelude::*;
@@ -17,6 +17,8 @@ use crate::engine::steps::shared::jobs::job_has_ended;
 use crate::engine::steps::shared::{pending_taints, static_pods};
 use crate::model::k8s::Reason;
 use crate::model::upgrade::Undo;
+use crate::plan::Rollback;
+use crate::planner;
 use crate::preflight::nodes;
 
 pub async fn abort(
@@ -45,14 +47,34 @@ pub async fn abort(
     let subject = checkpoint.saved.subject.clone().unwrap_or_else(|| checkpoint.subject(plan));
     let work = async |session: &Session<'_>| {
         let Some(hop) = session.journal.progress().hop.clone() else { return no_run() };
-        let plan = Plan { stops: session.journal.subject.targets.clone(), ..plan.at(hop.to) };
+        if hop.kind == RunKind::Restore {
+            return restore::give_up(session.world, plan, &session.journal).await;
+        }
+        let plan = plan_of(session, plan, &hop);
         let ending = until_interrupted(interrupt, Cause::Interrupted, Box::pin(end(session, &plan))).await;
         ending.map_err(|error| unfinished::describe(error, &session.journal.progress()))
     };
     Session::hold(world, plan, caller, &startup, subject, work).await
 }
 
-async fn end(session: &Session<'_>, plan: &Plan) -> Ending {
+/// The plan as that run has had it. Of a rollback, only the unfinished nodes matter.
+pub fn plan_of(session: &Session<'_>, plan: &Plan, hop: &Hop) -> Plan {
+    match hop.kind {
+        RunKind::Rollback => {
+            let nodes =
+                session.journal.progress().nodes.keys().chain(&session.journal.progress().staged).cloned().collect();
+            plan.rolling_back(Rollback { undoes: hop.undone(), nodes }, hop.to)
+        }
+        _ => Plan { stops: session.journal.subject.targets.clone(), ..plan.at(hop.to) },
+    }
+}
+
+/// Sees each unfinished node into service, but for those that a rollback is to take up.
+pub async fn settle_all<'s>(
+    session: &'s Session<'_>,
+    plan: &'s Plan,
+    is_spared: &dyn Fn(&Target) -> bool,
+) -> Result<(Context<'s>, Assessment), Error> {
     let progress = session.journal.progress();
     let mut assessment = Assessment::take(session.world.view(), plan, &progress).await?;
     nodes::check_selection(plan, &assessment.execution, &progress)?;
@@ -60,19 +82,38 @@ async fn end(session: &Session<'_>, plan: &Plan) -> Ending {
     if executor::abandon_dead_replacements(&cx, &assessment.execution).await? {
         assessment = executor::assess_again(&mut cx).await?;
     }
-    let cx = &cx;
     // Clean-up tries again, and says so if it fails; but it is reached only if every node settles.
-    pending_taints::remove(cx).await.ok();
-    outlast_cluster_jobs(cx).await?;
-    node_task::reconcile_all(cx).await;
+    pending_taints::remove(&cx).await.ok();
+    outlast_cluster_jobs(&cx).await?;
+    node_task::reconcile_all(&cx).await;
     let in_hand = assessment.execution.tasks().filter(|task| task.urgent || task.resumed);
-    rolling_update::settle(cx, in_hand, async |task| settle(cx, task).await).await?;
+    let settle = async |task: &NodeTask| {
+        if is_spared(&task.target) { outlast_jobs(&cx, &task.target).await } else { settle(&cx, task).await }
+    };
+    rolling_update::settle(&cx, in_hand, settle).await?;
+    Ok((cx, assessment))
+}
+
+async fn end(session: &Session<'_>, plan: &Plan) -> Ending {
+    let progress = session.journal.progress();
+    let (cx, Assessment { execution, inventory, .. }) = &settle_all(session, plan, &|_| false).await?;
+    // Nothing would ever end a soak that was left.
+    let soaking = planner::soak::roll_back_tasks(&execution.targets, inventory, &cx.progress());
+    let soaking: Vec<NodeTask> = soaking.filter(|task| !cx.progress().is_over(&task.target.name)).collect();
+    for task in &soaking {
+        node_task::run(cx, task, &StopConditions::default()).await?;
+    }
     take_cluster_step(cx, ClusterStep::CleanUp).await?;
     recorder::record_versions(cx).await?;
     cx.record(Record::Aborted)?;
     let to = cx.hop.to;
     let mut summary =
         Summary::new(Outcome::Aborted, format!("the run to {to} is aborted, and every node is in service"));
+    if !soaking.is_empty() {
+        summary
+            .details
+            .push(format!("the soak of {} is undone", words::some(soaking.iter().map(|task| &task.target.name))));
+    }
     if progress.cluster.begun.iter().any(|step| step.traits().undo == Undo::Impossible) {
         summary
             .details
@@ -95,6 +136,14 @@ async fn outlast_cluster_jobs(cx: &Context<'_>) -> Result<(), Error> {
     Ok(())
 }
 
+/// A rollback has a directory of its own, and would not see them.
+async fn outlast_jobs(cx: &Context<'_>, node: &Target) -> Result<(), Error> {
+    for job in JobName::CHANGING {
+        static_pods::last_try(cx, node, job).await?;
+    }
+    Ok(())
+}
+
 async fn settle(cx: &Context<'_>, task: &NodeTask) -> Result<(), Error> {
     let node = &task.target;
     if !node.is_dead() && has_a_joined_replacement(cx, node).await? {
@@ -106,6 +155,9 @@ async fn settle(cx: &Context<'_>, task: &NodeTask) -> Result<(), Error> {
     if return_to_service(cx, node, NodeOutcome::Aborted).await? {
         let state = if was_committed { return_to_service::LEFT_IN_SERVICE.to_owned() } else { what_stays(cx, node) };
         cx.notice(Some(node), state);
+    } else if let [NodeStep::Emulate | NodeStep::RollBack] = task.steps[..] {
+        // Its soak is undone afterwards.
+        static_pods::last_try(cx, node, JobName::Retag).await?;
     } else if let [step @ (NodeStep::Etcd | NodeStep::Upgrade)] = task.steps[..]
         && static_pods::give_up(cx, node, step).await?
     {

@@ -2,24 +2,15 @@
 
 use std::pin::pin;
 
-use tokio::time::{Instant, timeout};
-
-use super::unfinished;
+use super::hop::hop;
 use crate::engine::assessment::summary::Assessment;
 use crate::engine::interrupt::{unless_interrupted, until_interrupted};
 use crate::engine::prelude::*;
 use crate::engine::rollout::stop_conditions::StopConditions;
-use crate::engine::rollout::{executor, recorder, return_to_service};
 use crate::engine::session::holder::Session;
 use crate::engine::session::lease::Caller;
 use crate::engine::session::startup::Startup;
-use crate::engine::steps::shared::pending_taints;
-use crate::model::k8s::Reason;
-use crate::model::output::UNCHANGED;
 use crate::model::upgrade::Version;
-
-/// How long an interrupted run may spend on returning nodes to service, hooks included.
-const TIDY_LIMIT: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Consent {
@@ -58,7 +49,8 @@ pub async fn apply(
         let mut assessment = unless_interrupted(&mut interrupt, Box::pin(current)).await?;
         loop {
             let to = assessment.execution.to;
-            let summary = hop(session, &plan.at(to), stop, assessment, &mut interrupt).await?;
+            let finalizes = plan.finalizes && session.journal.progress().soak().is_some();
+            let summary = hop(session, &Plan { finalizes, ..plan.at(to) }, stop, assessment, &mut interrupt).await?;
             if summary.outcome != Outcome::Upgraded || to == plan.version {
                 return Ok(summary);
             }
@@ -72,6 +64,11 @@ pub async fn apply(
             })?;
             if let Some(summary) = assessment.nothing_to_do() {
                 return Ok(Summary { details, ..summary });
+            }
+            if !stop.has_room_for(1) {
+                let mut stopped = Error::from(Cause::StopAfter { nodes: words::count(stop.done(), "node") });
+                (stopped.details, stopped.is_resumable) = (details, true);
+                return Err(stopped);
             }
         }
     };
@@ -93,58 +90,8 @@ async fn assess_again(session: &Session<'_>, plan: &Plan, shown: &Assessment) ->
 
 async fn assess_next(session: &Session<'_>, plan: &Plan, after: Version) -> Result<Assessment, Error> {
     let (view, progress) = (session.world.view(), session.journal.progress());
+    let plan = &Plan { finalizes: false, ..plan.clone() };
     let assessment = Assessment::of_next_hop(view, plan, &progress, Some(after)).await?;
     assessment.report(view.events);
     assessment.check_may_begin().map(|()| assessment)
-}
-
-/// The upgrade to one version.
-async fn hop(
-    session: &Session<'_>,
-    plan: &Plan,
-    stop: &StopConditions,
-    assessment: Assessment,
-    interrupt: impl Future<Output = ()>,
-) -> Ending {
-    if let Some(summary) = assessment.nothing_to_do() {
-        return Ok(summary);
-    }
-    let started = Instant::now();
-    let opening = if session.journal.progress().hop.is_some() { Reason::Resumed } else { Reason::Started };
-    let mut cx = session.begin_run(plan, &assessment).map_err(|error| error.detail(UNCHANGED))?;
-    let (Hop { run, from, to }, nodes) =
-        (Hop::clone(&cx.hop), words::count(assessment.execution.due().count(), "node"));
-    recorder::announce(&cx, None, opening, format!("run {run} takes {nodes} to {to}")).await;
-    match until_interrupted(interrupt, Cause::Interrupted, Box::pin(executor::execute(&mut cx, stop, assessment))).await
-    {
-        Ok(nodes) => {
-            let from = if from == to { "at".to_owned() } else { format!("from {from} to") };
-            let (nodes, took) = (words::count(nodes, "node"), words::span(started.elapsed()));
-            let message = format!("upgraded {nodes} {from} {to} in {took}");
-            recorder::announce(&cx, None, Reason::Finished, message.clone()).await;
-            Ok(Summary::new(Outcome::Upgraded, message))
-        }
-        Err(mut error) => {
-            tidy(&cx, &mut error).await;
-            let is_asked_for = matches!(error.cause.outcome(), Outcome::Stopped | Outcome::Interrupted);
-            let closing = if is_asked_for { Reason::Stopped } else { Reason::Failed };
-            recorder::announce(&cx, None, closing, error.to_string()).await;
-            Err(unfinished::describe(error, &cx.progress()))
-        }
-    }
-}
-
-/// For a command that stops short.
-async fn tidy(cx: &Context<'_>, error: &mut Error) {
-    if error.cause.outcome() == Outcome::Interrupted
-        && timeout(TIDY_LIMIT, return_to_service::uncordon_drained(cx)).await.is_err()
-    {
-        error.details.push("there was no time to return the node to service".to_owned());
-    }
-    if !timeout(TIDY_LIMIT, pending_taints::remove(cx)).await.is_ok_and(|ended| ended.is_ok()) {
-        error.details.push("nodes may keep the taint kupgrade/pending until the next `apply` or `abort`".to_owned());
-    }
-    if cx.progress().hop.is_some() {
-        recorder::record_versions(cx).await.ok();
-    }
 }

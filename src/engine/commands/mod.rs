@@ -3,5 +3,9 @@
 pub mod abort;
 pub mod apply;
 pub mod dry_run;
+mod hop;
+pub mod rehearse;
+pub mod restore;
+pub mod rollback;
 pub mod status;
 pub mod unfinished;

@@ -7,7 +7,7 @@ use crate::engine::session::lease::{self, GLANCE, LeaseState};
 use crate::engine::session::startup;
 use crate::model::k8s::API_SERVER;
 use crate::model::output::{NodeState, NodeStatus, RunState, Status};
-use crate::model::upgrade::{End, Step, Subject};
+use crate::model::upgrade::{End, Step, Subject, Version};
 use crate::planner::{self, Standing};
 
 /// With a checkpoint to go by, an API that is down is not worth waiting for.
@@ -36,8 +36,19 @@ pub async fn status(view: Result<View<'_>, Error>, plan: &Plan, own: Checkpoint)
     let mut summary =
         Summary::new(Outcome::Clear, format!("{done} of {} done", words::count(status.nodes.len(), "node")));
     summary.details.extend(doubt);
-    summary.hint = (status.state == RunState::Unfinished)
-        .then(|| "`kupgrade apply` resumes the run, and `kupgrade abort` ends it.".to_owned());
+    summary.hint = match (status.state, &status.hop) {
+        (RunState::Unfinished, Some(hop)) if hop.kind == RunKind::Restore => {
+            Some("`kupgrade restore` finishes it.".to_owned())
+        }
+        (RunState::Unfinished, Some(hop)) => {
+            Some(format!("`kupgrade {}` resumes the run, and `kupgrade abort` ends it.", hop.kind.command()))
+        }
+        (RunState::Soaking, _) => {
+            let held = if status.holder.is_some() { " First interrupt the `apply` that is waiting." } else { "" };
+            Some(format!("`kupgrade apply --finalize` goes on now, and `kupgrade rollback` goes back.{held}"))
+        }
+        _ => None,
+    };
     Ok((Event::Status(status), summary))
 }
 
@@ -49,12 +60,13 @@ fn settled(plan: &Plan, subject: Option<Subject>, live: Option<&ClusterState>) -
 }
 
 fn of(plan: &Plan, progress: &Progress, live: Option<&ClusterState>, holder: Option<String>) -> Status {
-    let plan = plan.at(progress.hop.as_ref().map_or(plan.version, |hop| hop.to));
+    let plan = plan.at(progress.hop.as_ref().map_or(plan.version, |hop| hop.to.max(hop.from)));
     let targets = planner::targets(&plan, live.unwrap_or(&ClusterState::default()), progress);
     let planned = targets.iter().filter(|target| target.standing != Standing::Omitted);
     let last = progress.last.as_ref().filter(|(_, end)| *end != End::Superseded);
     Status {
         state: match last {
+            _ if progress.soak().is_some() => RunState::Soaking,
             _ if holder.is_some() => RunState::Running,
             _ if progress.hop.is_some() => RunState::Unfinished,
             Some((_, End::Finished)) => RunState::Finished,
@@ -63,6 +75,7 @@ fn of(plan: &Plan, progress: &Progress, live: Option<&ClusterState>, holder: Opt
         },
         hop: progress.hop.clone().or_else(|| last.map(|(hop, _)| hop.clone())),
         holder,
+        soaking_since: progress.soak(),
         not_ready: live
             .map(|state| state.nodes.values().filter(|node| !node.ready).map(|node| node.name.clone()).collect()),
         step: progress.cluster.open().map(Step::from),
@@ -90,6 +103,7 @@ fn node(target: &Target, progress: &Progress, live: Option<&ClusterState>) -> No
         ready: node.map(|node| node.ready),
         cordoned: node.map(|node| node.metadata.cordoned),
         kubelet: node.and_then(|node| node.kubelet),
-        api_server: live.and_then(|state| state.component_version(API_SERVER, name)),
+        api_server: live.and_then(|state| Version::of_image(&state.component(API_SERVER, name)?.image)),
+        soaking_from: live.and_then(|state| state.emulated(API_SERVER, name)),
     }
 }

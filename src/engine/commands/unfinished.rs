@@ -13,7 +13,7 @@ pub fn describe(mut error: Error, progress: &Progress) -> Error {
             1..=NODES_SHOWN => None,
             _ => Some(format!("{unsettled} nodes are unfinished in all; `kupgrade status` lists them")),
         });
-        error.is_resumable = true;
+        error.is_resumable = !matches!(*error.cause, Cause::Soaking { .. });
     }
     error
 }
@@ -22,6 +22,9 @@ fn state_of(node: &str, upgrade: &NodeProgress) -> String {
     match upgrade.steps_left().first().filter(|_| upgrade.is_unfinished()) {
         None if upgrade.steps.is_open(NodeStep::Etcd) => {
             format!("{node} is in the middle of moving etcd to a later patch")
+        }
+        None if !upgrade.steps.is_open(NodeStep::Upgrade) => {
+            format!("{node} is in the middle of restarting its static pods")
         }
         None => format!("{node} is in the middle of `kubeadm upgrade`"),
         Some(step) if upgrade.plan.strategy == Strategy::NewMachine => {

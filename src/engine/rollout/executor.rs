@@ -10,7 +10,7 @@ use super::stop_conditions::StopConditions;
 use super::{node_task, recorder, rolling_update};
 use crate::engine::assessment::summary::Assessment;
 use crate::engine::prelude::*;
-use crate::engine::steps::cluster::snapshot;
+use crate::engine::steps::cluster::{snapshot, soak};
 use crate::engine::steps::node::provision;
 use crate::engine::steps::runner::take_cluster_step;
 use crate::engine::steps::shared::pending_taints;
@@ -29,7 +29,15 @@ pub async fn execute(cx: &mut Context<'_>, stop: &StopConditions, mut assessment
         refuse_blockers(cx, &assessment, "the replacement has been given up")?;
         assessment.report_plan(cx.world.events);
     }
-    if !assessment.execution.urgent().any(|task| task.resumed) {
+    // A soak is held against the cluster from before it, unless the operator has seen that fail and goes on.
+    let is_overruled = cx.plan.finalizes
+        && cx
+            .progress()
+            .failures
+            .get(&None)
+            .is_some_and(|error| error.starts_with(&During::ComparingAfterSoak.to_string()));
+    let keeps_baseline = cx.progress().is_soaking() && !is_overruled;
+    if !keeps_baseline && !assessment.execution.urgent().any(|task| task.resumed) {
         take_baseline(cx).await?;
     }
     if assessment.execution.urgent().next().is_some() {
@@ -84,7 +92,7 @@ pub async fn abandon_dead_replacements(cx: &Context<'_>, execution: &ExecutionPl
 
 /// A resumed run takes a new baseline, so that what has broken since does not hold it up for good.
 /// But the pods that the last command evicted first get time to start, or they would count as broken.
-async fn take_baseline(cx: &Context<'_>) -> Result<(), Error> {
+pub async fn take_baseline(cx: &Context<'_>) -> Result<(), Error> {
     let has_recovered = async || {
         let state = cx.state().await?;
         cx.progress().baseline.check_workloads(&state, |_| 0).map_err(not_yet)
@@ -101,9 +109,12 @@ async fn await_watch(cx: &Context<'_>, execution: &ExecutionPlan) {
     let settled = execution
         .urgent()
         .flat_map(|task| task.target.replacement(&cx.progress()).into_iter().chain([task.target.clone()]));
-    let mut names: Vec<String> = settled.map(|node| node.name).collect();
+    await_nodes(cx, settled.map(|node| node.name).collect()).await;
+}
+
+pub async fn await_nodes(cx: &Context<'_>, mut names: Vec<String>) {
     let has_caught_up = async || {
-        let gist = |node: &Node| (node.uid.clone(), node.ready, node.metadata.clone());
+        let gist = |node: &Node| (node.uid.clone(), node.ready, node.kubelet, node.metadata.clone());
         while let Some(name) = names.last() {
             let live = cx.world.cluster.node(name).await?;
             if cx.state().await?.nodes.get(name).map(gist) != live.as_ref().map(gist) {
@@ -206,9 +217,28 @@ impl Executor<'_> {
             ClusterStep::Addons => self.taint_pending(Role::Worker).await,
             ClusterStep::Advance => self.staging.machine(&self.cx.first_control_plane()?.name).await?,
             ClusterStep::Kubeadm => self.staging.each(Target::takes_only_kubeadm).await?,
+            ClusterStep::Soak => self.check_soak().await?,
             _ => {}
         }
-        take_cluster_step(self.cx, step).await
+        let taken = take_cluster_step(self.cx, step).await;
+        // The run is closed as if it had never begun.
+        let is_blocked = taken.as_ref().is_err_and(|error| error.cause.outcome() == Outcome::Blocked);
+        if step == ClusterStep::Rehearse && is_blocked && !self.cx.progress().has_set_out() {
+            self.cx.record(Record::Aborted)?;
+        }
+        taken
+    }
+
+    /// A soak needs no command to watch it.
+    async fn check_soak(&self) -> Result<(), Error> {
+        let (to, now) = (self.cx.hop.to, self.cx.world.clock.now());
+        match soak::span(self.cx).await? {
+            (since, None) => Err(Cause::Soaking { to, since: format!("{since:.0}") }.into()),
+            (_, Some(end)) if end > now && !self.stop.has_time_for(end.duration_since(now).unsigned_abs()) => {
+                Err(Cause::SoakOutlastsDeadline { until: format!("{end:.0}") }.into())
+            }
+            _ => Ok(()),
+        }
     }
 
     async fn nodes(&self, tasks: &[&NodeTask]) -> Result<(), Error> {

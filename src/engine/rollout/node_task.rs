@@ -72,7 +72,8 @@ pub async fn take_steps(cx: &Context<'_>, task: &NodeTask, stop: &StopConditions
             steps = steps_left(cx, task).unwrap_or(steps);
             // A control plane's `upgrade` is no part of its `NodePlan`, and may have been taken back as well.
             let is_open = |upgrade: &NodeProgress| upgrade.steps.is_open(NodeStep::Upgrade);
-            if cx.progress().nodes.get(&node.name).is_some_and(is_open) && !steps.contains(&NodeStep::Upgrade) {
+            let is_seen_to = steps.iter().any(|step| matches!(step, NodeStep::Upgrade | NodeStep::RollBack));
+            if cx.progress().nodes.get(&node.name).is_some_and(is_open) && !is_seen_to {
                 steps.push_front(NodeStep::Upgrade);
             }
         }

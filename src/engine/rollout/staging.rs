@@ -87,7 +87,8 @@ impl<'a> Staging<'a> {
             |is_control_plane: bool| self.execution.staged().find(|node| node.is_control_plane() == is_control_plane);
         let stage = async |node: &'a Target| (node, self.machine(&node.name).await);
         let results = join_all([first(true), first(false)].into_iter().flatten().map(stage)).await;
-        let untouched = cx.progress().cluster.begun.is_empty() && cx.progress().nodes.is_empty();
+        let untouched = cx.progress().cluster.begun.iter().all(|step| *step == ClusterStep::Rehearse)
+            && cx.progress().nodes.is_empty();
         let mut findings = Vec::new();
         for (node, result) in results {
             let Err(error) = result else { continue };
@@ -101,7 +102,7 @@ impl<'a> Staging<'a> {
         }
         let refusal = Cause::blocked(findings.len(), "nothing has been changed, but for images that were pulled");
         findings.into_iter().for_each(|finding| cx.world.events.emit(Event::Finding(finding)));
-        clean_up::machines(cx).await;
+        clean_up::machines(cx, &|_| false).await;
         cx.record(Record::Aborted)?;
         Err(refusal.into())
     }

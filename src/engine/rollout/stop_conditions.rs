@@ -55,8 +55,15 @@ impl StopConditions {
             slowest if self.done.get() > 0 => (slowest, "the slowest so far"),
             slowest => (slowest.max(LEAST), "the least that a node is given"),
         };
-        let late = self.deadline.is_some_and(|deadline| Instant::now() + estimate > deadline);
-        if late { Err(Cause::Deadline { basis, estimate: words::span(estimate) }.into()) } else { Ok(()) }
+        if self.has_time_for(estimate) {
+            Ok(())
+        } else {
+            Err(Cause::Deadline { basis, estimate: words::span(estimate) }.into())
+        }
+    }
+
+    pub fn has_time_for(&self, length: Duration) -> bool {
+        self.deadline.is_none_or(|deadline| Instant::now() + length <= deadline)
     }
 
     /// For a node that has had to wait since it was admitted.

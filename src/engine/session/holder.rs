@@ -12,7 +12,9 @@ use crate::engine::prelude::*;
 use crate::engine::rollout::recorder;
 use crate::engine::targets::Targets;
 use crate::engine::wait::Guard;
+use crate::model::k8s::LeaseRecord;
 use crate::model::upgrade::Subject;
+use crate::model::upgrade::past_run::run_id;
 
 /// A run that has failed for want of an API should not keep its operator waiting as well.
 const HASTE: Duration = Duration::from_secs(5);
@@ -64,8 +66,14 @@ impl<'a> Session<'a> {
     /// Begins the run to `plan.version`, or resumes it.
     pub fn begin_run<'s>(&'s self, plan: &'s Plan, assessment: &Assessment) -> Result<Context<'s>, Error> {
         let Assessment { execution, inventory, .. } = assessment;
-        let resumed = self.journal.progress().hop.clone();
-        let hop = resumed.clone().unwrap_or_else(|| Hop { run: new_run_id(), from: execution.from, to: execution.to });
+        let resumed = self.journal.progress().hop.clone().filter(|hop| hop.kind == execution.kind);
+        let hop = resumed.clone().unwrap_or_else(|| Hop {
+            run: run_id(self.world.clock.now(), getrandom::u32().unwrap_or(std::process::id())),
+            from: execution.from,
+            to: execution.to,
+            kind: execution.kind,
+            undoes: plan.rollback.as_ref().map(|rollback| rollback.undoes.run.clone()),
+        });
         let targets = Targets::of(&execution.targets, inventory, &self.journal.progress());
         self.world.events.begin_run(&hop.run);
         if resumed.is_none() {
@@ -104,6 +112,22 @@ impl<'a> Session<'a> {
     }
 }
 
+/// Holds the Lease for as long as `work` takes, for a command that keeps no copy of a checkpoint in the cluster.
+pub async fn with_lease(
+    world: World<'_>,
+    caller: &Caller,
+    expired: Option<&LeaseRecord>,
+    work: impl AsyncFnOnce(&dyn Guard) -> Ending,
+) -> Ending {
+    let lease = Lease::take(world, caller, expired).await?;
+    let ending = tokio::select! {
+        biased;
+        lost = lease.keep(|| None) => return Err(lost),
+        ending = Box::pin(work(&lease)) => ending,
+    };
+    release(world, &lease, ending).await
+}
+
 async fn release(world: World<'_>, lease: &Lease<'_>, ending: Ending) -> Ending {
     match patience(world, &ending).until(async || lease.release().await.map_err(not_yet)).await {
         Ok(()) => ending,
@@ -123,11 +147,4 @@ fn left_behind(ending: Ending, what: &str, reason: &Error) -> Error {
         Err(error) => error,
     };
     error.detail(format!("{what} could not be removed: {reason}"))
-}
-
-/// Sorts by time, and is safe in a path and as a label's value.
-fn new_run_id() -> String {
-    let now = jiff::Timestamp::now();
-    let salt = getrandom::u32().unwrap_or(now.subsec_nanosecond().unsigned_abs());
-    format!("{}-{:04x}", now.strftime("%Y%m%d-%H%M%S"), salt & 0xffff)
 }

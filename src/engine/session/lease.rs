@@ -16,9 +16,10 @@ const RENEWAL: Duration = Duration::from_secs(2);
 /// Long enough to see a renewal, for a command that changes nothing.
 pub const GLANCE: Duration = Duration::from_secs(6);
 /// A holder starts nothing once its last renewal is this old, well before anyone may take over.
-const TRUSTED_FOR: Duration = Duration::from_secs(15);
+pub const TRUSTED_FOR: Duration = Duration::from_secs(15);
 
 /// Who asks for the cluster.
+#[derive(Clone)]
 pub struct Caller {
     pub identity: String,
     /// Its command line.

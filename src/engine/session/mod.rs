@@ -3,5 +3,7 @@
 pub mod holder;
 pub mod last_hooks;
 pub mod lease;
+pub mod locks;
 pub mod offline_recovery;
+pub mod offline_rollback;
 pub mod startup;

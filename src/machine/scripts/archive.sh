@@ -1,10 +1,10 @@
 # archive RUN FILES DIRECTORIES: saves those files, and the small ones in those directories, unless the
-# run has done so before. Each list has a path a line.
+# run has done so before and $anew is not set. Each list has a path a line.
 . ./lib.sh
 work_in "$1"
 make_work
 archive=$private/before.tar
-[ ! -f "$archive" ] || exit 0
+[ ! -f "$archive" ] || [ -n "${anew:-}" ] || exit 0
 
 : >"$archive.large"
 {

@@ -9,3 +9,8 @@ etcd() {
   ${marked:+run} curl -gsS --noproxy '*' --cacert "$certificates/etcd/ca.crt" \
     --cert "$certificates/etcd/healthcheck-client.crt" --key "$certificates/etcd/healthcheck-client.key" "$@"
 }
+
+take_snapshot() {
+  etcd -d '{}' "$own_url/v3/maintenance/snapshot" | grep -o '"blob": *"[^"]*' | cut -d'"' -f4 | base64 -d >"$1"
+  is_whole_snapshot "$1" || fail "etcd's snapshot is incomplete"
+}

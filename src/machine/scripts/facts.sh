@@ -38,6 +38,10 @@ if [ -f "$manifests/kube-apiserver.yaml" ]; then
   done
   flag_of kube-apiserver secure-port | emit secure-port
   emit_api_server_image
+  awk '/^MemAvailable:/ { print int($2 / 1024) }' /proc/meminfo | emit available-megabytes
+  grep -shE '^(Name|RssAnon):' /proc/[0-9]*/status |
+    awk '/^Name:/ { name = $2 } /^RssAnon:/ && name ~ /^(etcd|kube-(apiserver|controller|scheduler))$/ { all += $2 } END { print int(all / 1024) }' |
+    emit control-plane-megabytes
 fi
 if [ -f "$manifests/etcd.yaml" ]; then
   flag_of etcd initial-advertise-peer-urls | emit etcd-peer-url
@@ -46,6 +50,7 @@ fi
 find -H /var/lib/etcd -maxdepth 3 -name member 2>/dev/null | emit etcd-data
 
 stat -fc %T /sys/fs/cgroup | emit cgroups
+df -Pm /var/lib | awk 'NR == 2 { print $2 }' | emit disk-megabytes
 for path in /var/lib /var/lib/kupgrade /var/lib/containerd /var/lib/containers; do
   [ ! -d "$path" ] || df -Pm "$path" | awk 'NR == 2 { print $4 }' | emit "free:$path"
 done

@@ -42,6 +42,17 @@ pull_image() {
     fail "cannot pull $1: $(sed -n 's/^grpc-message: *//p' "$scratch/headers" | tr -d '\r')"
 }
 
+# pull_images IMAGE...: side by side.
+pull_images() (
+  pulls='' status=0
+  for image; do
+    scratch=$(mktemp -d -p "$scratch") pull_image "$image" &
+    pulls="$pulls $!"
+  done
+  for pull in $pulls; do wait "$pull" || status=$?; done
+  exit "$status"
+)
+
 # Whether curl reaches a registry the way that the runtime does.
 pulls_directly() {
   case $socket in *containerd*) ;; *) return 1 ;; esac

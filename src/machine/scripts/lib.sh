@@ -8,7 +8,7 @@ cd /
 
 manifests=/etc/kubernetes/manifests
 components="kube-apiserver kube-controller-manager kube-scheduler"
-# The start of the name of the static pod that tries the pod network.
+# The start of the name of each static pod that is kupgrade's own.
 probe=kupgrade-probe
 
 fail() {
@@ -56,6 +56,9 @@ rewrite() {
   commit "$rewritten"
 }
 
+# etcd ends a snapshot with the SHA-256 of all that comes before.
+is_whole_snapshot() { [ "$(head -c -32 "$1" | sha256sum | cut -d' ' -f1)" = "$(tail -c 32 "$1" | od -An -vtx1 | tr -d ' \n')" ]; }
+
 # A symbolic link is of no use without the file that it leads to.
 with_link_targets() { while IFS= read -r file; do printf '%s\n' "$file"; [ ! -L "$file" ] || [ ! -f "$file" ] || readlink -f "$file"; done; }
 
@@ -70,9 +73,8 @@ emit_identity() {
   emit boot-id </proc/sys/kernel/random/boot_id
 }
 
-emit_api_server_image() {
-  sed -n 's/^ *image: *//p' "$manifests/kube-apiserver.yaml" 2>/dev/null | head -n 1 | emit api-server-image
-}
+image_of() { sed -n "s/^[ -]*image: *[\"']\{0,1\}\([^\"' ]*\).*/\1/p" "$1" | tr -d '\r' | head -n 1; }
+emit_api_server_image() { image_of "$manifests/kube-apiserver.yaml" 2>/dev/null | emit api-server-image; }
 
 # work_in RUN: the directory for all that a run puts on this machine, and the staged kubeadm if there is one.
 work_in() {
@@ -160,6 +162,11 @@ drop_kubelet_flags() {
     sed -E "s/--$dropped(=[^ \"]*| [^- \"][^ \"]*)?([ \"])/\2/g; s/=\" +/=\"/; s/ +([ \"])/\1/g" "$flags_file" >"$flags_file.new"
     commit "$flags_file"
   done
+}
+
+# A kubelet may not start on the state that one of a later minor has saved.
+forget_kubelet_state() {
+  [ -z "${goes_back_a_minor:-}" ] || rm -f /var/lib/kubelet/*_manager_state /var/lib/kubelet/*_pods_state
 }
 
 list_kubeadm_backups() { [ ! -d "$kubeadm_tmp" ] || find "$kubeadm_tmp/" -mindepth 1 -maxdepth 1 -name 'kubeadm-*'; }

@@ -66,6 +66,7 @@ if "$is_control_plane" && { [ "$running" != "${version%.*}" ] || awaits_sandbox_
   fi
 fi
 stop_for_renewal
+forget_kubelet_state
 # The control plane comes back either way.
 load_sandbox_image || true
 drop_kubelet_flags "$@"

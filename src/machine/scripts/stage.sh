@@ -16,11 +16,5 @@ extract kubeadm "$work/kubeadm.new"
 mv "$work/kubeadm.new" "$work/kubeadm"
 printf '%s\n' "$config" >"$scratch/config.yaml"
 images=$(run "$work/kubeadm" config images list --config "$scratch/config.yaml")
-set --
-for image in $(echo "$images" | grep -E "$pattern"); do
-  (scratch=$(mktemp -d -p "$scratch") && pull_image "$image") &
-  set -- "$@" "$!"
-done
-status=0
-for pull; do wait "$pull" || status=$?; done
-exit "$status"
+# shellcheck disable=SC2046 # one word an image
+pull_images $(echo "$images" | grep -E "$pattern")

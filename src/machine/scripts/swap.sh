@@ -1,4 +1,4 @@
-# shellcheck disable=SC2154 # the caller sets $scratch, and has taken in health.sh
+# shellcheck disable=SC2154 # the caller sets $scratch and $node, and has taken in health.sh
 # Restarts a control plane's components from other manifests.
 . ./static-pods.sh
 
@@ -42,6 +42,25 @@ free_leases() {
     stamp=$(resource_version) || continue
     trace curl -X PATCH "$lease"
     api_send PATCH "$lease" "{\"metadata\": {$stamp}, \"spec\": {\"holderIdentity\": \"\"}}" >/dev/null 2>&1 || true
+  done
+}
+
+image_tag() { sed -n 's/^ *image: *[^@]*:v\{0,1\}\([^@:/]*\).*/\1/p' "$1" | head -n 1; }
+soaks() { if grep -qF kupgrade/soaking-from "$1"; then echo yes; fi; }
+
+# is_mirror_of MANIFEST: of the last answer.
+is_mirror_of() { grep -qF "$(image_tag "$1")" "$scratch/body" && [ "$(soaks "$1")" = "$(soaks "$scratch/body")" ]; }
+
+# A kubelet that could not replace one while its API server was away tries again after a minute or more, or when it sees
+# the pod terminating. It makes the next one only after it has removed the last itself, so the deletion must be graceful.
+delete_stale_mirror_pods() {
+  for name in $components; do
+    pod=/api/v1/namespaces/kube-system/pods/$name-$node
+    is_ready "$pod" || continue
+    ! is_mirror_of "$manifests/$name.yaml" || continue
+    stamp=$(resource_version) || continue
+    trace curl -X DELETE "$pod"
+    api_send DELETE "$pod" "{\"preconditions\": {$stamp}}" >/dev/null 2>&1 || true
   done
 }
 

@@ -16,8 +16,6 @@ write_patches "$6" "$7"
 shift 8
 scratch=$private/upgrading new=$private/upgrading/manifests old=$private/manifests-before
 
-image_tag() { sed -n 's/^ *image: *[^@]*:v\{0,1\}\([^@:/]*\).*/\1/p' "$1" | head -n 1; }
-
 # writing_aside COMMAND...: the manifests that it writes end up in $new.
 writing_aside() {
   trace "$@"
@@ -32,8 +30,8 @@ generate() {
   writing_aside "$kubeadm" init phase control-plane all --config "$scratch/config.yaml"
   writing_aside "$kubeadm" init phase etcd local --config "$scratch/config.yaml"
   if [ -n "${etcd_image:-}" ] && (pull_image "$etcd_image"); then set_etcd_image "$new/etcd.yaml" "$etcd_image"; fi
-  # As kubeadm has it, etcd never goes back.
-  if [ -f "$new/etcd.yaml" ] && ! { image_tag "$manifests/etcd.yaml" && image_tag "$new/etcd.yaml"; } | sort -VC; then
+  # As kubeadm has it, etcd never goes back. In a rollback it does, within its minor.
+  if [ -f "$new/etcd.yaml" ] && ! { image_tag "$manifests/etcd.yaml" && image_tag "$new/etcd.yaml"; } | cut -d. -f "1-${goes_back:+2}" | sort -VC; then
     rm "$new/etcd.yaml"
   fi
 }
@@ -44,19 +42,6 @@ is_behind() { for name in etcd $components; do ! differs "$name" || return 0; do
 has_mirror_pods() {
   for name in etcd $components; do
     [ ! -f "$manifests/$name.yaml" ] || is_ready "/api/v1/namespaces/kube-system/pods/$name-$node" || return 1
-  done
-}
-
-# A kubelet that could not replace one while its API server was away tries again after a minute or more, or when it sees
-# the pod terminating. It makes the next one only after it has removed the last itself, so the deletion must be graceful.
-delete_stale_mirror_pods() {
-  for name in $components; do
-    pod=/api/v1/namespaces/kube-system/pods/$name-$node
-    is_ready "$pod" || continue
-    ! grep -qF "$(image_tag "$manifests/$name.yaml")" "$scratch/body" || continue
-    stamp=$(resource_version) || continue
-    trace curl -X DELETE "$pod"
-    api_send DELETE "$pod" "{\"preconditions\": {$stamp}}" >/dev/null 2>&1 || true
   done
 }
 

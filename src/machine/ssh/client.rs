@@ -79,7 +79,7 @@ impl Connections {
 
     /// What a script reports is data, which may hold a secret. What it prints goes in the log.
     pub async fn run(&self, login: &Login, script: Script) -> Answer<Report> {
-        if script.is_about_a_job {
+        if script.is_unlogged {
             return self.execute(login, &script).await?.report();
         }
         let mut transcript = self.transcript(login, &script.headline());

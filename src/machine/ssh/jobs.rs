@@ -2,13 +2,16 @@
 
 use std::time::Duration;
 
+use serde_json::json;
+
 use crate::machine::failure::{account, last_line};
 use crate::machine::kubeadm;
 use crate::machine::script::{Report, Script, script};
 use crate::model::host::JobState;
 use crate::model::host::drift::node::Overrides;
-use crate::model::k8s::{Request, Role};
-use crate::model::upgrade::{Hop, Trait};
+use crate::model::host::facts::manifest_file;
+use crate::model::k8s::{COMPONENTS, ETCD, Request, Role};
+use crate::model::upgrade::{Hop, RunKind, Trait};
 use crate::plan::{Packages, Plan};
 use crate::planner::arguments;
 use crate::ports::{Host, Job};
@@ -24,8 +27,8 @@ pub fn private_dir(hop: &Hop) -> String {
 }
 
 /// Outside the hop's own directory, so that it outlasts the clean-up.
-pub fn snapshot_file(hop: &Hop) -> String {
-    format!("/var/lib/kupgrade/snapshots/{}.db", hop.run)
+pub fn snapshot_file(hop: &Hop, extension: &str) -> String {
+    format!("/var/lib/kupgrade/snapshots/{}.{extension}", hop.run)
 }
 
 /// For a script that takes in `packages.sh`: its next arguments are the source, the mirror and whether to switch.
@@ -54,15 +57,40 @@ pub fn body(job: Job<'_>, hop: &Hop, plan: &Plan) -> Script {
         let (listens, socket) = (facts.control_plane.as_ref(), facts.cri_socket.as_deref());
         kubeadm::init(node, listens, socket, Some(&patches), &kubeadm::cluster_at(config, to))
     };
-    match job {
+    let script = match job {
         Job::Stage { role, cri_socket, config, only_kubeadm } => {
-            let images = if role == Role::Worker { WORKER_IMAGES } else { "." };
+            let images = match role {
+                // It goes by the manifests in its backup.
+                _ if hop.kind == RunKind::Restore => "^$",
+                Role::Worker => WORKER_IMAGES,
+                Role::ControlPlane => ".",
+            };
             with_source(script!("stage", to), plan)
                 .args([run, cri_socket.unwrap_or_default(), images])
                 .arg(kubeadm::cluster_at(config, to))
                 .set_if("only_kubeadm", only_kubeadm)
         }
-        Job::Snapshot { config } => script!("snapshot", config.certificates_dir(), snapshot_file(hop)),
+        Job::Snapshot { config, info } => script!("snapshot", config.certificates_dir(), snapshot_file(hop, "db"))
+            .set("info", info.map(|info| json!(info))),
+        Job::Retag { on: Host { node, facts, .. }, retag } => {
+            let text = |component: &str| facts.files.get(&manifest_file(component)).map(|text| retag.text(text));
+            script!("retag", run, facts.cri_socket.as_deref().unwrap_or_default(), patience, node)
+                .args(COMPONENTS.map(|component| text(component).unwrap_or_default()))
+                .set_if("may_go_back", retag.soaks_from.is_some())
+        }
+        Job::Prepare { on: Host { facts, config, .. }, manifests, tools } => {
+            let text = |component: &str| serde_yaml::to_string(manifests?.get(component)?).ok();
+            script!("prepare", run, facts.cri_socket.as_deref().unwrap_or_default(), config.certificates_dir())
+                .args([ETCD].into_iter().chain(COMPONENTS).map(|component| text(component).unwrap_or_default()))
+                .set("tools", tools)
+        }
+        Job::Stop => script!("stop", run, snapshot_file(hop, "replaced")),
+        Job::Restore(etcd) => script!("restore", run, patience)
+            .args(etcd.into_iter().flat_map(|etcd| [etcd.pod.manifest().to_string(), etcd.directories.join("\n")]))
+            .args(etcd.into_iter().flat_map(|etcd| &etcd.arguments))
+            .set("encryption", etcd.and_then(|etcd| Some(etcd.encryption.as_ref()?.display())))
+            .set_if("loses_super_admin", hop.from.gains(to, Trait::SuperAdmin)),
+        Job::Start => script!("start", run, patience),
         Job::Etcd { cri_socket, images } => {
             script!("etcd-image", run, cri_socket.unwrap_or_default(), patience).args(images)
         }
@@ -116,7 +144,8 @@ pub fn body(job: Job<'_>, hop: &Hop, plan: &Plan) -> Script {
                 .arg(renames.collect::<Vec<_>>().join("\n"))
                 .args(join.stale_cidrs)
         }
-    }
+    };
+    script.set_if("goes_back", hop.undoes.is_some()).set_if("goes_back_a_minor", hop.from.minors_above(to) > 0)
 }
 
 pub fn request_lines<'a>(requests: impl IntoIterator<Item = &'a Request>) -> String {

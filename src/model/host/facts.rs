@@ -63,7 +63,11 @@ pub struct Facts {
     pub expiries: BTreeMap<String, Timestamp>,
     /// By path, wherever the upgrade writes much.
     pub free_megabytes: BTreeMap<String, u64>,
+    /// The size of the file system that /var/lib is on.
+    pub disk_megabytes: u64,
     pub etcd_megabytes: u64,
+    /// On a control plane.
+    pub memory: Option<Memory>,
     pub cgroup_v1: bool,
     /// Whether the kubelet, by any of its flags, leaves its Node to a cloud controller.
     pub external_cloud: bool,
@@ -71,7 +75,10 @@ pub struct Facts {
     pub kubelet_config_file: Option<String>,
     /// For a kubelet that asks the cluster for its serving certificate: whether it has one.
     pub has_serving_certificate: Option<bool>,
+    /// In a soak, as they were before it.
     pub manifests: Manifests,
+    /// The version that its components emulate, in a soak.
+    pub soaks_from: Option<Version>,
     /// The text of those, and of the kubelet's configuration, unit and environment, by path.
     pub files: BTreeMap<String, String>,
     /// The names in each certificate, by its path below the certificates' directory, less `.crt`.
@@ -80,7 +87,7 @@ pub struct Facts {
     /// The installed one.
     pub kubeadm: Option<Version>,
     pub control_plane: Option<ControlPlane>,
-    /// The version in its kube-apiserver manifest.
+    /// The version in its kube-apiserver manifest, or the one that it emulates.
     pub api_server_version: Option<Version>,
     pub has_etcd_manifest: bool,
     /// Whether /var/lib/etcd holds a member's data.
@@ -162,6 +169,14 @@ impl Facts {
     }
 }
 
+/// In megabytes.
+#[derive(Clone, Copy, Debug)]
+pub struct Memory {
+    pub available: u64,
+    /// What etcd and the other three components use, less the files that they have mapped.
+    pub control_plane: u64,
+}
+
 /// What a machine has of Kubernetes just now. It is cheap enough to ask for before any step.
 #[derive(Clone, Debug, Default)]
 pub struct Installation {
@@ -175,6 +190,14 @@ pub struct Installation {
     pub api_server: Option<Version>,
     /// Those of the run's `JobName::CHANGING` that have started here.
     pub jobs: BTreeMap<JobName, JobState>,
+}
+
+impl Installation {
+    /// Whether it needs the packages of an older version. An installation that was cut short has to be finished.
+    pub fn is_newer_than(&self, kubeadm: Option<Version>, old: Version) -> bool {
+        [self.kubelet, kubeadm].iter().any(|own| own.is_none_or(|own| own > old))
+            || self.jobs.get(&JobName::Install).is_some_and(|job| *job != JobState::Succeeded)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

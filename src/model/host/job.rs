@@ -4,6 +4,7 @@
 pub enum JobName {
     Stage,
     Snapshot,
+    Retag,
     Etcd,
     Advance,
     Upgrade,
@@ -13,12 +14,16 @@ pub enum JobName {
     Install,
     Restart,
     Join,
+    Prepare,
+    Stop,
+    Restore,
+    Start,
 }
 
 impl JobName {
     /// Those that change what the machine is to the cluster.
-    pub const CHANGING: [Self; 7] =
-        [Self::Etcd, Self::Upgrade, Self::Reset, Self::Clear, Self::Install, Self::Restart, Self::Join];
+    pub const CHANGING: [Self; 8] =
+        [Self::Retag, Self::Etcd, Self::Upgrade, Self::Reset, Self::Clear, Self::Install, Self::Restart, Self::Join];
 
     /// Whether a second run would do harm. Asked for again, such a job only repeats its success.
     pub fn runs_once(self) -> bool {

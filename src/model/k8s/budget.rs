@@ -31,6 +31,17 @@ impl Baseline {
         }
     }
 
+    /// For a cluster that need not have the same Nodes.
+    pub fn of_workloads(&self) -> Self {
+        Self { ready_nodes: BTreeSet::new(), workloads: self.workloads.clone() }
+    }
+
+    /// As if each workload had all its pods.
+    pub fn all_ready(mut self) -> Self {
+        self.workloads.values_mut().for_each(|replicas| replicas.ready = replicas.wanted);
+        self
+    }
+
     /// The first way in which the cluster is worse than it was. What has been deleted or scaled
     /// down since is not worse.
     pub fn check(&self, state: &ClusterState) -> Result<(), String> {

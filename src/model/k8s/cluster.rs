@@ -3,10 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::node::{Node, Role};
-use super::pod::{Budget, Pod, Workload, WorkloadId};
+use super::pod::{Budget, Pod, SOAK_LABEL, Workload, WorkloadId};
 use super::pods::Pods;
 use crate::model::upgrade::version::{Version, Versions};
 
+pub const KUBEADM_CONFIG: &str = "/api/v1/namespaces/kube-system/configmaps/kubeadm-config";
 pub const API_SERVER: &str = "kube-apiserver";
 pub const CONTROLLER_MANAGER: &str = "kube-controller-manager";
 pub const SCHEDULER: &str = "kube-scheduler";
@@ -32,8 +33,23 @@ impl ClusterState {
         self.pods.get(&format!("kube-system/{component}-{node}")).filter(|pod| pod.mirror)
     }
 
+    /// In a soak, the one that it emulates.
     pub fn component_version(&self, component: &str, node: &str) -> Option<Version> {
-        Version::of_image(&self.component(component, node)?.image)
+        self.emulated(component, node).or_else(|| Version::of_image(&self.component(component, node)?.image))
+    }
+
+    pub fn emulated(&self, component: &str, node: &str) -> Option<Version> {
+        self.component(component, node)?.labels.get(SOAK_LABEL)?.parse().ok()
+    }
+
+    /// A kubelet would evict another pod to make room for a static one.
+    pub fn has_room_for_a_pod(&self, node: &str) -> bool {
+        let most = self.nodes.get(node).and_then(|live| live.allocatable.get("pods")?.parse().ok());
+        most.is_none_or(|most| self.pods.on(node).count() < most)
+    }
+
+    pub fn is_soaking(&self, node: &str) -> bool {
+        COMPONENTS.iter().any(|component| self.emulated(component, node).is_some())
     }
 
     pub fn api_servers(&self) -> impl Iterator<Item = (&str, Version)> {

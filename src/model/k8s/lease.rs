@@ -4,11 +4,12 @@ use std::fmt;
 use std::time::Duration;
 
 use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 
 /// A Lease that nobody has renewed for this long is anyone's to take.
 pub const LEASE_DURATION: Duration = Duration::from_secs(30);
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Holder {
     /// Names the user, the machine and the process, and is no other command's.
     pub identity: String,

@@ -55,6 +55,9 @@ impl fmt::Display for WorkloadId {
     }
 }
 
+/// On a control plane component during a soak. Its value is the version from before.
+pub const SOAK_LABEL: &str = "kupgrade/soaking-from";
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Workload {
     pub id: WorkloadId,

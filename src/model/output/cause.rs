@@ -8,6 +8,7 @@ use super::words;
 use crate::model::host::address::Address;
 use crate::model::k8s::lease::Holder;
 use crate::model::upgrade::hook::Moment;
+use crate::model::upgrade::record::RunKind;
 use crate::model::upgrade::step::Step;
 use crate::model::upgrade::version::Version;
 
@@ -99,6 +100,10 @@ errors! {
         hint "Check the kubeconfig's context, or give this cluster a file of its own with --checkpoint.";
     OtherVersion { place: String, to: Version, versions: String } -> Invalid = "{place} holds an unfinished run to {to}"
         hint "Finish it, with the plan's versions as they were ({versions}), or end it with `kupgrade abort`.";
+    OtherKind { kind: RunKind, to: Version } -> Invalid = "the {kind} to {to} is unfinished"
+        hint_by format!("Finish it with `kupgrade {}`, or end it with `kupgrade abort`.", kind.command());
+    RestoreUnfinished { to: Version } -> Invalid = "the restore to {to} is unfinished, and has stopped the control planes"
+        hint "Finish it with `kupgrade restore`. If it has been finished from another machine, move this checkpoint away.";
     RecordOutOfOrder { reason: String } = "a record is out of order: {reason}";
     RecordUnwritable { reason: String } = "a record cannot be written: {reason}";
 
@@ -111,6 +116,9 @@ errors! {
     ExecutionPlanChanged -> Stopped = "the execution plan has changed since it was shown"
         hint "Run the same command to see the new one.";
     StopAfter { nodes: String } -> Stopped = "{nodes} done, as asked";
+    Soaking { to: Version, since: String } -> Stopped = "the control planes are soaking at {to}, since {since}"
+        hint "Go on with `kupgrade apply PLAN --finalize`, or go back with `kupgrade rollback PLAN`.";
+    SoakOutlastsDeadline { until: String } -> Stopped = "the soak lasts until {until}, which is after the deadline";
     Deadline { basis: &'static str, estimate: String } -> Stopped =
         "another node would end after the deadline, going by {basis} ({estimate})";
     Interrupted -> Interrupted = "interrupted";
@@ -156,6 +164,12 @@ errors! {
     UnmanagedPod { pod: String } = "pod {pod} has no controller, so nothing would bring it back"
         hint "Delete it, or add `allow: [unmanaged-pod:{pod}]` to the plan.";
     NoRoom { workloads: String } = "with so many nodes out, the pods of {workloads} fit nowhere";
+    NoSnapshot { reason: String } = "the snapshot cannot be used: {reason}";
+    NoManifests = "neither the backup nor the machine has its manifests" hint "Pass --dead for it, and join it with `kubeadm join` afterwards.";
+    NoDataDirectory = "etcd's manifest keeps its data in no directory of the machine" hint "Give `--data-dir` a hostPath volume.";
+    ApiOutOfReach { node: String } = "the API works on {node}, and the kubeconfig does not reach it"
+        hint "Check the kubeconfig, its context and credentials, and the load balancer; or set `ssh.tunnel`.";
+    OtherApi = "the kubeconfig leads to another cluster than the one that has been restored" hint "Check its context.";
     NoSavedSettings = "the run has saved none from before";
     SettingsLost { settings: String, object: String } = "{settings} that should have been kept"
         hint "Restore it. To accept the loss, add `allow: [setting-lost:{object}]` to the plan.";
@@ -179,10 +193,19 @@ errors! {
     During:
     ClusterStep { step: Step } = "{step} failed: ";
     NodeStep { node: String, step: Step } = "{node}: {step} failed: ";
+    OnMachine { node: String } = "on {node}: ";
     ReadingCluster = "cannot read the cluster: "
         hint "Check the kubeconfig and its context: `kubectl -n kube-system get configmap kubeadm-config` should work.";
     TakingLease = "cannot take the Lease kube-system/kupgrade: ";
+    Locking { node: String } = "cannot lock {node}: ";
     CopyingCheckpoint = "cannot keep the checkpoint in the cluster: ";
+    Soaking = "" hint "Fix that, or go back with `kupgrade rollback PLAN`.";
+    ComparingAfterSoak = "the cluster is worse than before the soak: "
+        hint "Go back with `kupgrade rollback PLAN`. From now on, --finalize accepts the cluster as it is.";
+    ReadingClusterToRollBack = ""
+        hint "`rollback` has no way to bring this API back. `kupgrade restore PLAN` needs none, and loses every write since the snapshot.";
+    FinishingToRollBack = "a node that cannot go back has to be finished first: "
+        hint "Fix that, and run the same command. Or use `kupgrade restore PLAN`, which loses every write since the snapshot.";
     CheckingDead { node: String } = "{node} is not dead: ";
     AwaitingNotReady = "" hint "Pass --dead only for a machine that is off for good.";
     Evicting = ""

@@ -12,6 +12,7 @@ use crate::model::host::address::Address;
 use crate::model::host::drift::edit::KeptEdit;
 use crate::model::k8s::node::Role;
 use crate::model::k8s::pod::WorkloadId;
+use crate::model::upgrade::record::RunKind;
 use crate::model::upgrade::step::Step;
 use crate::model::upgrade::strategy::Strategy;
 use crate::model::upgrade::version::Version;
@@ -82,6 +83,11 @@ pub struct PlanView {
     pub to: Version,
     #[serde(rename = "legs")]
     pub phases: Vec<PhaseView>,
+    #[serde(skip_serializing_if = "RunKind::is_upgrade")]
+    pub kind: RunKind,
+    /// The first of `phases` that `rollback` cannot undo, counted from 0.
+    #[serde(rename = "wayBackEndsAt", skip_serializing_if = "Option::is_none")]
+    pub way_back_ends_at: Option<usize>,
     pub notes: Vec<String>,
     pub versions: Vec<Change>,
     pub outages: Vec<Outage>,

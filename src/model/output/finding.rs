@@ -51,6 +51,10 @@ ids! {
     EtcdQuorum "etcd-quorum" Fixed,
     ColocatedEtcd "colocated-etcd" Fixed,
     PackageUnavailable "package-unavailable" Fixed,
+    CannotSoak "cannot-soak" Fixed,
+    CannotRehearse "cannot-rehearse" Fixed,
+    CannotRollBack "cannot-roll-back" Fixed,
+    CannotRestore "cannot-restore" Fixed,
     PdbBlocksDrain "pdb-blocks-drain" Overridable,
     UnmanagedPod "unmanaged-pod" Overridable,
     PinnedReplicas "pinned-replicas" Overridable,
@@ -67,6 +71,8 @@ ids! {
     PinnedImage "pinned-image" Overridable,
     UpgradeRefused "upgrade-refused" Overridable,
     SettingLost "setting-lost" Overridable,
+    DoesNotStart "does-not-start" Overridable,
+    UnreadableObject "unreadable-object" Overridable,
     NodeDeletion "node-deletion" OverridableByName,
     VersionUnknown "version-unknown" Warning,
     ServingCertificate "serving-certificate" Warning,
@@ -76,6 +82,7 @@ ids! {
     TwoVoters "two-voters" Warning,
     Webhook "webhook" Warning,
     Emptydir "emptydir" Warning,
+    NotRehearsed "not-rehearsed" Warning,
 }
 
 impl Id {

@@ -9,7 +9,7 @@ use super::command::Invocation;
 use crate::model::host::drift::differences::Difference;
 use crate::model::upgrade::node_progress::NodePlan;
 use crate::model::upgrade::progress::End;
-use crate::model::upgrade::record::{Hop, Noted, Record, Waited};
+use crate::model::upgrade::record::{Hop, Noted, Record, RunKind, Waited};
 use crate::model::upgrade::step::{NodeStep, Step};
 use crate::model::upgrade::version::Versions;
 
@@ -69,11 +69,21 @@ impl History {
     pub fn of(cluster: &str, records: Vec<(Timestamp, Record)>) -> Vec<Self> {
         let mut tellers: Vec<Teller> = Vec::new();
         for (time, record) in records {
-            match (record, tellers.last_mut()) {
-                (Record::Opened(hop), _) => tellers.push(Teller::new(cluster, hop, time)),
-                (record, Some(teller)) => teller.hear(time, record),
-                (_, None) => {}
-            }
+            // A rollback ends the run that it takes back as it opens, and a restore as it closes.
+            let ends_all = match &record {
+                Record::Opened(hop) => hop.kind == RunKind::Rollback,
+                record => *record == Record::Closed,
+            };
+            let mut open = tellers.iter_mut().rev().filter(|teller| teller.history.end.is_none());
+            let opened = match record {
+                Record::Opened(hop) => Some(Teller::new(cluster, hop, time)),
+                record => {
+                    open.next().into_iter().for_each(|teller| teller.hear(time, record.clone()));
+                    None
+                }
+            };
+            open.filter(|_| ends_all).for_each(|teller| teller.history.end = Some(End::Aborted));
+            tellers.extend(opened);
         }
         tellers.into_iter().map(Teller::finish).collect()
     }

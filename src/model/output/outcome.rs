@@ -11,7 +11,9 @@ pub enum Outcome {
     NothingToDo,
     /// `abort` has ended a run.
     Aborted,
-    /// A dry run, or `validate`, found nothing in the way.
+    RolledBack,
+    Restored,
+    /// A dry run, a rehearsal, or `validate`, found nothing in the way.
     Clear,
     Failed,
     Invalid,
@@ -25,7 +27,7 @@ impl Outcome {
     /// SIGTERM has its own code for `Interrupted`.
     pub fn exit_code(self) -> u8 {
         match self {
-            Self::Upgraded | Self::NothingToDo | Self::Aborted | Self::Clear => 0,
+            Self::Upgraded | Self::NothingToDo | Self::Aborted | Self::RolledBack | Self::Restored | Self::Clear => 0,
             Self::Failed => 1,
             Self::Invalid => 2,
             Self::Blocked => 3,

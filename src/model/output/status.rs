@@ -1,5 +1,6 @@
 //! Where a run stands, as `status` shows it.
 
+use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::model::k8s::node::Role;
@@ -15,6 +16,8 @@ pub struct Status {
     pub hop: Option<Hop>,
     /// Whoever is renewing the Lease.
     pub holder: Option<String>,
+    #[serde(rename = "soakingSince", skip_serializing_if = "Option::is_none")]
+    pub soaking_since: Option<Timestamp>,
     /// The cluster's own step, if one has begun and not ended, and why it failed.
     pub step: Option<Step>,
     pub error: Option<String>,
@@ -28,6 +31,7 @@ pub struct Status {
 #[serde(rename_all = "kebab-case")]
 pub enum RunState {
     Running,
+    Soaking,
     Unfinished,
     Finished,
     Aborted,
@@ -48,6 +52,9 @@ pub struct NodeStatus {
     pub cordoned: Option<bool>,
     pub kubelet: Option<Version>,
     pub api_server: Option<Version>,
+    /// The version that the API server ran before its soak.
+    #[serde(rename = "soakingFrom", skip_serializing_if = "Option::is_none")]
+    pub soaking_from: Option<Version>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]

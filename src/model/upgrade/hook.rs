@@ -71,10 +71,14 @@ pub enum NodeOutcome {
     Aborted,
     /// It has left the cluster, with no replacement.
     Removed,
+    RolledBack,
 }
 
 impl fmt::Display for NodeOutcome {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&format!("{self:?}").to_lowercase())
+        match self {
+            Self::RolledBack => f.write_str("rolled-back"),
+            _ => f.write_str(&format!("{self:?}").to_lowercase()),
+        }
     }
 }

@@ -18,6 +18,8 @@ pub enum Trait {
     UpgradePhases,
     /// A joining control plane's kubelet talks to its own API server, and not to older ones.
     LocalKubelet,
+    /// The API server, the controller manager and the scheduler can emulate the minor before theirs.
+    Emulates,
     /// The kubelet starts on cgroup v1 only with `failCgroupV1: false`.
     RefusesCgroupV1,
     /// kubeadm gives etcd flags that 3.5 lacks, whatever its image.
@@ -102,7 +104,11 @@ const MINORS: &[Minor] = &[
         ..row(31, (5, 15), 3)
     },
     Minor { gains: &[Trait::UpgradePhases], removed_apis: &[("flowcontrol.apiserver.k8s.io/v1beta3", FLOW_CONTROL)], ..row(32, (5, 16), 3) },
-    Minor { gains: &[Trait::LocalKubelet], dropped_flags: &[("kube-apiserver", &["--cloud-config", "--cloud-provider"])], ..row(33, (5, 21), 3) },
+    Minor {
+        gains: &[Trait::LocalKubelet, Trait::Emulates],
+        dropped_flags: &[("kube-apiserver", &["--cloud-config", "--cloud-provider"])],
+        ..row(33, (5, 21), 3)
+    },
     Minor {
         removed_apis: &[("admissionregistration.k8s.io/v1beta1", &["ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding"])],
         ..row(34, (6, 4), 3)
@@ -120,6 +126,10 @@ const MINORS: &[Minor] = &[
 /// The first minor that a cluster can be taken to, from the one before it.
 pub const OLDEST: Version = MINORS[1].version();
 pub const NEWEST: Version = MINORS[MINORS.len() - 1].version();
+/// The first minor that has a trait.
+pub fn first_with(wanted: Trait) -> Version {
+    MINORS.iter().find(|row| row.gains.contains(&wanted)).map_or(NEWEST, Minor::version)
+}
 /// The one removed kind that has no later version. Controllers watch it until it goes, so only its objects show a use.
 pub const POD_SECURITY_POLICY: &str = "PodSecurityPolicy";
 /// Announced, for a minor that has no row yet.

@@ -257,6 +257,19 @@ impl NodeProgress {
         }
     }
 
+    /// An unfinished upgrade as a rollback goes on with it. The node stays drained, and is owed its closing hooks.
+    pub fn turned_back(&self) -> Self {
+        use NodeStep::*;
+        let mut upgrade = Self { is_changed: self.is_committed(), is_accepted: false, ..self.clone() };
+        upgrade.plan.steps.retain(|step| !matches!(step, Upgrade | Maintain | Reboot));
+        let is_to_be_redone = |step: &NodeStep| matches!(step, Install | Restart | Ready | Attach | AfterNode);
+        upgrade.steps.retain(|step| upgrade.plan.steps.contains(step) && !is_to_be_redone(step));
+        if self.has_begun(Ready) {
+            upgrade.steps.done.retain(|step| step.traits().undo != Undo::Possible);
+        }
+        upgrade
+    }
+
     pub fn abandon_replacement(&mut self) {
         self.replacement = None;
         self.steps.retain(|step| !step.adds_replacement());

@@ -3,10 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
+use jiff::Timestamp;
 use serde_json::Value;
 
 use super::node_progress::{NewMachine, NodePlan, NodeProgress, Replacement, Steps};
-use super::record::{ClusterSettings, Hop, Record};
+use super::past_run::PastRun;
+use super::record::{ClusterSettings, Hop, PastNode, Record, RunKind};
 use super::saved_node::SavedNode;
 use super::step::{ClusterStep, NodeStep, Step};
 use super::strategy::IN_SERVICE;
@@ -14,6 +16,7 @@ use super::version::Version;
 use crate::model::host::facts::MachineId;
 use crate::model::k8s::budget::Baseline;
 use crate::model::k8s::config::ClusterConfig;
+use crate::model::k8s::node::Role;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum End {
@@ -41,14 +44,23 @@ pub struct Progress {
     pub last: Option<(Hop, End)>,
     /// The node that each replacement was last named for.
     pub predecessors: BTreeMap<String, String>,
+    pub soaking_since: Option<Timestamp>,
+    /// Whether the run's snapshot is from before any run had advanced the cluster to its target.
+    pub has_old_snapshot: bool,
+    /// What stood when a restore was opened. It stands again if that is aborted before it has stopped anything.
+    pub before_restore: Option<Rc<Self>>,
+    pub restoring: BTreeMap<String, PastNode>,
 }
 
-/// What outlasts a hop, so that a plan still makes sense once its machines have changed.
+/// What outlasts a hop, so that a plan still makes sense once its machines have changed, and a run can be taken back.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Lineage {
     /// Each node that has left the cluster, and which took its place.
     pub departed: BTreeMap<String, Option<NewMachine>>,
     pub host_keys: BTreeMap<String, String>,
+    /// The upgrades that have ended, and had changed something. The latest is last.
+    runs: Vec<Rc<PastRun>>,
+    advanced_to: Option<Version>,
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -74,19 +86,19 @@ impl Progress {
     pub fn apply(&mut self, record: Record) -> Result<(), OutOfOrder> {
         let from = self.hop.as_ref().map(|hop| hop.from);
         match record {
-            Record::Opened(_) if self.hop.is_some() => return Err(OutOfOrder::RunOpen),
-            // It becomes part of paths, here and on the nodes.
-            Record::Opened(hop)
-                if hop.run.is_empty() || !hop.run.chars().all(|c| c.is_ascii_alphanumeric() || c == '-') =>
-            {
-                return Err(OutOfOrder::RunId);
-            }
-            Record::Opened(hop) => (self.hop, self.last) = (Some(hop), None),
+            Record::Opened(hop) => self.open(hop)?,
             _ if self.hop.is_none() => return Err(OutOfOrder::NoRun),
             Record::Assessed { .. } | Record::Waited { .. } | Record::Versions { .. } | Record::Differences { .. } => {}
             Record::Settings(settings) => self.settings = Some(settings.into()),
             Record::Closed => self.close(End::Finished),
-            Record::Aborted => self.close(End::Aborted),
+            Record::Aborted => {
+                match self.before_restore.take().filter(|_| !self.cluster.begun.contains(&ClusterStep::Stop)) {
+                    Some(before) => *self = Rc::unwrap_or_clone(before),
+                    None => self.close(End::Aborted),
+                }
+            }
+            Record::Soaking { since } => self.soaking_since = Some(since),
+            Record::Restoring { nodes } => self.restore(nodes),
             Record::Superseded => self.close(End::Superseded),
             Record::Baseline(baseline) => self.baseline = baseline,
             Record::Began { node, node_plan, metadata } => self.begin(node, node_plan, metadata.map(|saved| *saved))?,
@@ -132,6 +144,7 @@ impl Progress {
             Record::Done { node, step: Step::Stage } => self.staged.extend(node),
             Record::Intent { node, step } => {
                 self.failures.remove(&node);
+                self.note_intent(step);
                 match node {
                     Some(node) => self.node_mut(&node)?.steps.begin(NodeStep::of(step).ok_or(OutOfOrder::Kind(step))?),
                     None => self.cluster.begin(ClusterStep::of(step).ok_or(OutOfOrder::Kind(step))?),
@@ -142,7 +155,51 @@ impl Progress {
         Ok(())
     }
 
+    fn open(&mut self, hop: Hop) -> Result<(), OutOfOrder> {
+        if !hop.has_safe_ids() {
+            return Err(OutOfOrder::RunId);
+        }
+        let mut unfinished = BTreeMap::new();
+        match (hop.kind, self.kind()) {
+            (RunKind::Restore, None | Some(RunKind::Upgrade | RunKind::Rollback)) => {
+                let before = Rc::new(self.clone());
+                self.close(End::Aborted);
+                self.before_restore = Some(before);
+            }
+            (RunKind::Rollback, Some(RunKind::Upgrade)) => {
+                let nodes = self.nodes.iter().filter(|(_, upgrade)| upgrade.is_unfinished() && !upgrade.plan.departs());
+                unfinished.extend(nodes.map(|(name, upgrade)| (name.clone(), upgrade.turned_back())));
+                self.close(End::Aborted);
+            }
+            (_, Some(_)) => return Err(OutOfOrder::RunOpen),
+            (_, None) => {}
+        }
+        (self.hop, self.last, self.nodes) = (Some(hop), None, unfinished);
+        Ok(())
+    }
+
+    /// Members that have not started as one cluster are restored again if any of them has dropped out.
+    fn restore(&mut self, nodes: BTreeMap<String, PastNode>) {
+        let members = |nodes: &BTreeMap<String, PastNode>| -> Vec<String> {
+            nodes.iter().filter(|(_, node)| node.role == Role::ControlPlane).map(|(name, _)| name.clone()).collect()
+        };
+        if members(&nodes) != members(&self.restoring) && !self.cluster.done.contains(&ClusterStep::Start) {
+            self.cluster.done.clear();
+        }
+        self.restoring = nodes;
+    }
+
+    fn note_intent(&mut self, step: Step) {
+        match step {
+            Step::Advance | Step::Restore => self.lineage.advanced_to = self.hop.as_ref().map(|hop| hop.to),
+            Step::Emulate | Step::RollBack => self.soaking_since = None,
+            _ => {}
+        }
+    }
+
     fn close(&mut self, end: End) {
+        let run = self.present_run();
+        self.lineage.runs.extend(run.map(Rc::new));
         *self = Self {
             lineage: std::mem::take(&mut self.lineage),
             last: self.hop.take().map(|hop| (hop, end)),
@@ -180,6 +237,8 @@ impl Progress {
         let Some(node) = node else {
             if step == Step::Gate {
                 self.ungated.clear();
+            } else if let (Step::Snapshot, Some(hop)) = (step, &self.hop) {
+                self.has_old_snapshot = hop.from == hop.to || self.lineage.advanced_to != Some(hop.to);
             }
             return self.cluster.finish(ClusterStep::of(step)?);
         };
@@ -195,7 +254,64 @@ impl Progress {
 
     /// Whether the last run has finished at a stop on the way to another.
     pub fn is_on_the_way_to(&self, stops: &[Version]) -> bool {
-        self.last.as_ref().is_some_and(|(hop, end)| *end == End::Finished && Some(&hop.to) != stops.last())
+        let finished = self.last.as_ref().filter(|(hop, end)| *end == End::Finished && hop.kind.is_upgrade());
+        finished.is_some_and(|(hop, _)| Some(&hop.to) != stops.last())
+    }
+
+    /// As the next run would begin.
+    pub fn afresh(&self) -> Self {
+        Self { lineage: self.lineage.clone(), ..Self::default() }
+    }
+
+    /// Whether a restore has stopped the control planes, and has yet to start them.
+    pub fn awaits_start(&self) -> bool {
+        self.cluster.begun.contains(&ClusterStep::Stop) && !self.cluster.done.contains(&ClusterStep::Start)
+    }
+
+    /// Of the unfinished run.
+    pub fn kind(&self) -> Option<RunKind> {
+        self.hop.as_ref().map(|hop| hop.kind)
+    }
+
+    /// Whether any control plane has begun a soak that is not over.
+    pub fn is_soaking(&self) -> bool {
+        let is_over =
+            self.cluster.done.contains(&ClusterStep::Soak) || self.cluster.begun.contains(&ClusterStep::Advance);
+        !is_over && self.nodes.values().any(|upgrade| upgrade.has_begun(NodeStep::Emulate))
+    }
+
+    /// Since when they have all been in it.
+    pub fn soak(&self) -> Option<Timestamp> {
+        self.soaking_since.filter(|_| self.is_soaking())
+    }
+
+    /// Whether the run has taken a step that changes a node, or leads up to that.
+    pub fn has_set_out(&self) -> bool {
+        self.cluster.begun.contains(&ClusterStep::Snapshot) || !self.nodes.is_empty()
+    }
+
+    /// The upgrades that have changed something, finished or not. The latest is last.
+    pub fn past_runs(&self) -> Vec<PastRun> {
+        self.lineage.runs.iter().map(|run| PastRun::clone(run)).chain(self.present_run()).collect()
+    }
+
+    fn present_run(&self) -> Option<PastRun> {
+        let hop = self.hop.clone().filter(|hop| hop.kind.is_upgrade() && self.has_set_out())?;
+        let node = |(name, upgrade): (&String, &NodeProgress)| {
+            let NodePlan { role, host, pool, .. } = upgrade.plan.clone();
+            let new = upgrade.replacement_in_service().cloned();
+            let (name, host) = new.map_or((name.clone(), host), |new| (new.name, new.host));
+            (name, PastNode { role, host, pool, kubelet: upgrade.known().and_then(|saved| saved.kubelet) })
+        };
+        let stays =
+            |(_, upgrade): &(&String, &NodeProgress)| !upgrade.plan.dead || upgrade.replacement_in_service().is_some();
+        Some(PastRun {
+            hop,
+            moves_control_plane: self.cluster.begun.contains(&ClusterStep::Snapshot),
+            has_snapshot: self.has_old_snapshot,
+            baseline: self.baseline.of_workloads(),
+            nodes: self.nodes.iter().filter(stays).map(node).collect(),
+        })
     }
 
     pub fn has_staged(&self, machine: &str, version: Version) -> bool {
@@ -285,7 +401,7 @@ mod tests {
             new_machine: None,
             steps: Strategy::Replace.steps(false),
         };
-        let hop = Hop { run: "r".into(), from: Version::new(1, 32, 3), to: Version::new(1, 33, 4) };
+        let hop = Hop { run: "r".into(), from: Version::new(1, 32, 3), to: Version::new(1, 33, 4), ..Hop::default() };
         for record in [Record::Opened(hop), Record::Began { node: "w1".into(), node_plan, metadata: None }, remember()]
         {
             progress.apply(record).unwrap();

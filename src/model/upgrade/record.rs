@@ -5,17 +5,20 @@ use super::phase::Correction;
 use super::saved_node::SavedNode;
 use super::step::Step;
 use super::version::{Version, Versions};
+use crate::model::host::address::Address;
 use crate::model::host::drift::addons::{self, Addons, Objects};
 use crate::model::host::drift::differences::Difference;
 use crate::model::host::drift::document::remove;
 use crate::model::host::facts::MachineId;
 use crate::model::k8s::budget::Baseline;
-use crate::model::k8s::node::NodeMetadata;
+use crate::model::k8s::node::{NodeMetadata, Role};
 use crate::model::output::command::Invocation;
 use crate::model::output::finding::Finding;
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use std::collections::BTreeMap;
+use std::fmt;
 
 /// What a journal belongs to.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -25,12 +28,90 @@ pub struct Subject {
     pub targets: Vec<Version>,
 }
 
-/// One upgrade to one version, however many commands it takes.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// One run to one version, however many commands it takes.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Hop {
     pub run: String,
     pub from: Version,
     pub to: Version,
+    #[serde(default, skip_serializing_if = "RunKind::is_upgrade")]
+    pub kind: RunKind,
+    /// The upgrade that a rollback or a restore takes back.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub undoes: Option<String>,
+}
+
+impl Hop {
+    /// The run whose directory in `backupDir` it uses.
+    pub fn backup_run(&self) -> &str {
+        self.undoes.as_ref().unwrap_or(&self.run)
+    }
+
+    /// The run that it takes back, as far as its files' names go.
+    pub fn undone(&self) -> Self {
+        Self { run: self.backup_run().to_owned(), from: self.to, to: self.from, ..Self::default() }
+    }
+
+    /// The IDs become parts of paths, here and on the nodes.
+    pub fn has_safe_ids(&self) -> bool {
+        let is_safe = |id: &str| !id.is_empty() && id.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
+        is_safe(&self.run) && is_safe(self.backup_run())
+    }
+
+    /// Of a control plane's component. A restore gives each the patch that it had.
+    pub fn may_end_at(&self, version: Version) -> bool {
+        version == self.to || (self.kind == RunKind::Restore && version < self.from)
+    }
+
+    pub fn is_within_a_minor(&self) -> bool {
+        self.to.minors_above(self.from) == 0
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum RunKind {
+    #[default]
+    Upgrade,
+    Rehearsal,
+    Rollback,
+    Restore,
+}
+
+impl RunKind {
+    pub fn is_upgrade(&self) -> bool {
+        *self == Self::Upgrade
+    }
+
+    /// The one that begins it, and resumes it.
+    pub fn command(self) -> &'static str {
+        match self {
+            Self::Upgrade => "apply",
+            Self::Rehearsal => "rehearse",
+            Self::Rollback => "rollback",
+            Self::Restore => "restore",
+        }
+    }
+
+    /// A rehearsal writes nothing to the cluster, and a restore has none to write to.
+    pub fn has_copy_in_cluster(self) -> bool {
+        matches!(self, Self::Upgrade | Self::Rollback)
+    }
+}
+
+impl fmt::Display for RunKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// A node as a run found it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PastNode {
+    pub role: Role,
+    pub host: Address,
+    pub pool: Option<String>,
+    pub kubelet: Option<Version>,
 }
 
 /// The cluster-wide settings from before `advance`, with no secret.
@@ -68,6 +149,7 @@ impl ClusterSettings {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "record", rename_all = "kebab-case")]
 pub enum Record {
+    /// A rollback or a restore may open while the upgrade that it takes back is unfinished.
     Opened(Hop),
     Baseline(Baseline),
     Settings(Box<ClusterSettings>),
@@ -147,6 +229,14 @@ pub enum Record {
     /// Something else, such as an autoscaler, has removed the node.
     Vanished {
         node: String,
+    },
+    /// Every control plane runs the new components, and its soak has begun.
+    Soaking {
+        since: Timestamp,
+    },
+    /// The machines that a restore is to bring back. With the API down, nothing else may know them all.
+    Restoring {
+        nodes: BTreeMap<String, PastNode>,
     },
     /// A command takes the run up. From here to `Differences`, only a report reads them.
     #[serde(rename = "surveyed")]

@@ -10,9 +10,13 @@ use super::hook::Moment;
 /// file, in `engine/steps/cluster/` or in `engine/steps/node/`. Reports list steps in this order.
 macro_rules! step_table {
     ($declare:ident) => { $declare! {
+        Rehearse "rehearse" "try the target on a copy of the cluster's data" (None, Kubeadm, NotNeeded, Any) cluster rehearse;
         Before "before" "run the before hook" (Some(Before), Hook, NotNeeded, Any) cluster before;
         Stage "stage" "download packages and images" (None, Kubeadm, NotNeeded, Any) node stage;
         Snapshot "snapshot" "back up etcd, the PKI and the control planes' files" (None, Kubeadm, NotNeeded, Any) cluster snapshot;
+        Emulate "emulate" "start the new API server, controller manager and scheduler, as the old version" (None, Kubeadm, NotNeeded, Any) node emulate;
+        Soak "soak" "let the new control plane run, and see the cluster no worse" (None, Ready, NotNeeded, Any) cluster soak;
+        RollBack "roll-back" "start the old API server, controller manager and scheduler again" (None, Kubeadm, NotNeeded, Any) node roll_back;
         Etcd "etcd" "move etcd to a patch that its next minor needs" (None, Kubeadm, NotNeeded, Any) node etcd;
         Advance "advance" "move kubeadm's cluster-wide state, restarting nothing" (None, Kubeadm, Impossible, Any) cluster advance;
         Gate "gate" "check that it is safe to go on" (None, Ready, NotNeeded, Any) cluster gate node gate;
@@ -37,6 +41,11 @@ macro_rules! step_table {
         AfterNode "after-node" "run the afterNode hook" (Some(AfterNode), Hook, NotNeeded, Any) node after_node;
         Addons "addons" "upgrade CoreDNS and kube-proxy" (None, Kubeadm, Impossible, Any) cluster addons;
         Kubeadm "kubeadm" "upgrade kubeadm alone where the kubelet waits for a later stop" (None, Kubeadm, NotNeeded, Any) cluster kubeadm;
+        Prepare "prepare" "give each control plane the backup, and the old packages and images" (None, Kubeadm, NotNeeded, Any) cluster prepare;
+        Stop "stop" "stop every control plane" (None, Kubeadm, Impossible, Any) cluster stop;
+        Restore "restore" "set etcd's data aside, and restore the snapshot, the files and the packages" (None, Kubeadm, Impossible, Any) cluster restore;
+        Start "start" "start every control plane" (None, Kubeadm, Impossible, Any) cluster start;
+        Kubelets "kubelets" "restart each worker's kubelet, with its old packages and files" (None, Kubeadm, Impossible, Any) cluster kubelets;
         Verify "verify" "check what is running, and compare its settings" (None, Ready, NotNeeded, Any) cluster verify;
         After "after" "run the after hook" (Some(After), Hook, NotNeeded, Any) cluster after;
         CleanUp "clean-up" "remove tokens and staged files" (None, Ready, NotNeeded, Any) cluster clean_up;

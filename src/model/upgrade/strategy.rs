@@ -17,7 +17,7 @@ pub enum Strategy {
 /// What takes a dead node out of the cluster. Neither kubeadm nor etcd goes on while it is there.
 pub const DEAD_NODE_REMOVAL: &[NodeStep] = &[NodeStep::Remember, NodeStep::Detach, NodeStep::Leave, NodeStep::Delete];
 /// A control plane takes these while it is in service, each in a phase of its own. They restart its static pods.
-pub const IN_SERVICE: [NodeStep; 2] = [NodeStep::Etcd, NodeStep::Upgrade];
+pub const IN_SERVICE: [NodeStep; 4] = [NodeStep::Emulate, NodeStep::RollBack, NodeStep::Etcd, NodeStep::Upgrade];
 /// The steps that act on the new machine, where a node has one.
 const ON_REPLACEMENT: &[NodeStep] = &[NodeStep::Install, NodeStep::Join, NodeStep::Ready];
 

@@ -11,8 +11,8 @@ mod workloads;
 use self::setup::{Fault, Setup};
 use crate::model::output::{Id, Weight};
 
-/// It is raised by `verify`, and tested with it.
-const EXEMPT: &[Id] = &[Id::SettingLost];
+/// No dry run of `apply` raises these. They are tested with `verify`, `rehearse`, `rollback` and `restore`.
+const EXEMPT: &[Id] = &[Id::SettingLost, Id::DoesNotStart, Id::UnreadableObject, Id::CannotRollBack, Id::CannotRestore];
 
 fn faults() -> impl Iterator<Item = &'static Fault> {
     [plan::FAULTS, path::FAULTS, control_plane::FAULTS, edits::FAULTS, machines::FAULTS, workloads::FAULTS]

@@ -9,10 +9,14 @@ mod node_deletion;
 mod path;
 mod person;
 mod recovery;
+mod rehearsal;
+mod restore;
+mod rollback;
 mod rolling_update;
 mod runs;
 mod seeds;
 mod showing;
+mod soak;
 mod stepping_in;
 pub mod stories;
 mod strategies;
@@ -39,7 +43,10 @@ use crate::model::upgrade::{Progress, Step, Version, Wanted};
 use crate::plan::Plan;
 use crate::ports::{Disk, Events};
 
+const OLD: Version = Version::new(1, 32, 3);
 const TARGET: Version = Version::new(1, 33, 4);
+/// Where a patch release to `TARGET` starts.
+const OLD_PATCH: Version = Version::new(1, 33, 1);
 
 #[derive(Default)]
 struct Log(RefCell<Vec<Event>>, Notify);
@@ -170,6 +177,40 @@ impl Bench {
         )
     }
 
+    async fn rehearse(&self) -> Summary {
+        let (runner, caller) = (self.sim.runner(self.runner.get()), self.caller(false));
+        Summary::of(Box::pin(engine::rehearse(runner.world(&self.log), &self.plan, &caller, pending())).await)
+    }
+
+    async fn rollback(&self) -> Summary {
+        let (runner, caller) = (self.sim.runner(self.runner.get()), self.caller(false));
+        Summary::of(Box::pin(engine::rollback(runner.world(&self.log), &self.plan, &caller, pending())).await)
+    }
+
+    async fn restore(&self) -> Summary {
+        self.restore_on(self.runner.get(), None).await
+    }
+
+    async fn restore_on(&self, runner: usize, run: Option<&str>) -> Summary {
+        let (runner, caller) = (self.sim.runner(runner), self.caller(false));
+        Summary::of(Box::pin(engine::restore(runner.world(&self.log), &self.plan, run, &caller, pending())).await)
+    }
+
+    /// Stands for any write to the cluster.
+    fn write(&self) {
+        self.sim.now().config.proxy = "written".into();
+    }
+
+    fn has_write(&self) -> bool {
+        self.sim.now().config.proxy == "written"
+    }
+
+    /// Each node's kubelet, in the order of their names.
+    fn kubelets(&self) -> String {
+        let sim = self.sim.now();
+        sim.state.nodes.values().map(|node| node.kubelet.unwrap().to_string()).collect::<Vec<_>>().join(" ")
+    }
+
     /// `None` if it crashed.
     async fn or_crash(&self, command: impl Future<Output = Summary>) -> Option<Summary> {
         let losses =
@@ -210,7 +251,11 @@ impl Bench {
 
     /// Files on a machine that could not be reached are no fault, so long as the operator is told of them.
     fn faults(&self) -> Vec<String> {
-        let mut faults = self.sim.faults(self.target);
+        self.faults_at(self.target)
+    }
+
+    fn faults_at(&self, version: Version) -> Vec<String> {
+        let mut faults = self.sim.faults(version);
         faults.retain(|fault| {
             fault.strip_prefix("files are left on ").is_none_or(|host| !self.log.tells_of_files_on(host))
         });

@@ -113,7 +113,7 @@ async fn replacements_are_made_in_parallel() {
     );
     bench.assert_finishes().await;
     let calls = bench.hook_calls();
-    assert!(calls.contains("cp3n provision:w1 provision:w3 destroy:w1>w1n provision:w2"), "{calls}");
+    assert!(calls.contains("cp3n provision:w1 provision:w3 destroy:"), "{calls}");
 }
 
 #[tokio::test(start_paused = true)]

@@ -1,6 +1,6 @@
 //! Each command and each kind of failure, as the events that it gives. `ui` takes snapshots of them.
 
-use super::sweep::{actions, bench, in_virtual_time};
+use super::sweep::{actions, bench, in_virtual_time, patch};
 use super::*;
 use crate::model::output::History;
 use crate::model::upgrade::Step;
@@ -99,6 +99,45 @@ pub fn upgrades() -> Vec<Story> {
         stories.push(bench.story("two minors", bench.apply().await));
         let bench = Bench::on_a_path(1, 0, [33, 34], "");
         stories.push(bench.story("etcd first", bench.apply().await));
+    })
+}
+
+/// Trying an upgrade first, and taking it back.
+pub fn ways_back() -> Vec<Story> {
+    told(async |stories| {
+        let mut bench = bench(3, 2, "soak: manual\nrehearse: true");
+        stories.push(bench.story("a rehearsal", bench.rehearse().await));
+        bench.sim.now().edit("cp2", |machine| machine.control_plane_breaks_at = Some(TARGET));
+        stories.push(bench.story("a rehearsal that fails", bench.rehearse().await));
+        bench.sim.now().edit("cp2", |machine| machine.control_plane_breaks_at = None);
+        stories.push(bench.story("rollback before a run", bench.rollback().await));
+        stories.push(bench.story("restore before a run", bench.restore().await));
+        stories.push(bench.story("a soak", bench.apply().await));
+        stories.push(bench.status_story("status in a soak").await);
+        stories.push(bench.story("its rollback", bench.rollback().await));
+        stories.push(bench.status_story("status after a rollback").await);
+        bench.apply().await;
+        (bench.plan.finalizes, bench.stop_after, bench.plan.selection.stop_after) = (true, Some(4), Some(4));
+        bench.log.0.take();
+        stories.push(bench.story("the dry run of a canary", bench.dry_run_with(false).await));
+        stories.push(bench.ending("the canary", bench.apply().await));
+        stories.push(bench.story("its rollback", bench.rollback().await));
+        bench.sim.now().etcd_token = None;
+        let dry_run = async {
+            engine::restore_dry_run(
+                bench.sim.runner(0).world(&bench.log).view(),
+                &bench.plan,
+                bench.saved(),
+                None,
+                true,
+            )
+            .await
+        };
+        stories.push(bench.story("the dry run of a restore", Summary::of(dry_run.await)));
+        stories.push(bench.story("the restore", bench.restore().await));
+        let bench = patch(1, 1, "soak: 1m");
+        stories.push(bench.story("a patch release that soaks for a time", bench.apply().await));
+        stories.push(bench.story("the rollback of a patch release", bench.rollback().await));
     })
 }
 
@@ -206,7 +245,7 @@ pub fn recoveries() -> Vec<Story> {
 
 #[test]
 fn every_step_has_a_place_in_some_upgrade() {
-    let events: Vec<Event> = upgrades().into_iter().flat_map(|story| story.events).collect();
+    let events: Vec<Event> = upgrades().into_iter().chain(ways_back()).flat_map(|story| story.events).collect();
     for step in Step::ALL {
         assert!(events.iter().any(|event| matches!(event, Event::Step { step: own, .. } if own == step)), "{step}");
     }

@@ -203,6 +203,60 @@ pub fn bench(control_planes: usize, workers: usize, more: &str) -> Bench {
     Bench::of(&spec, more)
 }
 
+pub fn patch(control_planes: usize, workers: usize, more: &str) -> Bench {
+    let mut spec = ClusterSpec { version: OLD_PATCH, control_planes, workers, ..ClusterSpec::demo() };
+    spec.apps.truncate(if workers > 1 { 3 } else { 1 });
+    Bench::of(&spec, more)
+}
+
+/// Takes another command than `apply` through every fault at every action. If it does not end well, the same command must.
+pub async fn sweep_command(
+    start: impl AsyncFn() -> Bench,
+    command: impl AsyncFn(&Bench) -> Summary,
+    faults: impl Fn(&Bench) -> Vec<String>,
+) {
+    let clean = start().await;
+    let first = clean.sim.actions.get();
+    let summary = command(&clean).await;
+    assert!(summary.outcome.is_success() && clean.sim.actions.get() > first, "{summary:?}");
+    for action in first..clean.sim.actions.get() {
+        let is_write = clean.sim.writes.borrow().contains(&action);
+        for fault in FAULTS.into_iter().take(if is_write { 3 } else { FAULTS.len() }) {
+            let bench = start().await;
+            bench.log.0.take();
+            bench.sim.injected.borrow_mut().insert(action, fault);
+            let mut summaries = vec![bench.or_crash(command(&bench)).await];
+            bench.sim.injected.borrow_mut().clear();
+            bench.outlast_outages().await;
+            if summaries[0].as_ref().is_none_or(|summary| !summary.outcome.is_success()) {
+                summaries.push(Some(command(&bench).await));
+                bench.outlast_outages().await;
+            }
+            let story =
+                || format!("{fault:?} at {action}: {summaries:?} {:?} after {:?}", bench.blockers(), bench.log.steps());
+            assert!(
+                summaries.iter().flatten().next_back().is_some_and(|last| last.outcome.is_success()),
+                "{}",
+                story()
+            );
+            assert!(!bench.owes_a_hook(), "{}", story());
+            assert_eq!(faults(&bench), [""; 0], "{}", story());
+        }
+    }
+}
+
+/// Kills `apply` after each of its actions, and has `then` take it from there.
+pub async fn sweep_kills(bench: impl Fn() -> Bench, then: impl AsyncFn(&Bench) -> Result<(), String>) {
+    for (action, _) in actions(bench()).await.into_iter().filter(|(_, is_write)| !is_write) {
+        let bench = bench();
+        bench.sim.injected.borrow_mut().insert(action, InjectedFault::CrashAfter);
+        bench.or_crash(bench.apply()).await;
+        if let Err(fault) = then(&bench).await {
+            panic!("at {action}: {fault} {:?} after {:?}", bench.blockers(), bench.log.steps());
+        }
+    }
+}
+
 pub fn wide() -> Bench {
     let bench = bench(1, 3, "maxUnavailable: 2");
     bench.sim.now().invariants.more_workers_out = 1;
@@ -259,6 +313,8 @@ sweeps! {
     two_at_a_time: wide();
     etcd_first: Bench::on_a_path(1, 0, [33, 34], "");
     two_minors_and_etcd: Bench::on_a_path(1, 1, [32, 34], "strategy: in-place");
+    rehearsed_and_soaked: bench(3, 0, "rehearse: true\nsoak: 10s");
+    a_sole_soak: bench(1, 1, "soak: 10s\nstrategy: in-place");
     a_patch_with_no_drain: undrained();
     a_dead_control_plane: bench(3, 0, "").new_machine("cp3", "cp4").with_plan(DEAD).kill("cp3");
 }

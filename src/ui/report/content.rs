@@ -2,7 +2,7 @@
 
 use crate::model::host::drift::differences::Difference;
 use crate::model::output::{History, Invocation, Lane, SpanEnd, words};
-use crate::model::upgrade::{End, Step, Strategy, Version};
+use crate::model::upgrade::{End, RunKind, Step, Strategy, Version};
 use jiff::Timestamp;
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
@@ -18,7 +18,11 @@ pub struct Table {
 
 pub fn title(history: &History) -> String {
     let (from, to) = (history.hop.from, history.hop.to);
-    if from == to { format!("Nodes renewed at Kubernetes {to}") } else { format!("Kubernetes {from} to {to}") }
+    match history.hop.kind {
+        RunKind::Upgrade if from == to => format!("Nodes renewed at Kubernetes {to}"),
+        RunKind::Upgrade => format!("Kubernetes {from} to {to}"),
+        kind => format!("Kubernetes {from} back to {to}, by a {kind}"),
+    }
 }
 
 pub fn verdict(history: &History) -> &'static str {
@@ -68,7 +72,7 @@ pub fn tables(history: &History) -> Vec<Table> {
         Table {
             title: "Nodes",
             columns: &["Node", "Role", "Outcome", "Began at", "Took", "Slowest steps"],
-            rows: history.nodes().map(node).collect(),
+            rows: history.nodes().map(|lane| node(lane, history.hop.kind)).collect(),
         },
         Table { title: "Commands on the machines", columns: &["Step", "Command"], rows: commands(history) },
     ];
@@ -129,7 +133,7 @@ fn waits(history: &History) -> Vec<Vec<String>> {
     rows.collect()
 }
 
-fn node(lane: &Lane) -> Vec<String> {
+fn node(lane: &Lane, kind: RunKind) -> Vec<String> {
     let mut spans: Vec<_> = lane.own_spans().collect();
     let (began, took) =
         (spans.first().map(|span| span.start).unwrap_or_default(), spans.iter().map(|span| span.took).sum());
@@ -137,11 +141,16 @@ fn node(lane: &Lane) -> Vec<String> {
     let slowest: Vec<String> =
         spans.iter().take(3).map(|span| format!("{} {}", span.step, words::span(span.took))).collect();
     let role = lane.plan.as_ref().map(|node_plan| node_plan.role.to_string()).unwrap_or_default();
-    vec![lane.name().to_owned(), role, outcome(lane), words::span(began), words::span(took), slowest.join(", ")]
+    vec![lane.name().to_owned(), role, outcome(lane, kind), words::span(began), words::span(took), slowest.join(", ")]
 }
 
-fn outcome(lane: &Lane) -> String {
+fn outcome(lane: &Lane, kind: RunKind) -> String {
+    let has_rolled_back =
+        lane.own_spans().last().is_some_and(|span| span.step == Step::RollBack && span.ending == SpanEnd::Done);
     match (lane.plan.as_ref().filter(|_| lane.is_done()), lane.fate) {
+        (done, _) if has_rolled_back || done.is_some_and(|own| kind == RunKind::Rollback && !own.dead) => {
+            "rolled back".to_owned()
+        }
         (None, Some(fate)) => fate.to_owned(),
         (None, None) => {
             lane.own_spans().last().map_or("not begun".to_owned(), |span| format!("stopped at {}", span.step))

@@ -11,14 +11,19 @@ use crate::engine::steps::shared::pending_taints;
 const MACHINE_LIMIT: Duration = Duration::from_secs(30);
 
 pub async fn run(cx: &Context<'_>) -> Result<(), Error> {
+    all_but(cx, &|_| false).await
+}
+
+/// For a run that a rollback takes up, with some nodes still unfinished.
+pub async fn all_but(cx: &Context<'_>, is_spared: &dyn Fn(&Target) -> bool) -> Result<(), Error> {
     cx.wait(None).until(async || Ok(cx.world.cluster.revoke_tokens(&cx.hop, None).await?)).await?;
     pending_taints::remove(cx).await?;
-    machines(cx).await;
+    machines(cx, is_spared).await;
     Ok(())
 }
 
 /// Files left on a machine that has since gone quiet are worth a word, and no more.
-pub async fn machines(cx: &Context<'_>) {
+pub async fn machines(cx: &Context<'_>, is_spared: &dyn Fn(&Target) -> bool) {
     let mut present = nodes::present(cx).await;
     // Only an abort leaves both of a pair.
     for old in cx.targets.included.iter().filter(|node| node.strategy() == Strategy::NewMachine && node.is_due()) {
@@ -29,6 +34,12 @@ pub async fn machines(cx: &Context<'_>) {
         let is_replaced = upgrade.is_some_and(|upgrade| upgrade.replacement_in_service().is_some());
         present.extend(old.replacement(&cx.progress()).filter(|_| !is_replaced));
     }
+    // A rollback has undone their soak.
+    present.extend(
+        cx.control_planes()
+            .into_iter()
+            .filter(|node| !node.is_included() && cx.progress().nodes.contains_key(&node.name)),
+    );
     // An earlier command may have staged a machine, or made it, that is up to date by now.
     let touched: BTreeSet<String> = {
         let progress = cx.progress();
@@ -36,7 +47,9 @@ pub async fn machines(cx: &Context<'_>) {
         progress.nodes.keys().chain(&progress.staged).chain(new_machines).cloned().collect()
     };
     let used = present.iter().filter(|node| {
-        node.is_due() || node.takes_only_kubeadm() || node.is_control_plane() || touched.contains(&node.name)
+        let is_used =
+            node.is_due() || node.takes_only_kubeadm() || node.is_control_plane() || touched.contains(&node.name);
+        is_used && !is_spared(node)
     });
     let clean = async |node: &Target| {
         let attempt = async || Ok(cx.world.machines.clean_up(&node.login, &cx.hop).await?);

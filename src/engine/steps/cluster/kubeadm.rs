@@ -44,6 +44,6 @@ pub fn commands(list: &mut CommandList<'_>) {
             list.runs(&node.name, kubeadm(&upgrade_arguments(list.plan, config, to, &list.patches)));
             list.may_run(&node.name, "systemctl restart kubelet");
         }
-        install::packages(list, &node.name, node);
+        install::packages(list, &node.name, node, false);
     }
 }

@@ -4,6 +4,7 @@ use futures::future::try_join_all;
 
 use crate::engine::steps::prelude::*;
 use crate::engine::steps::shared::backup;
+use crate::model::upgrade::{PastNode, PastRun, SnapshotInfo};
 use crate::ports::Transfer;
 
 /// A snapshot stays on this many control planes, where a reset does not reach.
@@ -15,7 +16,8 @@ pub async fn run(cx: &Context<'_>) -> Result<(), Error> {
         let attempt = async || Ok(cx.world.machines.download(&first.login, &cx.hop, backup, &directory).await?);
         cx.wait_for(None, cx.deadline()).until(attempt).await
     };
-    tokio::try_join!(download(Transfer::Pki { config }), control_plane_files(cx))?;
+    // The snapshot that ends a soak may need a key that has been added during it.
+    tokio::try_join!(download(Transfer::Pki { config }), control_plane_files(cx, cx.progress().soak().is_some()))?;
     if !config.has_local_etcd() {
         let message =
             format!("etcd is external, so its backup is yours to take; the PKI is in {}", directory.display());
@@ -24,17 +26,44 @@ pub async fn run(cx: &Context<'_>) -> Result<(), Error> {
     }
     let holders = cx.control_planes();
     let holders = holders.iter().filter(|node| node.is_included()).take(SNAPSHOT_COPIES);
-    try_join_all(holders.map(|node| jobs::run(cx, None, node, Job::Snapshot { config }))).await?;
+    let info = info(cx, &*cx.await_state(None).await?);
+    try_join_all(holders.map(|node| jobs::run(cx, None, node, Job::Snapshot { config, info: info.as_ref() }))).await?;
     download(Transfer::Snapshot).await?;
+    if info.is_some() {
+        download(Transfer::SnapshotInfo).await?;
+    }
     cx.notice(None, format!("etcd, the PKI and the control planes' files are backed up in {}", directory.display()));
     Ok(())
 }
 
+/// For `restore`, unless the new version may have written to etcd already.
+fn info(cx: &Context<'_>, state: &ClusterState) -> Option<SnapshotInfo> {
+    let (config, hop, progress) = (&cx.config, Hop::clone(&cx.hop), cx.progress());
+    let has_advanced = config.version() == Some(hop.to) || progress.cluster.begun.contains(&ClusterStep::Advance);
+    if has_advanced && hop.from != hop.to {
+        return None;
+    }
+    let node = |node: Target| {
+        let (kubelet, host) = (state.nodes.get(&node.name)?.kubelet, node.login.address);
+        Some((node.name, PastNode { role: node.plan.role, host, pool: node.plan.pool, kubelet }))
+    };
+    let nodes =
+        cx.targets.present(&progress, Some(state)).into_iter().chain(cx.control_planes()).filter_map(node).collect();
+    let baseline = progress.baseline.of_workloads();
+    Some(SnapshotInfo {
+        run: PastRun { hop, moves_control_plane: true, has_snapshot: true, nodes, baseline },
+        cluster: config.id.clone(),
+        taken: cx.world.clock.now(),
+        ca_fingerprints: config.ca_fingerprints.clone(),
+        kubeadm: config.kubeadm.clone(),
+    })
+}
+
 /// Before `advance`, which rewrites one kubelet's configuration. Without its encryption configuration, a snapshot cannot be read.
-async fn control_plane_files(cx: &Context<'_>) -> Result<(), Error> {
+async fn control_plane_files(cx: &Context<'_>, anew: bool) -> Result<(), Error> {
     let control_planes = cx.control_planes();
     let included = control_planes.iter().filter(|node| node.is_included());
-    try_join_all(included.map(|node| backup::node_files(cx, None, node))).await.map(drop)
+    try_join_all(included.map(|node| backup::node_files(cx, None, node, anew))).await.map(drop)
 }
 
 /// The run may have begun on another machine. Fetches its backup if so, and says whether there is no need for another.
@@ -44,7 +73,7 @@ pub async fn is_at_hand(cx: &Context<'_>) -> Result<bool, Error> {
     if !cx.progress().cluster.done.contains(&ClusterStep::Snapshot) {
         return Ok(true);
     }
-    control_plane_files(cx).await?;
+    control_plane_files(cx, false).await?;
     if machines.has_backup(&cx.hop, last, &directory) {
         return Ok(true);
     }
@@ -68,10 +97,11 @@ pub async fn is_at_hand(cx: &Context<'_>) -> Result<bool, Error> {
 }
 
 pub fn commands(list: &mut CommandList<'_>) {
-    for (number, node) in list.control_planes.clone().into_iter().enumerate() {
+    for node in list.control_planes.clone() {
         list.runs(&node.name, list.archive());
-        if number < SNAPSHOT_COPIES && list.inventory.config.has_local_etcd() {
-            list.runs(&node.name, "curl …/v3/maintenance/snapshot");
-        }
+    }
+    let copies = if list.inventory.config.has_local_etcd() { SNAPSHOT_COPIES } else { 0 };
+    for node in list.control_planes.clone().into_iter().take(copies) {
+        list.runs(&node.name, "curl …/v3/maintenance/snapshot");
     }
 }

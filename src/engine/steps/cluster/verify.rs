@@ -37,7 +37,9 @@ fn versions(cx: &Context<'_>, state: &ClusterState, node: &Target) -> Result<(),
     })?;
     COMPONENTS.iter().filter(|_| node.is_control_plane()).try_for_each(|component| {
         let running = state.component(component, name).is_some_and(|pod| {
-            pod.phase == PodPhase::Running && Version::of_image(&pod.image).is_none_or(|own| own == to)
+            pod.phase == PodPhase::Running
+                && !state.is_soaking(name)
+                && Version::of_image(&pod.image).is_none_or(|own| cx.hop.may_end_at(own))
         });
         require(running, || format!("{name}'s {component} does not run {to}"))
     })
@@ -71,7 +73,9 @@ fn rolled_out(state: &ClusterState, addon: &WorkloadId, behind: &mut Vec<String>
 pub async fn api_server(cx: &Context<'_>, node: &Target) -> Result<(), Halt> {
     let version = cx.world.machines.api_server(&node.login).await;
     let version = version.map_err(|fault| not_yet(format!("{}'s API server is not ready: {fault}", node.name)))?;
-    require(version == cx.hop.to, || format!("{}'s API server runs {version}", node.name))
+    // A control plane that a rollback has found unfinished gets its old kubelet before its old components.
+    let is_early = cx.hop.kind == RunKind::Rollback && !cx.progress().has_begun(&node.name, NodeStep::Upgrade);
+    require(cx.hop.may_end_at(version) || is_early, || format!("{}'s API server runs {version}", node.name))
 }
 
 /// Logs need the API server's own credentials for kubelets, which a missed migration breaks.

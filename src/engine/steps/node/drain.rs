@@ -98,10 +98,13 @@ impl Drain<'_> {
         Ok(())
     }
 
-    /// Only a kubelet confirms that a pod has ended, and the run may have stopped this one.
+    /// Only a kubelet confirms that a pod has ended, and the run, or the one that it takes back, may have stopped this one.
     fn has_lost_its_kubelet(&self, state: &ClusterState) -> bool {
         let is_changed = |upgrade: &NodeProgress| {
-            upgrade.is_committed() || upgrade.has_begun(NodeStep::Leave) || self.node.is_replacement()
+            upgrade.is_committed()
+                || upgrade.has_begun(NodeStep::Leave)
+                || self.node.is_replacement()
+                || self.cx.hop.kind == RunKind::Rollback
         };
         state.nodes.get(&self.node.name).is_some_and(|live| !live.ready)
             && self.cx.progress().nodes.get(&self.node.original).is_some_and(is_changed)

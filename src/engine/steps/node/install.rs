@@ -40,7 +40,7 @@ pub fn commands(list: &mut CommandList<'_>, node: &Target) {
     if is_made || list.plan.has_hook(Moment::Maintain, node.pool()) {
         list.stage(host, node, !is_made);
     }
-    packages(list, host, node);
+    packages(list, host, node, false);
     list.runs(host, "systemctl daemon-reload");
     list.may_run(host, "systemctl enable kubelet");
     reload_runtime(list, node, host);
@@ -53,9 +53,9 @@ pub fn reload_runtime(list: &mut CommandList<'_>, node: &Target, host: &str) {
     }
 }
 
-pub fn packages(list: &mut CommandList<'_>, host: &str, node: &Target) {
+pub fn packages(list: &mut CommandList<'_>, host: &str, node: &Target, if_needed: bool) {
     let [apt, dnf] = list.package_names(node);
-    list.packages(host, false, |source| match source {
+    list.packages(host, if_needed, |source| match source {
         "apt" => vec![format!("apt-get … install … {apt}")],
         "dnf" => vec![format!("dnf … install {dnf}")],
         "binary" => vec!["install -D -m 755 …".to_owned()],

@@ -46,7 +46,7 @@ async fn facts_of_living(cx: &Context<'_>, node: &Target) -> Result<(Facts, Opti
     };
     let wait = cx.wait(node);
     let (_, _, pod_network) = tokio::try_join!(
-        backup::node_files(cx, Some(node), node),
+        backup::node_files(cx, Some(node), node, false),
         wait.until(keep),
         wait.until(async || pod_network::before(cx, node).await),
     )?;
@@ -96,7 +96,9 @@ pub fn commands(list: &mut CommandList<'_>, node: &Target) {
     if node.is_dead() {
         return;
     }
-    list.add(own, list.archive(), node.is_control_plane());
+    if list.execution.kind.is_upgrade() {
+        list.add(own, list.archive(), node.is_control_plane());
+    }
     list.try_pod_network(own);
     if node.strategy() != Strategy::InPlace {
         list.runs(own, format!("tar -cf {work}/private/kept.tar.new …"));

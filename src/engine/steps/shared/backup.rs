@@ -3,15 +3,16 @@
 use crate::engine::prelude::*;
 use crate::ports::Transfer;
 
-/// Sees that `backupDir` has them.
-pub async fn node_files(cx: &Context<'_>, step_of: Option<&Target>, node: &Target) -> Result<(), Error> {
+/// Sees that `backupDir` has them: `anew`, as they are now.
+pub async fn node_files(cx: &Context<'_>, step_of: Option<&Target>, node: &Target, anew: bool) -> Result<(), Error> {
     let (machines, transfer, directory) =
         (cx.world.machines, Transfer::NodeFiles { node: &node.name }, cx.backup_dir());
-    if machines.has_backup(&cx.hop, transfer, &directory) {
+    // A rollback finds them at the version that it takes back.
+    if cx.hop.kind == RunKind::Rollback || (machines.has_backup(&cx.hop, transfer, &directory) && !anew) {
         return Ok(());
     }
     let save = async || {
-        let large = machines.archive_files(&node.login, &cx.hop).await?;
+        let large = machines.archive_files(&node.login, &cx.hop, anew).await?;
         if !large.is_empty() {
             let (name, large) = (&node.name, words::some(large));
             let message =

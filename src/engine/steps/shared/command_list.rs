@@ -51,7 +51,16 @@ impl<'a> CommandList<'a> {
     }
 
     pub fn try_pod_network(&mut self, host: &str) {
-        self.may_run(host, "mv … /etc/kubernetes/manifests/kupgrade-probe-….json");
+        self.start_own_pod(host, true);
+    }
+
+    pub fn start_own_pod(&mut self, host: &str, if_needed: bool) {
+        self.add(host, "mv … /etc/kubernetes/manifests/kupgrade-probe-….json", if_needed);
+    }
+
+    /// With etcdutl, or with the etcdctl of an image that has none.
+    pub fn restore_snapshot(&mut self, host: &str) {
+        self.runs(host, "etcd… snapshot restore /kupgrade/etcd.db …");
     }
 
     pub fn archive(&self) -> String {
@@ -78,7 +87,8 @@ impl<'a> CommandList<'a> {
 
     /// For apt, and for dnf.
     pub fn package_names(&self, node: &Target) -> [String; 2] {
-        let (to, names) = (self.execution.to, &["kubeadm", "kubelet"][..if node.plan.keeps_kubelet() { 1 } else { 2 }]);
+        let keeps_kubelet = node.plan.keeps_kubelet() && self.execution.kind != RunKind::Restore;
+        let (to, names) = (self.execution.to, &["kubeadm", "kubelet"][..if keeps_kubelet { 1 } else { 2 }]);
         ["=", "-…"].map(|joint| names.iter().map(|name| format!("{name}{joint}{to}-…")).collect::<Vec<_>>().join(" "))
     }
 

@@ -22,7 +22,10 @@ pub async fn call(cx: &Context<'_>, moment: Moment, node: Option<&Target>) -> Re
 
 /// For `attach` and `afterNode`.
 pub async fn close(cx: &Context<'_>, moment: Moment, node: &Target, outcome: NodeOutcome) -> Result<(), Error> {
-    call_in(cx, moment, Some(node), Some(node), Some(outcome)).await.map(drop)
+    let is_back = outcome == NodeOutcome::Upgraded && cx.hop.kind == RunKind::Rollback;
+    call_in(cx, moment, Some(node), Some(node), Some(if is_back { NodeOutcome::RolledBack } else { outcome }))
+        .await
+        .map(drop)
 }
 
 /// For a hook that is about `node`, in a step that is `step_of`'s, or else the cluster's.

@@ -11,6 +11,7 @@ pub mod pending_taints;
 pub mod pod_network;
 pub mod preserved_files;
 pub mod reconcile;
+pub mod restoring;
 pub mod serving_certificate;
 pub mod settings;
 pub mod static_pods;

@@ -8,7 +8,8 @@ const LEAST_PATIENCE: Duration = Duration::from_secs(60);
 const CLEARING_LIMIT: Duration = Duration::from_secs(15);
 
 pub async fn before(cx: &Context<'_>, node: &Target) -> Result<Option<PodNetwork>, Halt> {
-    let tried = match has_room(cx, node).await? {
+    let has_room = cx.state().await?.has_room_for_a_pod(&node.name);
+    let tried = match has_room {
         true => cx.world.machines.try_pod_network(&node.login, &cx.hop, &cx.config, PodNetwork::WORKING).await?,
         false => Err("the node has no room for it".to_owned()),
     };
@@ -25,17 +26,10 @@ pub async fn before(cx: &Context<'_>, node: &Target) -> Result<Option<PodNetwork
     Ok(tried.ok())
 }
 
-/// A kubelet would evict another pod to make room for a static one.
-async fn has_room(cx: &Context<'_>, node: &Target) -> Result<bool, Halt> {
-    let state = cx.state().await?;
-    let most = state.nodes.get(&node.name).and_then(|live| live.allocatable.get("pods")?.parse().ok());
-    Ok(most.is_none_or(|most| state.pods.on(&node.name).count() < most))
-}
-
 pub async fn after(cx: &Context<'_>, node: &Target, saved: &SavedNode) -> Result<(), Error> {
     let Some(worked) = saved.pod_network else { return Ok(()) };
     let works = async || {
-        if !has_room(cx, node).await? {
+        if !cx.state().await?.has_room_for_a_pod(&node.name) {
             return Ok(());
         }
         // The only nodes that CoreDNS may run on can be out of service, this one among them.

@@ -72,7 +72,7 @@ async fn shared(cx: &Context<'_>, node: &Target) -> Value {
 }
 
 /// With no manifests, which takes no kubeadm.
-async fn of_kubelet(cx: &Context<'_>, node: &Target, facts: &Facts) -> Result<NodeSettings, Halt> {
+pub async fn of_kubelet(cx: &Context<'_>, node: &Target, facts: &Facts) -> Result<NodeSettings, Halt> {
     let patches = cx.world.machines.generated(&node.login, Generate::new(&node.name, facts, &cx.config)).await?;
     Ok(of(cx, node, facts, &patches))
 }

@@ -1,20 +1,51 @@
 //! Restarts the static pods of a control plane that is in service: with its hooks, and etcd's leadership.
 
 use super::command_list::CommandList;
-use super::hooks;
 use super::jobs::{self, job_has_ended};
+use super::{hooks, hosts};
 use crate::engine::prelude::*;
 use crate::engine::steps::node::ready;
 use crate::engine::steps::node::reboot;
+use crate::model::host::soak::Retag;
+use crate::model::k8s::COMPONENTS;
+use crate::ports::Host;
 
 /// Runs the job that restarts them. On a worker there is nothing but the job.
 pub async fn restart(cx: &Context<'_>, node: &Target, facts: &Facts, job: Job<'_>) -> Result<(), Error> {
     if detaches(cx, node) {
         hooks::call(cx, Moment::Detach, Some(node)).await?;
     }
-    // On a resume, the gate is long past.
-    reboot::can_be_spared(cx, node, facts.control_plane.as_ref()).await?;
+    // On a resume, the gate is long past. The undoing of a soak leaves etcd alone, and must not wait for the cluster's health.
+    if !matches!(job, Job::Retag { retag: Retag { soaks_from: None, .. }, .. }) {
+        reboot::can_be_spared(cx, node, facts.control_plane.as_ref()).await?;
+    }
     ready::explained(cx, node, jobs::run(cx, Some(node), node, job).await).await
+}
+
+/// Begins a soak, or undoes one. `retag` says which from the machine's facts, unless there is nothing to restart.
+pub async fn retag(cx: &Context<'_>, node: &Target, retag: impl FnOnce(&Facts) -> Option<Retag>) -> Result<(), Error> {
+    last_try(cx, node, JobName::Retag).await?;
+    let facts = hosts::confirm(cx, node).await?;
+    let retag = retag(&facts);
+    let restarted = async {
+        if let Some(retag) = retag {
+            let on = Host { node: &node.name, facts: &facts, config: &cx.config };
+            restart(cx, node, &facts, Job::Retag { on, retag }).await?;
+        }
+        let shows = async || {
+            cx.world.machines.api_server(&node.login).await.map_err(not_yet)?;
+            let (state, wanted) = (cx.state().await?, retag.and_then(|retag| retag.soaks_from));
+            let is_stale = |component: &&str| {
+                state.component(component, &node.name).is_none() || state.emulated(component, &node.name) != wanted
+            };
+            COMPONENTS
+                .into_iter()
+                .find(is_stale)
+                .map_or(Ok(()), |stale| Err(not_yet(format!("the mirror pod of {stale} is not the new one yet"))))
+        };
+        ready::explained(cx, node, cx.wait(node).until(shows).await).await
+    };
+    attach_after(cx, node, restarted.await).await
 }
 
 /// Has the load balancer take the node again, however the step has ended.
@@ -30,10 +61,13 @@ pub async fn attach_after(cx: &Context<'_>, node: &Target, ended: Result<(), Err
     Err(second.into_iter().fold(error, |error, second| error.detail(second.to_string())))
 }
 
-/// For `abort`. Says whether the control plane serves at its old version, and so can stay there.
+/// For `abort`. Says whether the control plane serves at its old version, or as that, and so can stay there.
 pub async fn give_up(cx: &Context<'_>, node: &Target, step: NodeStep) -> Result<bool, Error> {
     last_try(cx, node, if step == NodeStep::Etcd { JobName::Etcd } else { JobName::Upgrade }).await?;
-    let stays = cx.world.machines.api_server(&node.login).await.is_ok_and(|version| version != cx.hop.to);
+    let stays = match cx.world.machines.api_server(&node.login).await {
+        Ok(version) => version != cx.hop.to || hosts::confirm(cx, node).await?.soaks_from.is_some(),
+        Err(_) => false,
+    };
     if stays {
         attach(cx, node, NodeOutcome::Aborted).await?;
     }
@@ -63,6 +97,14 @@ async fn attach(cx: &Context<'_>, node: &Target, outcome: NodeOutcome) -> Result
         hooks::close(cx, Moment::Attach, node, outcome).await?;
     }
     Ok(())
+}
+
+pub fn retag_commands(list: &mut CommandList<'_>, node: &Target) {
+    commands(list, node, |list| {
+        list.may_run(&node.name, "pull_image …");
+        list.restart_static_pods(&node.name, false);
+        list.may_run(&node.name, format!("curl -X DELETE /api/v1/namespaces/kube-system/pods/kube-…-{}", node.name));
+    });
 }
 
 /// The commands around those of the job, which `own` adds.

@@ -85,7 +85,7 @@ apt_extract() {
 
 apt_get_wanted() {
   # shellcheck disable=SC2046 # one word a package
-  apt_with all apt-get install -y --no-remove --allow-change-held-packages \
+  apt_with all apt-get install -y --no-remove --allow-change-held-packages ${goes_back:+--allow-downgrades} \
     -o Dpkg::Options::=--force-confdef -o Dpkg::Options::=--force-confold "$@" $(wanted_packages)
 }
 

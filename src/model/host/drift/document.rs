@@ -4,6 +4,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 /// The end of a path, and the value there that means the same as none, as JSON.
@@ -169,4 +170,16 @@ pub fn edit_strings(value: &mut Value, change: &impl Fn(&mut String)) {
         Value::Object(fields) => fields.values_mut().for_each(|value| edit_strings(value, change)),
         _ => {}
     }
+}
+
+pub fn documents(text: &str) -> impl Iterator<Item = Value> {
+    // serde_yaml counts a byte order mark as indentation, and ends the document after its first key.
+    let all = serde_yaml::Deserializer::from_str(text.trim_start_matches('\u{feff}'))
+        .map_while(|document| Value::deserialize(document).ok());
+    all.filter(|document| !document.is_null())
+}
+
+/// The first document, as the kubelet reads a file.
+pub fn yaml(text: &str) -> Value {
+    documents(text).next().unwrap_or_default()
 }

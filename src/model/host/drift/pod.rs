@@ -21,7 +21,7 @@ const CA_VOLUMES: [&str; 7] = [
     "[usr-share-ca-certificates]",
     "[ca-certificates]",
 ];
-const ENCRYPTION: &str = "--encryption-provider-config";
+pub const ENCRYPTION: &str = "--encryption-provider-config";
 const DATA_FLAGS: [&str; 2] = ["--data-dir", "--wal-dir"];
 
 pub fn merge(component: &str, [base, live, new]: [&Value; 3], overwrite: bool) -> Merged {
@@ -172,11 +172,33 @@ pub fn flag<'a>(pod: &'a Value, name: &str) -> Option<&'a str> {
     })
 }
 
+/// Those words without any use of a flag that takes a value.
+pub fn without_flag<'a>(words: impl IntoIterator<Item = &'a str>, name: &str) -> Vec<String> {
+    let (mut words, mut others) = (words.into_iter().peekable(), Vec::new());
+    while let Some(word) = words.next() {
+        match word.strip_prefix(name) {
+            Some("") => drop(words.next_if(|value| !value.starts_with("--"))),
+            Some(value) if value.starts_with('=') => {}
+            _ => others.push(word.to_owned()),
+        }
+    }
+    others
+}
+
+pub fn image(pod: &Value) -> &str {
+    pod["spec"]["containers"][0]["image"].as_str().unwrap_or_default()
+}
+
 /// Where etcd's data and its write-ahead log are on the machine.
 pub fn data_directories(etcd: &Value) -> Vec<String> {
     let directories = DATA_FLAGS.iter().filter_map(|name| flag(etcd, name));
     let on_host = directories.filter_map(|path| on_host(&etcd["spec"], &etcd["spec"]["containers"][0], path));
     on_host.map(|path| path.display().to_string()).collect()
+}
+
+/// Where the API server's encryption configuration is on the machine.
+pub fn encryption_file(api_server: &Value) -> Option<PathBuf> {
+    on_host(&api_server["spec"], &api_server["spec"]["containers"][0], flag(api_server, ENCRYPTION)?)
 }
 
 /// Where a path in a container is on the machine.

@@ -3,11 +3,44 @@
 use serde_json::json;
 
 use super::setup::{Fault, Setup};
+use crate::model::host::Memory;
 use crate::model::output::Id;
 use crate::model::upgrade::Version;
 use crate::model::upgrade::stored_apis::{Place, StoredApi};
 
 pub const FAULTS: &[Fault] = &[
+    Fault {
+        id: Id::CannotSoak,
+        plant: |it| {
+            from_to(it, 31, "1.33");
+            it.add("soak: 30m");
+        },
+        hint: "Take `soak` out of the plan until the cluster runs 1.32.",
+        fixes: &[|it| it.edit("soak: 30m", ""), |it| it.cluster_runs(Version::new(1, 32, 4))],
+    },
+    Fault {
+        id: Id::CannotSoak,
+        plant: |it| {
+            it.add("soak: manual\ndrift: keep");
+            it.bench.sim.now().edit_by_hand("cp2", &["--emulated-version=1.31"], None);
+        },
+        hint: "Remove that flag, or take `soak` out of the plan.",
+        fixes: &[|it| it.bench.sim.now().edit_by_hand("cp2", &[], None), |it| it.edit("soak: manual", "")],
+    },
+    Fault {
+        id: Id::CannotRehearse,
+        plant: |it| {
+            it.add("rehearse: true");
+            it.machine("cp2", |machine| machine.facts.memory = Some(Memory { available: 900, control_plane: 700 }));
+        },
+        hint: "Make room there, or upgrade without a rehearsal.",
+        fixes: &[
+            |it| {
+                it.machine("cp2", |machine| machine.facts.memory = Some(Memory { available: 1300, control_plane: 700 }))
+            },
+            |it| it.edit("rehearse: true", ""),
+        ],
+    },
     Fault {
         id: Id::VersionSkip,
         plant: |it| {

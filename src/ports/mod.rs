@@ -3,28 +3,33 @@
 //!
 //! Looking is kept apart from acting. A dry run holds only a [`View`], so it cannot write.
 
-use std::collections::BTreeMap;
+mod job;
+
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::rc::Rc;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use jiff::Timestamp;
+use serde_json::Value;
 
-use crate::model::host::drift::addons::{Addon, Upgrade};
-use crate::model::host::drift::node::{NodeSettings, Overrides};
+pub use self::job::{Host, Job, Join, Reset, Token};
+use crate::model::host::backup::BackupFiles;
+use crate::model::host::drift::addons::Addon;
+use crate::model::host::drift::node::NodeSettings;
 pub use crate::model::host::job::{JobName, JobState};
+use crate::model::host::rehearsal::{Rehearsal, Rehearsed};
 use crate::model::host::{
-    ControlPlane, DeprecatedApi, Facts, Flag, Generated, ImageSearch, Installation, MachineId, NoAccess, Offers,
-    PodNetwork, Preserved, Restart, Supply,
+    DeprecatedApi, Facts, Flag, Generated, ImageSearch, Installation, MachineId, Manifests, NoAccess, Offers,
+    PodNetwork, Preserved, Supply,
 };
 use crate::model::k8s::{
     Announcement, ClusterConfig, ClusterState, Holder, LeaseRecord, Members, Node, NodeMetadata, Pod, Reply, Request,
-    Role,
 };
 use crate::model::output::{Error, Event};
 use crate::model::upgrade::stored_apis::StoredApis;
-use crate::model::upgrade::{CsiDrivers, Hook, Hop, SavedNode, Version, Volume, Webhook};
+use crate::model::upgrade::{CsiDrivers, Hook, Hop, SnapshotInfo, Version, Volume, Webhook};
 use crate::planner::Login;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -185,11 +190,8 @@ pub enum Eviction {
     Deferred(String),
 }
 
-/// A bootstrap token. It has no `Debug` and no `Display`, so that it stays out of every log.
-pub struct Token(pub String);
-
 #[async_trait(?Send)]
-pub trait MachineView {
+pub trait MachineView: BackupView {
     async fn facts(&self, login: &Login, config: &ClusterConfig) -> Result<Facts, NoAccess>;
     /// The part of its facts that tells a machine from another, at a fraction of their cost.
     async fn identify(&self, login: &Login) -> Answer<MachineId>;
@@ -230,14 +232,51 @@ pub trait MachineView {
     fn has_directory(&self, directory: &Path) -> bool;
 }
 
+/// A directory on the machine that runs kupgrade, or a node's own disk.
+#[derive(Clone, Copy)]
+pub enum Place<'a> {
+    Here(&'a Path),
+    On(&'a Login),
+}
+
+/// What `rollback` and `restore` look at. None of it needs the API.
 #[async_trait(?Send)]
-pub trait Machines: MachineView {
+pub trait BackupView {
+    /// Of every run that has its snapshot there. Here, that is in `backupDir`.
+    async fn snapshots(&self, place: Place<'_>) -> Answer<Vec<SnapshotInfo>>;
+    /// It reads the snapshot to its end. Here, that is in the run's own directory.
+    async fn backup_files(&self, place: Place<'_>, hop: &Hop) -> Answer<BackupFiles>;
+    /// Those that the control plane is to start from, once `Job::Prepare` has run.
+    async fn prepared_manifests(&self, login: &Login, hop: &Hop) -> Answer<Manifests>;
+    /// Those of the pods' containers that have no process on the machine.
+    async fn ended_containers(&self, login: &Login, pods: &[Pod]) -> Answer<BTreeSet<String>>;
+}
+
+/// A lock on a control plane stands in for the Lease while the API is down. It expires by that machine's own clock.
+#[async_trait(?Send)]
+pub trait Locks {
+    /// Takes it or renews it, or else gives the other command's that is in the way.
+    async fn lock(&self, login: &Login, holder: &Holder, takes_over: bool) -> Answer<Option<LeaseRecord>>;
+    async fn unlock(&self, login: &Login, holder: &Holder) -> Answer;
+}
+
+#[async_trait(?Send)]
+pub trait Rehearsals {
+    async fn read_document(&self, login: &Login, path: &Path) -> Answer<Value>;
+    /// Runs the copy, and removes it. It ends by itself within `limit`, whatever becomes of kupgrade.
+    async fn rehearse(&self, login: &Login, on: Host<'_>, rehearsal: &Rehearsal, limit: Duration) -> Answer<Rehearsed>;
+    /// Why the kubelet of `to` refuses those flags or that configuration, if it does.
+    async fn try_kubelet(&self, login: &Login, to: Version, flags: &[Flag], config: &Value) -> Answer<Option<String>>;
+}
+
+#[async_trait(?Send)]
+pub trait Machines: MachineView + Locks + Rehearsals {
     /// Runs a job detached, or attaches to it if it is running, and waits for its end. Every few
     /// seconds, `last_line` gets the last that it has printed.
     async fn run(&self, login: &Login, hop: &Hop, job: Job<'_>, last_line: &dyn for<'l> Fn(&'l str)) -> Answer;
-    /// Archives, on the machine and once in a run, its manifests, its kubelet's files and the files
-    /// that those refer to. Gives the directories that were too large to take whole.
-    async fn archive_files(&self, login: &Login, hop: &Hop) -> Answer<Vec<String>>;
+    /// Archives, on the machine and once in a run unless it is `anew`, its manifests, its kubelet's files and the
+    /// files that those refer to. Gives the directories that were too large to take whole.
+    async fn archive_files(&self, login: &Login, hop: &Hop, anew: bool) -> Answer<Vec<String>>;
     /// Sets aside, on the machine, those files, the ones that its configuration refers to, and its settings.
     async fn preserve_files(&self, login: &Login, hop: &Hop, preserved: &Preserved, settings: &NodeSettings) -> Answer;
     /// For a node that has no kept files.
@@ -268,7 +307,7 @@ pub trait Machines: MachineView {
     async fn reboot(&self, login: &Login, boot_id: &str) -> Answer;
     /// The errors of the kubelet, and of any component that is not running, since the run last started them.
     async fn complaints(&self, login: &Login, hop: &Hop) -> Answer<Vec<String>>;
-    /// Removes all that the hop put on the machine, but for an etcd snapshot.
+    /// Removes all that the hop, or a run that it takes back, put on the machine, but for an etcd snapshot.
     async fn clean_up(&self, login: &Login, hop: &Hop) -> Answer;
 }
 
@@ -300,110 +339,11 @@ impl<'a> Generate<'a> {
     }
 }
 
-/// A long command that outlives the connection, and kupgrade itself.
-#[derive(Clone, Copy)]
-pub enum Job<'a> {
-    Stage {
-        role: Role,
-        cri_socket: Option<&'a str>,
-        config: &'a ClusterConfig,
-        only_kubeadm: bool,
-    },
-    Snapshot {
-        config: &'a ClusterConfig,
-    },
-    /// Gives etcd the first of those images that is to be had. Like `Upgrade`, it puts the old one back if it must.
-    Etcd {
-        cri_socket: Option<&'a str>,
-        images: &'a [String],
-    },
-    Advance {
-        on: Host<'a>,
-        /// The ConfigMap's own settings, which know nothing of the addons that the run leaves alone.
-        stored: &'a ClusterConfig,
-        overrides: &'a Overrides,
-    },
-    /// On a control plane that does not come up, it puts the old one back, and fails.
-    Upgrade {
-        on: Host<'a>,
-        overrides: &'a Overrides,
-        /// In place of kubeadm's, if it can be pulled.
-        etcd_image: Option<&'a str>,
-    },
-    Addons {
-        on: Host<'a>,
-        upgrades: &'a [(Addon, Upgrade)],
-    },
-    Reset(Reset<'a>),
-    /// A further reset, after a join that has failed or that a person has made.
-    Clear(Reset<'a>),
-    Install {
-        config: &'a ClusterConfig,
-        only_kubeadm: bool,
-        /// Only then is the runtime restarted for a new sandbox image.
-        is_drained: bool,
-    },
-    Restart(&'a Restart),
-    Join(&'a Join<'a>),
-}
-
-impl Job<'_> {
-    pub fn name(&self) -> JobName {
-        match self {
-            Self::Stage { .. } => JobName::Stage,
-            Self::Snapshot { .. } => JobName::Snapshot,
-            Self::Advance { .. } => JobName::Advance,
-            Self::Upgrade { .. } => JobName::Upgrade,
-            Self::Etcd { .. } => JobName::Etcd,
-            Self::Addons { .. } => JobName::Addons,
-            Self::Reset(_) => JobName::Reset,
-            Self::Clear(_) => JobName::Clear,
-            Self::Restart(_) => JobName::Restart,
-            Self::Install { .. } => JobName::Install,
-            Self::Join(_) => JobName::Join,
-        }
-    }
-}
-
-/// The node on which kubeadm runs, for the configuration that it is given.
-#[derive(Clone, Copy)]
-pub struct Host<'a> {
-    pub node: &'a str,
-    pub facts: &'a Facts,
-    pub config: &'a ClusterConfig,
-}
-
-#[derive(Clone, Copy)]
-pub struct Reset<'a> {
-    pub cri_socket: Option<&'a str>,
-    pub etcd_directories: &'a [String],
-    pub config: &'a ClusterConfig,
-}
-
-impl<'a> Reset<'a> {
-    pub fn of(saved: &'a SavedNode, config: &'a ClusterConfig) -> Self {
-        Self { cri_socket: saved.cri_socket.as_deref(), etcd_directories: &saved.etcd_directories, config }
-    }
-}
-
-pub struct Join<'a> {
-    pub node: &'a str,
-    pub token: Token,
-    pub cri_socket: Option<&'a str>,
-    pub kubelet_flags: &'a [Flag],
-    pub control_plane: Option<&'a ControlPlane>,
-    /// Pod CIDRs that the machine had, and that its new Node has not.
-    pub stale_cidrs: &'a [String],
-    /// Where it finds the API until it has joined.
-    pub server: &'a str,
-    pub overrides: &'a Overrides,
-    pub config: &'a ClusterConfig,
-}
-
 /// A file that is copied between a machine and `backupDir`.
 #[derive(Clone, Copy, Debug)]
 pub enum Transfer<'a> {
     Snapshot,
+    SnapshotInfo,
     Kubeadm,
     Pki { config: &'a ClusterConfig },
     PreservedFiles { node: &'a str },
