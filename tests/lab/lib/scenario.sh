@@ -24,11 +24,14 @@ exits() {
   [[ $status == "$1" ]] || fail "exit status $status, not $1: ${*:2}"
 }
 
-# answers PROMPT ANSWER SCRIPT: runs it on a terminal, where it must succeed, keeping its output for `says`.
+# answers PROMPT ANSWER SCRIPT [TIMES]: runs it on a terminal, where it must succeed, keeping its output for `says`.
 answers() {
+  local time
   rm -f output
-  { within 120 grep -qF "$1" output && sleep 1 && echo "$2"; } | SHELL=/bin/bash exits 0 script -qefc "set -e; $3" /dev/null
+  for ((time = 1; time <= ${4:-1}; time++)); do within 300 has_asked "$1" "$time" && sleep 1 && echo "$2"; done | SHELL=/bin/bash exits 0 script -qefc "set -e; $3" /dev/null
 }
+
+has_asked() { (($(grep -cF "$1" output) >= $2)); }
 
 # require_sudo_password HOST PASSWORD
 require_sudo_password() { on "$1" "echo ops:$2 | chpasswd; echo 'ops ALL=(ALL) ALL' >/etc/sudoers.d/zz-password"; }
@@ -55,20 +58,28 @@ judged() {
   while [[ $1 != -- ]]; do before+=("$1") && shift; done
   judge "${before[@]}" -- bash -c "set -Eeuo pipefail; $(declare -f); \"\$@\"" story "${@:2}" >verdict || status=$?
   cat verdict >&2
-  ((status == 0)) || fail "the judge lists faults"
+  ((status == 0)) || jq -se --arg expected "${expected_faults:-^$}" 'length == 1 and all(.[0].faults[]; test($expected))' verdict >/dev/null ||
+    fail "the judge lists faults"
 }
+
+# judged_restore VERSION -- COMMAND...: a restore starts the snapshot's pods anew, so Services go down. Nothing else may be a fault.
+judged_restore() { expected_faults='^service .*: down for' judged "$@"; }
 
 apply() { kupgrade apply plan.yaml --yes "$@"; }
+rehearse() { kupgrade rehearse plan.yaml --yes "$@"; }
+rollback() { kupgrade rollback plan.yaml --yes "$@"; }
+restore() { kupgrade restore plan.yaml --yes "$@"; }
 api_was_down_at_most() { jq -e ".api_down_s <= $1" verdict >/dev/null || fail "the API was down for more than $1 s"; }
 
-# Runs `apply` in the background, with its output in background.log.
-# shellcheck disable=SC2120 # scenarios pass flags
-start_apply() {
+# start COMMAND [FLAG...]: runs it in the background, with its output in background.log.
+start() {
   rm -f background.log
   # The scenario itself may be under nohup.
-  env --default-signal=HUP kupgrade apply plan.yaml --yes "$@" > >(tee background.log >&2) 2>&1 &
+  env --default-signal=HUP kupgrade "$1" plan.yaml --yes "${@:2}" > >(tee background.log >&2) 2>&1 &
   background=$!
 }
+# shellcheck disable=SC2120 # scenarios pass flags
+start_apply() { start apply "$@"; }
 reaches() { within 600 grep -qE -- "$1" background.log; }
 signal_apply() { kill "-$1" "$background"; }
 apply_pid() { echo "$background"; }
@@ -130,12 +141,23 @@ nodes_are_clean() {
   done
 }
 
-# show_commands, before an upgrade; and after it, ran_as_shown.
-show_commands() { apply --dry-run -v -o json | jq 'select(.type == "commands").commands' >shown.json; }
+# show_commands [COMMAND], before it runs; and after it, ran_as_shown.
+# shellcheck disable=SC2120 # scenarios pass one
+show_commands() { "${1:-apply}" --dry-run -v -o json | jq 'select(.type == "commands").commands' >shown.json; }
 ran_as_shown() { "$LAB_SRC/commands-match" shown.json "${XDG_STATE_HOME:-$HOME/.local/state}"/kupgrade/logs/*/*.jsonl; }
 
 # quoted FILE START: the command in that page's text that starts so.
 quoted() { grep -om1 "\`$2[^\`]*\`" "$LAB_SRC/../../$1" | tr -d '`'; }
+
+# serves NODE: its API server's version, and the minor that it emulates if that is another.
+serves() {
+  kubectl --server "https://$1:6443" get --raw /version |
+    jq -r '.gitVersion + if (.emulationMinor // .minor) == .minor then "" else " as 1.\(.emulationMinor)" end'
+}
+
+# write NAME: a Secret, which has_written looks for.
+write() { within 60 kubectl -n shop create secret generic "$1"; }
+has_written() { kubectl -n shop get secret "$@" >/dev/null; }
 
 field() { kubectl get node "$1" -o "jsonpath={$2}"; }
 uids() { kubectl get nodes -o 'jsonpath={range .items[*]}{.metadata.uid}{"\n"}{end}' | sort; }

@@ -19,7 +19,6 @@ patch() {
     on "$node" "install -D /dev/stdin /etc/kubernetes/patches/kube-apiserver+json.json <<<'[{\"op\": \"add\", \"path\": \"/spec/containers/0/command/-\", \"value\": \"$1\"}]'"
   done
 }
-serves() { kubectl --server "https://$1:6443" get --raw /version | jq -r .gitVersion; }
 expiry() { on cp2 'kubeadm certs check-expiration -o json' | jq -r '.certificates[] | select(.name == "apiserver").expirationDate'; }
 
 story() {

@@ -25,7 +25,8 @@ as_written quoted README.md 'kupgrade init'
 kupgrade validate plan.yaml --from 1.32.3
 blocks yaml README.md >plan.yaml
 upgrade=$(blocks sh README.md 'A first upgrade')
-judged 1.34.3 -- answers '[y/N]' y "$upgrade"
+judged 1.34.3 -- answers '[y/N]' y "$upgrade" 2
+says 'the rehearsal of 1.33.4 has passed'
 nothing_is_left
 nodes_are_clean
 
