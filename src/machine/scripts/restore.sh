@@ -22,10 +22,25 @@ is_replaced() {
   esac
 }
 
+# A kubeconfig keeps its credentials, but a later kubeadm may have pointed it elsewhere.
+server_in() { sed -n 's/^ *server: *//p' "$1" | head -n 1; }
+put_server_back() {
+  server=$(server_in "$prepared$1")
+  [ -n "$server" ] && [ "$server" != "$(server_in "$1")" ] || return 0
+  keep_aside "$1"
+  echo "restoring the server in $1"
+  # shellcheck disable=SC2016 # for awk
+  rewrite "$1" env "server=$server" awk '/^ *server:/ && !seen++ { sub(/server:.*/, ""); $0 = $0 "server: " ENVIRON["server"] } 1'
+}
+
 put_back() {
   case $1 in "$manifests"/etcd.yaml | "$manifests"/kube-apiserver.yaml | "$manifests"/kube-controller-manager.yaml | "$manifests"/kube-scheduler.yaml) return ;; esac
   if [ -e "$1" ]; then
-    if [ -L "$prepared$1" ] || ! is_replaced "$1" || cmp -s "$prepared$1" "$1"; then return; fi
+    if [ -L "$prepared$1" ] || cmp -s "$prepared$1" "$1"; then return; fi
+    if ! is_replaced "$1"; then
+      case $1 in /etc/kubernetes/*.conf) put_server_back "$1" ;; esac
+      return 0
+    fi
     keep_aside "$1"
   fi
   echo "restoring $1"
