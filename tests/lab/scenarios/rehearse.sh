@@ -46,9 +46,10 @@ step "a feature gate that the target has dropped, a key that only the running AP
 edit_manifest cp2 kube-scheduler '/^    image: /i\    - --feature-gates=AppArmor=true'
 on cp3 "sed -i 's/name: one/name: two/' /etc/kubernetes/encryption/config.yaml"
 on w2 "sed -i 's/$/ --feature-gates=AppArmor=true/; s/=\(.*\)/=\"\1\"/' /etc/default/kubelet; systemctl restart kubelet"
-# The upgrade would drop this edit, and the API with it.
+# With cp1's edits overwritten, this API goes.
 edit_manifest cp1 kube-apiserver '/^    - kube-apiserver$/a\    - --runtime-config=resource.k8s.io/v1beta1=true\n    - --feature-gates=DynamicResourceAllocation=true'
-exits 3 rehearse --allow manifest-drift:cp1
+grep -v ^drift: plan.yaml >overwrite.yaml
+exits 3 kupgrade rehearse overwrite.yaml --yes --allow manifest-drift:cp1
 says 'no longer serves deviceclasses in resource.k8s.io/v1beta1'
 says 'kube-scheduler does not start at 1.33.4 on cp2: .*unrecognized feature gate: AppArmor'
 says 'on cp3 cannot read shop/marker of secrets'
