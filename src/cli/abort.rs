@@ -26,7 +26,7 @@ pub async fn run(args: &Args, display: &Display, signals: &Signals) -> Ending {
     plan.selection.dead.clone_from(&args.authority.dead);
     let consent = async |hop: &Hop, progress: &Progress| {
         let unfinished = words::some(progress.unsettled().map(|(node, _)| node));
-        let soak = if progress.soak().is_some() { " Its soak is undone." } else { "" };
+        let soak = if progress.is_soaking() { " Its soak is undone." } else { "" };
         args.authority.confirm(&format!("Abort the run to {}?{soak} Unfinished: {unfinished}.", hop.to)).await
     };
     let abort = async |world: World<'_>, caller: &Caller| {

@@ -1,10 +1,8 @@
-use std::time::Duration;
-
-use super::hold::{Authority, ask, in_the_world, in_view};
-use super::options::{ClusterArgs, Output};
+use super::hold::{RunArgs, ask, in_the_world, in_view};
+use super::options::{Output, TimeArgs};
 use super::signals::Signals;
 use crate::engine::{self, Assessment, Caller, Consent, StopConditions};
-use crate::model::output::{Allowance, Ending, words};
+use crate::model::output::{Ending, words};
 use crate::plan::Selection;
 use crate::ports::{View, World};
 use crate::ui::Display;
@@ -23,10 +21,7 @@ pub struct Args {
     #[arg(long)]
     dry_run: bool,
     #[command(flatten)]
-    authority: Authority,
-    /// Accept a finding, as the plan's `allow` does
-    #[arg(long, value_name = "ID[:OBJECT]", value_delimiter = ',')]
-    allow: Vec<Allowance>,
+    run: RunArgs,
     /// Upgrade only these nodes or pools
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     limit: Vec<String>,
@@ -39,27 +34,23 @@ pub struct Args {
     /// Stop after this many nodes, as a canary; the dry run says what else has changed by then
     #[arg(long, value_name = "N")]
     stop_after: Option<usize>,
-    /// Start no node that, going by the slowest so far or else a minute, would end later than this from now, such as 2h
-    #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
-    deadline: Option<Duration>,
     #[command(flatten)]
-    cluster: ClusterArgs,
+    time: TimeArgs,
     #[command(flatten)]
     pub output: Output,
 }
 
 pub async fn run(args: &Args, display: &Display, signals: &Signals) -> Ending {
-    let mut plan = args.cluster.plan()?;
-    plan.allow.extend(args.allow.iter().cloned());
-    let (limit, skip, dead) = (args.limit.clone(), args.skip.clone(), args.authority.dead.clone());
+    let mut plan = args.time.limit(args.run.plan()?);
+    let (limit, skip, dead) = (args.limit.clone(), args.skip.clone(), args.run.authority.dead.clone());
     (plan.selection, plan.finalizes) = (Selection { limit, skip, dead, stop_after: args.stop_after }, args.finalize);
     if args.dry_run {
         let dry_run = async |view: View<'_>, own| engine::dry_run(view, &plan, own, args.output.verbose).await;
-        return in_view(&args.cluster, &plan, (display, signals), dry_run).await;
+        return in_view(&args.run.cluster, &plan, (display, signals), dry_run).await;
     }
-    let stop = StopConditions::new(args.stop_after, args.deadline);
+    let stop = StopConditions::new(args.stop_after, args.time.left());
     let consent = async |assessment: &Assessment| {
-        if args.authority.yes {
+        if args.run.authority.yes {
             return Ok(Consent::Beforehand);
         }
         let ((to, nodes), server) = (assessment.goal(), &assessment.inventory.config.own_server);
@@ -68,5 +59,5 @@ pub async fn run(args: &Args, display: &Display, signals: &Signals) -> Ending {
     let apply = async |world: World<'_>, caller: &Caller| {
         engine::apply(world, &plan, caller, &stop, consent, signals.received()).await
     };
-    in_the_world(&args.cluster, &args.authority, &plan, (display, signals), apply).await
+    in_the_world(&args.run.cluster, &args.run.authority, &plan, (display, signals), apply).await
 }

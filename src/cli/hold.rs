@@ -14,7 +14,7 @@ use crate::checkpoint::{self, Checkpoint, CheckpointFile};
 use crate::engine::Caller;
 use crate::log::{Log, LoggedEvents};
 use crate::machine::HookRunner;
-use crate::model::output::{Cause, Ending, Error, Outcome, Summary};
+use crate::model::output::{Allowance, Cause, Ending, Error, Outcome, Summary};
 use crate::model::upgrade::Progress;
 use crate::plan::Plan;
 use crate::ports::{Clock, Events, Operator, StoreView, View, World};
@@ -30,6 +30,27 @@ pub struct Authority {
     /// These machines are off for good: remove their Nodes and etcd members without logging in
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     pub dead: Vec<String>,
+}
+
+/// The arguments of every command that checks a cluster, and then acts on it.
+#[derive(clap::Args)]
+pub struct RunArgs {
+    #[command(flatten)]
+    pub authority: Authority,
+    /// Accept a finding, as the plan's `allow` does
+    #[arg(long, value_name = "ID[:OBJECT]", value_delimiter = ',')]
+    allow: Vec<Allowance>,
+    #[command(flatten)]
+    pub cluster: ClusterArgs,
+}
+
+impl RunArgs {
+    pub fn plan(&self) -> Result<Plan, Error> {
+        let mut plan = self.cluster.plan()?;
+        plan.allow.extend(self.allow.iter().cloned());
+        plan.selection.dead.clone_from(&self.authority.dead);
+        Ok(plan)
+    }
 }
 
 struct SystemClock;

@@ -3,11 +3,13 @@
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use clap::ValueHint;
 
 use crate::log;
 use crate::model::output::{Cause, Error};
+use crate::model::upgrade::window::EndBy;
 use crate::plan::{self, Plan};
 use crate::ui::{Display, Format};
 
@@ -24,6 +26,27 @@ pub struct Output {
 impl Output {
     pub fn display(&self) -> Display {
         Display::new(self.format, self.verbose)
+    }
+}
+
+/// By when a command is to have ended.
+#[derive(clap::Args)]
+pub struct TimeArgs {
+    /// Start no node that, going by the slowest so far or else a minute, would end later than this: 2h, or 04:00
+    #[arg(long, value_name = "TIME")]
+    deadline: Option<EndBy>,
+    /// Go on outside the plan's `window`
+    #[arg(long)]
+    ignore_window: bool,
+}
+
+impl TimeArgs {
+    pub fn limit(&self, plan: Plan) -> Plan {
+        Plan { window: plan.window.filter(|_| !self.ignore_window), ..plan }
+    }
+
+    pub fn left(&self) -> Option<Duration> {
+        self.deadline.as_ref().map(|deadline| deadline.time_left(jiff::Timestamp::now()))
     }
 }
 

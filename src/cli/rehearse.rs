@@ -1,8 +1,8 @@
-use super::hold::{Authority, in_the_world, in_view};
-use super::options::{ClusterArgs, Output};
+use super::hold::{RunArgs, in_the_world, in_view};
+use super::options::Output;
 use super::signals::Signals;
 use crate::engine::{self, Caller};
-use crate::model::output::{Allowance, Ending};
+use crate::model::output::Ending;
 use crate::ports::{View, World};
 use crate::ui::Display;
 
@@ -23,25 +23,18 @@ pub struct Args {
     #[arg(long)]
     dry_run: bool,
     #[command(flatten)]
-    authority: Authority,
-    /// Accept a finding, as the plan's `allow` does
-    #[arg(long, value_name = "ID[:OBJECT]", value_delimiter = ',')]
-    allow: Vec<Allowance>,
-    #[command(flatten)]
-    cluster: ClusterArgs,
+    run: RunArgs,
     #[command(flatten)]
     pub output: Output,
 }
 
 pub async fn run(args: &Args, display: &Display, signals: &Signals) -> Ending {
-    let mut plan = args.cluster.plan()?;
-    plan.allow.extend(args.allow.iter().cloned());
-    plan.selection.dead.clone_from(&args.authority.dead);
+    let plan = args.run.plan()?;
     if args.dry_run {
         let dry_run = async |view: View<'_>, own| engine::rehearse_dry_run(view, &plan, own, args.output.verbose).await;
-        return in_view(&args.cluster, &plan, (display, signals), dry_run).await;
+        return in_view(&args.run.cluster, &plan, (display, signals), dry_run).await;
     }
     let rehearse =
         async |world: World<'_>, caller: &Caller| engine::rehearse(world, &plan, caller, signals.received()).await;
-    in_the_world(&args.cluster, &args.authority, &plan, (display, signals), rehearse).await
+    in_the_world(&args.run.cluster, &args.run.authority, &plan, (display, signals), rehearse).await
 }

@@ -1,8 +1,8 @@
-use super::hold::{Authority, in_the_world, in_view};
-use super::options::{ClusterArgs, Output};
+use super::hold::{RunArgs, in_the_world, in_view};
+use super::options::Output;
 use super::signals::Signals;
 use crate::engine::{self, Caller};
-use crate::model::output::{Allowance, Ending};
+use crate::model::output::Ending;
 use crate::ports::{View, World};
 use crate::ui::Display;
 
@@ -23,35 +23,28 @@ pub struct Args {
     #[arg(long)]
     dry_run: bool,
     #[command(flatten)]
-    authority: Authority,
-    /// Accept a finding, as the plan's `allow` does
-    #[arg(long, value_name = "ID[:OBJECT]", value_delimiter = ',')]
-    allow: Vec<Allowance>,
+    run: RunArgs,
     /// Leave these workers or pools as they are
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     skip: Vec<String>,
     /// The run whose snapshot to restore [default: the latest]
-    #[arg(long, value_name = "ID")]
-    run: Option<String>,
-    #[command(flatten)]
-    cluster: ClusterArgs,
+    #[arg(long = "run", value_name = "ID")]
+    id: Option<String>,
     #[command(flatten)]
     pub output: Output,
 }
 
 pub async fn run(args: &Args, display: &Display, signals: &Signals) -> Ending {
-    let mut plan = args.cluster.plan()?;
-    plan.allow.extend(args.allow.iter().cloned());
-    plan.selection.dead.clone_from(&args.authority.dead);
+    let mut plan = args.run.plan()?;
     plan.selection.skip.clone_from(&args.skip);
     if args.dry_run {
         let dry_run = async |view: View<'_>, own| {
-            engine::restore_dry_run(view, &plan, own, args.run.as_deref(), args.output.verbose).await
+            engine::restore_dry_run(view, &plan, own, args.id.as_deref(), args.output.verbose).await
         };
-        return in_view(&args.cluster, &plan, (display, signals), dry_run).await;
+        return in_view(&args.run.cluster, &plan, (display, signals), dry_run).await;
     }
     let restore = async |world: World<'_>, caller: &Caller| {
-        engine::restore(world, &plan, args.run.as_deref(), caller, signals.received()).await
+        engine::restore(world, &plan, args.id.as_deref(), caller, signals.received()).await
     };
-    in_the_world(&args.cluster, &args.authority, &plan, (display, signals), restore).await
+    in_the_world(&args.run.cluster, &args.run.authority, &plan, (display, signals), restore).await
 }

@@ -1,8 +1,8 @@
-use super::hold::{Authority, in_the_world, in_view};
-use super::options::{ClusterArgs, Output};
+use super::hold::{RunArgs, in_the_world, in_view};
+use super::options::Output;
 use super::signals::Signals;
 use crate::engine::{self, Caller};
-use crate::model::output::{Allowance, Ending};
+use crate::model::output::Ending;
 use crate::ports::{View, World};
 use crate::ui::Display;
 
@@ -23,29 +23,22 @@ pub struct Args {
     #[arg(long)]
     dry_run: bool,
     #[command(flatten)]
-    authority: Authority,
-    /// Accept a finding, as the plan's `allow` does
-    #[arg(long, value_name = "ID[:OBJECT]", value_delimiter = ',')]
-    allow: Vec<Allowance>,
+    run: RunArgs,
     /// Return only these workers or pools to their previous kubelets
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     limit: Vec<String>,
-    #[command(flatten)]
-    cluster: ClusterArgs,
     #[command(flatten)]
     pub output: Output,
 }
 
 pub async fn run(args: &Args, display: &Display, signals: &Signals) -> Ending {
-    let mut plan = args.cluster.plan()?;
-    plan.allow.extend(args.allow.iter().cloned());
-    plan.selection.dead.clone_from(&args.authority.dead);
+    let mut plan = args.run.plan()?;
     plan.selection.limit.clone_from(&args.limit);
     if args.dry_run {
         let dry_run = async |view: View<'_>, own| engine::rollback_dry_run(view, &plan, own, args.output.verbose).await;
-        return in_view(&args.cluster, &plan, (display, signals), dry_run).await;
+        return in_view(&args.run.cluster, &plan, (display, signals), dry_run).await;
     }
     let rollback =
         async |world: World<'_>, caller: &Caller| engine::rollback(world, &plan, caller, signals.received()).await;
-    in_the_world(&args.cluster, &args.authority, &plan, (display, signals), rollback).await
+    in_the_world(&args.run.cluster, &args.run.authority, &plan, (display, signals), rollback).await
 }

@@ -212,6 +212,10 @@ impl MachineView for Fleet<'_> {
         Ok(facts::deprecated_apis(self.ssh.run(login, script!("deprecated").unseen()).await?.text("requested")))
     }
 
+    async fn reboot_due(&self, login: &Login) -> Answer<Option<String>> {
+        Ok(self.ssh.run(login, script!("reboot-due")).await?.get("reason").map(str::to_owned))
+    }
+
     async fn api_server(&self, login: &Login) -> Answer<Version> {
         let report = self.ssh.run(login, script!("api", "/readyz", "/version")).await?;
         // Whichever control plane has just been seen to serve can carry the tunnel.

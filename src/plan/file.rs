@@ -12,11 +12,13 @@ use serde::{Deserialize, Deserializer};
 
 use super::reader::{Placed, WordOrKeys};
 use super::values::{
-    Fingerprint, LabelKey, LabelQuery, Mirror, NodeName, NodePath, Release, Share, Soak, Span, SshUser, Word,
+    Fingerprint, LabelKey, LabelQuery, Mirror, NodeName, NodePath, Reboot, Release, Share, Soak, Span, SshUser, Word,
+    WorkloadName,
 };
 use crate::model::host::Address;
 use crate::model::output::Allowance;
 use crate::model::upgrade::Moment;
+use crate::model::upgrade::window::Window;
 
 #[derive(Debug, Deserialize, JsonSchema)]
 #[schemars(title = "kupgrade plan")]
@@ -52,8 +54,13 @@ pub struct File {
     pub max_surge: Option<Share>,
     /// Workers that are out together share this label's value. By default topology.kubernetes.io/zone.
     pub failure_domain: Option<LabelKey>,
-    /// Reboot each machine while it is empty.
-    pub reboot: Option<bool>,
+    /// Reboot each machine while it is empty; with if-needed, only one whose operating system asks for it.
+    pub reboot: Option<Reboot>,
+    /// No node starts that is unlikely to finish within these hours.
+    pub window: Option<Window>,
+    /// Workloads whose pods are deleted when a PodDisruptionBudget keeps blocking their eviction.
+    #[serde(default)]
+    pub delete_pods: Vec<Placed<Deletion>>,
     /// In place: recreate each node's DaemonSet pods.
     pub restart_daemon_sets: Option<bool>,
     /// More files and directories on a node that must survive a reset.
@@ -84,6 +91,15 @@ pub struct File {
 }
 
 pub type Entries = Vec<Placed<WordOrKeys<Entry>>>;
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Deletion {
+    /// Its namespace and its name, as in shop/db.
+    pub workload: WorkloadName,
+    /// How long an eviction must have been blocked.
+    pub after: Span,
+}
 
 #[derive(Debug)]
 pub enum Via {
@@ -283,7 +299,7 @@ pub struct Entry {
     pub nodes: Option<Entries>,
     pub max_unavailable: Option<Share>,
     pub max_surge: Option<Share>,
-    pub reboot: Option<bool>,
+    pub reboot: Option<Reboot>,
     pub ssh: Option<Ssh>,
     pub hooks: Option<Hooks>,
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::error::{PlanError, Position};
-use super::file::{Entries, Entry, File, Hooks, Ssh, StrategyKey, Via};
+use super::file::{Deletion, Entries, Entry, File, Hooks, Ssh, StrategyKey, Via};
 use super::reader::{Environment, Placed};
 use super::resolved::{NodeEntry, Plan, PlannedNode, Selection, Settings, Timeouts};
 use super::values::{Release, Share, Span};
@@ -43,6 +43,8 @@ pub fn resolve(file: File, directory: &Path, environment: Environment<'_>) -> Re
         directory: Path::new(".").join(directory),
         kubeconfig: file.kubeconfig.map(|path| paths.resolve(path)).transpose()?,
         context: file.context,
+        window: file.window,
+        delete_pods: Vec::new(),
         restart_daemon_sets: file.restart_daemon_sets == Some(true),
         drift: file.drift,
         approve_serving_certificates: file.approve_serving_certificates == Some(true),
@@ -64,7 +66,7 @@ pub fn resolve(file: File, directory: &Path, environment: Environment<'_>) -> Re
         hooks: Vec::new(),
         settings: Settings {
             strategy: file.strategy,
-            reboot: file.reboot == Some(true),
+            reboot: file.reboot.unwrap_or_default(),
             max_unavailable: file.max_unavailable.unwrap_or(Share::Count(1)),
             max_surge: file.max_surge.unwrap_or(Share::Count(1)),
             ssh: paths.resolve_ssh(file.ssh)?,
@@ -74,6 +76,7 @@ pub fn resolve(file: File, directory: &Path, environment: Environment<'_>) -> Re
         selection: Selection::default(),
     };
     let mut builder = Builder { plan, paths, seen: Seen::default(), hook_timeout: minutes(timeouts.hook, 15) };
+    builder.deletions(file.delete_pods)?;
     builder.hooks(file.hooks, None)?;
     builder.entries(file.control_plane, Role::ControlPlane, None)?;
     builder.entries(file.workers, Role::Worker, None)?;
@@ -193,6 +196,18 @@ impl Builder<'_> {
                 let cause = format!("the pool {pool} needs either a `selector` that is not empty, or `nodes`");
                 return Err(PlanError::new(cause, "give it exactly one of them"));
             }
+        }
+        Ok(())
+    }
+
+    fn deletions(&mut self, entries: Vec<Placed<Deletion>>) -> Result<(), PlanError> {
+        for Placed { position, value } in entries {
+            self.seen.once(format!("the workload {}", value.workload.0), position)?;
+            if value.after.0 >= self.plan.timeouts.drain {
+                let cause = format!("a drain would give up before it deleted a pod of {}", value.workload.0);
+                return Err(PlanError::new(cause, "lower `after`, or raise `timeouts.drain`").at(position));
+            }
+            self.plan.delete_pods.push(value);
         }
         Ok(())
     }

@@ -4,12 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::file::{Drain, Drift, Kubeadm, Packages, Source, Ssh, StrategyKey};
-use super::values::{Share, Soak};
+use super::file::{Deletion, Drain, Drift, Kubeadm, Packages, Source, Ssh, StrategyKey};
+use super::values::{Reboot, Share, Soak};
 use crate::model::host::Address;
-use crate::model::k8s::{Labels, Role, Selector};
+use crate::model::k8s::{Labels, Role, Selector, WorkloadId};
 use crate::model::output::{Allowance, Id};
 use crate::model::upgrade::minors::OLDEST;
+use crate::model::upgrade::window::Window;
 use crate::model::upgrade::{Hook, Hop, Moment, NewMachine, Version, Wanted};
 
 /// No cluster is further behind.
@@ -35,6 +36,8 @@ pub struct Plan {
     pub directory: PathBuf,
     pub kubeconfig: Option<PathBuf>,
     pub context: Option<String>,
+    pub window: Option<Window>,
+    pub delete_pods: Vec<Deletion>,
     pub restart_daemon_sets: bool,
     pub drift: Option<Drift>,
     pub approve_serving_certificates: bool,
@@ -75,7 +78,7 @@ pub struct Timeouts {
 #[derive(Clone, Debug)]
 pub struct Settings {
     pub strategy: Option<StrategyKey>,
-    pub reboot: bool,
+    pub reboot: Reboot,
     pub max_unavailable: Share,
     pub max_surge: Share,
     pub ssh: Ssh,
@@ -148,6 +151,7 @@ impl Plan {
             picks_stops: false,
             rehearse: false,
             soak: None,
+            window: None,
             rollback: Some(rollback),
             revision: None,
             drift: Some(Drift::Keep),
@@ -157,7 +161,7 @@ impl Plan {
         plan.hooks
             .retain(|hook| matches!(hook.moment, BeforeDrain | Detach | Attach | AfterNode | OnFailure | OnFinish));
         for settings in plan.pools.values_mut().chain([&mut plan.settings]) {
-            (settings.strategy, settings.reboot) = (Some(StrategyKey::InPlace), false);
+            (settings.strategy, settings.reboot) = (Some(StrategyKey::InPlace), Reboot::Never);
         }
         plan
     }
@@ -241,6 +245,12 @@ impl Plan {
 
     pub fn has_hook(&self, moment: Moment, pool: Option<&str>) -> bool {
         !self.hooks_at(moment, pool).is_empty()
+    }
+
+    /// How long the eviction of one of its pods is to be blocked before the pod is deleted, if it ever is.
+    pub fn deletes_after(&self, workload: Option<&WorkloadId>) -> Option<Duration> {
+        let workload = workload?;
+        self.delete_pods.iter().find(|entry| entry.workload.names(workload)).map(|entry| entry.after.0)
     }
 
     pub fn is_preinstalled(&self) -> bool {

@@ -9,10 +9,12 @@ use serde_json::{Map, Value};
 use super::file::{File, Via};
 use super::reader::{Placed, WordOrKeys};
 use super::values::{
-    Fingerprint, LabelKey, LabelQuery, Mirror, NodeName, NodePath, Release, Share, Soak, Span, SshUser, Word,
+    Fingerprint, LabelKey, LabelQuery, Mirror, NodeName, NodePath, Reboot, Release, Share, Soak, Span, SshUser, Word,
+    WorkloadName,
 };
 use crate::model::host::Address;
 use crate::model::output::{Allowance, Id, Weight};
+use crate::model::upgrade::window::Window;
 
 const VERSION: &str = r"^[vV]?\d+\.\d+(\.\d+(-[\d.]+)?)?$|\$\{";
 
@@ -79,6 +81,9 @@ inline! {
     Share = |_| { "type": ["integer", "string"], "minimum": 1, "pattern": r"^\d+%?$" };
     Span = |_| { "type": "string", "examples": ["90s", "15m", "1h30m"] };
     Soak = |_| { "type": "string", "examples": ["30m", "12h", "manual"] };
+    Reboot = |_| { "type": ["boolean", "string"], "examples": [true, false, "if-needed"] };
+    Window = |_| { "type": "string", "examples": ["Sat 22:00-04:00 Europe/Berlin", "Mon-Fri 09:00-16:00 UTC"] };
+    WorkloadName = |_| { "type": "string" };
     NodePath = |_| { "type": "string", "pattern": r"^/|^\$\{" };
     Word = |_| { "type": ["string", "number"] };
     NodeName = |_| { "type": ["string", "number"] };

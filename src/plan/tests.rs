@@ -106,6 +106,11 @@ fn each_error_shows_its_place_its_cause_and_its_fix() {
         "version: 1.33.4\nworkers:\n  - pool: gpu\n    selector:",
         "version: 1.33.4\nworkers:\n  - pool: gpu\n    selector: ''",
         "version: 1.33.4\nworkers: [{name: w1, reboot: true}]",
+        "version: 1.33.4\nreboot: sometimes",
+        "version: 1.33.4\nwindow: Sat 22:00-04:00 Berlin",
+        "version: 1.33.4\ndeletePods: [{workload: 'shop/*', after: 1m}]",
+        "version: 1.33.4\ndeletePods: [{workload: shop/db}]",
+        "version: 1.33.4\ndeletePods: [{workload: shop/db, after: 1h}]",
         "version: 1.33.4\nhooks: {beforedrain: x}",
         "version: 1.33.4\nhooks: {before: {run: x, remote: yes}}",
         "version: 1.33.4\nssh: {tunnel: true}\nworkers: [w1]",
@@ -157,7 +162,7 @@ workers:
     assert_eq!(commands(Moment::Provision, Some("gpu")), ["C"]);
     assert_eq!(commands(Moment::AfterNode, None), ["b"]);
     let gpu = plan.settings_of(Some("gpu"));
-    assert_eq!((gpu.reboot, gpu.ssh.port, gpu.ssh.user.is_some()), (true, Some(22), true));
+    assert_eq!((gpu.reboot, gpu.ssh.port, gpu.ssh.user.is_some()), (super::Reboot::Always, Some(22), true));
 }
 
 /// Pieces of plans and of YAML, thrown together; and any bytes at all, spliced into a good plan.

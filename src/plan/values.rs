@@ -6,9 +6,10 @@ use std::time::Duration;
 use serde::Deserialize;
 
 use crate::model::host::address::check_ssh_word;
-use crate::model::k8s::Selector;
+use crate::model::k8s::{Selector, WorkloadId};
 use crate::model::upgrade::Wanted;
 use crate::model::upgrade::minors::OLDEST;
+use crate::model::upgrade::window::Window;
 
 /// Lets serde read a type through its `FromStr`.
 macro_rules! from_text {
@@ -22,6 +23,7 @@ macro_rules! from_text {
 }
 
 from_text!(Release, Fingerprint, NodeName, Span, NodePath, SshUser, Word, Mirror, LabelQuery, Share, LabelKey, Soak);
+from_text!(Reboot, Window, WorkloadName);
 
 /// A version that kupgrade can upgrade to.
 #[derive(Clone, Copy, Debug)]
@@ -112,6 +114,52 @@ impl FromStr for Soak {
                 .parse()
                 .map(|Span(length)| Self::For(length))
                 .map_err(|error| format!("{error}; or write `manual`")),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Reboot {
+    #[default]
+    Never,
+    Always,
+    /// When the machine's operating system asks for it.
+    IfNeeded,
+}
+
+impl FromStr for Reboot {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match text.to_lowercase().as_str() {
+            "true" | "yes" | "on" => Ok(Self::Always),
+            "false" | "no" | "off" => Ok(Self::Never),
+            "if-needed" => Ok(Self::IfNeeded),
+            _ => Err(format!("`{text}` does not say when to reboot; write true, false or if-needed")),
+        }
+    }
+}
+
+/// `shop/db`, or `StatefulSet shop/db`.
+#[derive(Clone, Debug)]
+pub struct WorkloadName(pub String);
+
+impl WorkloadName {
+    pub fn names(&self, workload: &WorkloadId) -> bool {
+        self.0 == workload.object() || self.0.eq_ignore_ascii_case(&workload.to_string())
+    }
+}
+
+impl FromStr for WorkloadName {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let words: Vec<&str> = text.split_whitespace().collect();
+        match words.last().and_then(|object| object.split_once('/')).filter(|_| words.len() <= 2) {
+            Some(parts) if <[&str; 2]>::from(parts).iter().all(|part| part.parse::<NodeName>().is_ok()) => {
+                Ok(Self(words.join(" ")))
+            }
+            _ => Err(format!("`{text}` does not name one workload; write its namespace and its name, as in shop/db")),
         }
     }
 }

@@ -13,6 +13,10 @@ use crate::plan::Plan;
 impl ExecutionPlan {
     pub fn new(plan: &Plan, targets: Vec<Target>, inventory: &Inventory, progress: &Progress) -> Self {
         let to = plan.version;
+        let asks_for_reboot =
+            |target: &Target| inventory.reboots.contains_key(&target.name) && target.may_need_reboot(plan);
+        let targets: Vec<Target> =
+            targets.into_iter().map(|own| if asks_for_reboot(&own) { own.for_reboot(plan) } else { own }).collect();
         let owns_cluster = targets.iter().any(|target| target.is_control_plane() && target.is_included());
         let moves_control_plane = targets.iter().any(|target| target.is_control_plane() && target.is_due());
         let is_behind =
@@ -142,11 +146,12 @@ fn tasks(targets: &[Target], progress: &Progress) -> Vec<NodeTask> {
                 add(vec![step], true, true);
             }
         }
-        if target.is_control_plane() && target.strategy() == Strategy::InPlace && !is_upgraded {
+        let only_reboots = target.plan.only_reboots();
+        if target.is_control_plane() && target.strategy() == Strategy::InPlace && !is_upgraded && !only_reboots {
             let open = upgrade.is_some_and(|upgrade| upgrade.steps.is_open(NodeStep::Upgrade));
             add(if open { vec![NodeStep::Upgrade] } else { vec![NodeStep::Gate, NodeStep::Upgrade] }, open, open);
         }
-        if target.plan.keeps_kubelet() {
+        if target.plan.keeps_kubelet() && !only_reboots {
             continue;
         }
         let mut steps = match unfinished {
@@ -210,7 +215,7 @@ fn lender(control_planes: &mut [NodeTask]) -> Option<NodeTask> {
 fn to_stage(plan: &Plan, targets: &[Target], progress: &Progress, advances: bool) -> Vec<Target> {
     let first = targets.iter().find(|target| target.is_due() && target.is_control_plane() && !target.is_dead());
     let mut machines = Vec::new();
-    for target in targets.iter().filter(|target| target.is_due()) {
+    for target in targets.iter().filter(|target| target.is_due() && !target.plan.only_reboots()) {
         let advances = advances && !plan.is_preinstalled() && first.is_some_and(|first| first.name == target.name);
         let comes_later = plan.is_preinstalled() && plan.has_hook(Moment::Maintain, target.pool());
         if !progress.is_unfinished(&target.name) && !comes_later && (!target.plan.departs() || advances) {

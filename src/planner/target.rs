@@ -8,7 +8,7 @@ use crate::model::upgrade::{
     Inventory, Moment, NewMachine, NodePlan, NodeProgress, NodeStep, Progress, REVISION_ANNOTATION, Strategy, Trait,
     Version,
 };
-use crate::plan::{AddressKind, Drain, NodeEntry, Plan, PlannedNode, Ssh, StrategyKey};
+use crate::plan::{AddressKind, Drain, NodeEntry, Plan, PlannedNode, Reboot, Ssh, StrategyKey};
 
 /// How to log in to a machine.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -120,6 +120,30 @@ impl Target {
 
     pub fn is_due(&self) -> bool {
         self.standing == Standing::Due
+    }
+
+    /// Whether it is up to date, and is to be rebooted if its operating system asks.
+    pub fn may_need_reboot(&self, plan: &Plan) -> bool {
+        plan.settings_of(self.pool()).reboot == Reboot::IfNeeded
+            && (self.standing, self.has_arrived) == (Standing::UpToDate, true)
+            && plan.stops.last() == Some(&plan.version)
+            && !plan.selection.holds_back(&self.name, self.pool())
+    }
+
+    /// A `maintain` hook that is written for a reset machine does not run.
+    pub(super) fn for_reboot(self, plan: &Plan) -> Self {
+        use NodeStep::*;
+        let maintain = (self.strategy() == Strategy::InPlace).then_some(Maintain);
+        let steps = [Gate, Remember, BeforeDrain, Drain, Detach].into_iter().chain(maintain);
+        self.with_steps(plan, steps.chain([Reboot, Ready, Attach, AfterNode]))
+    }
+
+    /// Due for those steps, in place, less the ones whose hooks the plan lacks.
+    pub(super) fn with_steps(self, plan: &Plan, steps: impl IntoIterator<Item = NodeStep>) -> Self {
+        let is_wanted = |step: &NodeStep| step.traits().hook.is_none_or(|moment| plan.has_hook(moment, self.pool()));
+        let steps = steps.into_iter().filter(is_wanted).collect();
+        let node_plan = NodePlan { strategy: Strategy::InPlace, new_machine: None, dead: false, steps, ..self.plan };
+        Self { standing: Standing::Due, plan: node_plan, ..self }
     }
 
     /// Whether it gets the stop's kubeadm, and no other package.
@@ -280,10 +304,11 @@ impl Resolver<'_> {
             _ if provisions => Strategy::NewMachine,
             _ => Strategy::Replace,
         };
+        let reboots = settings.reboot != Reboot::Never;
         let may_stay_in_service = plan.drain == Drain::MinorOnly
             && strategy == Strategy::InPlace
             && kubelet.is_some_and(|kubelet| plan.version.minors_above(kubelet) == 0)
-            && !(settings.reboot || plan.has_hook(Moment::Maintain, pool) || plan.overwrites(&entry.name));
+            && !(reboots || plan.has_hook(Moment::Maintain, pool) || plan.overwrites(&entry.name));
         let mut steps = strategy.steps(dead);
         steps.retain(|step| match step {
             _ if keeps_kubelet => control_plane && *step == NodeStep::Upgrade,
@@ -293,7 +318,7 @@ impl Resolver<'_> {
             NodeStep::Leave => control_plane,
             // Every API server must move before any kubelet, so this step has a phase of its own. An older kubeadm has nothing to migrate.
             NodeStep::Upgrade => !control_plane && plan.rollback.is_none(),
-            NodeStep::Reboot => settings.reboot,
+            NodeStep::Reboot => reboots,
             NodeStep::AfterNode if dead => false,
             _ => step.traits().hook.is_none_or(|moment| plan.has_hook(moment, pool)),
         });

@@ -94,6 +94,10 @@ pub fn notes(plan: &Plan, targets: &[Target], phases: &[Phase], inventory: &Inve
     if plan.rollback.is_some() {
         return notes;
     }
+    notes.extend(plan.window.iter().flat_map(|window| window.note(inventory.now)));
+    let mut reasons: BTreeMap<&String, Vec<&String>> = BTreeMap::new();
+    inventory.reboots.iter().for_each(|(node, reason)| reasons.entry(reason).or_default().push(node));
+    notes.extend(reasons.iter().map(|(reason, nodes)| format!("A reboot is due on {}: {reason}.", words::some(nodes))));
     for (standing, lead) in [(Standing::UpToDate, "Up to date"), (Standing::HeldBack, "Left for later")] {
         let is_listed =
             |target: &&Target| target.standing == standing && !(target.is_included() && target.plan.keeps_kubelet());

@@ -214,6 +214,8 @@ pub trait MachineView: BackupView {
     /// The first of those that the machine has, or else that it can pull.
     async fn find_image(&self, login: &Login, cri_socket: Option<&str>, images: &[String]) -> Answer<ImageSearch>;
     async fn deprecated_apis(&self, login: &Login) -> Answer<Vec<DeprecatedApi>>;
+    /// Why its operating system asks for a reboot, if it does.
+    async fn reboot_due(&self, login: &Login) -> Answer<Option<String>>;
     /// The version of this machine's own API server, if it is ready.
     async fn api_server(&self, login: &Login) -> Answer<Version>;
     /// Whether `server` leads to a ready API server, as seen from this control plane.

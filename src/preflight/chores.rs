@@ -36,6 +36,9 @@ pub fn notes(case: &Case<'_>) -> Vec<String> {
         }
     }
     notes.extend(by_node.into_iter().map(|(text, nodes)| format!("{text} on {}.", words::some(nodes))));
+    let known = || case.inventory.state.pods.workloads().chain(case.inventory.state.workloads.keys());
+    let unknown = case.plan.delete_pods.iter().filter(|entry| !known().any(|own| entry.workload.names(own)));
+    notes.extend(unknown.map(|entry| format!("`deletePods` names {}, which is no workload.", entry.workload.0)));
     notes
 }
 

@@ -33,7 +33,7 @@ pub fn file_of(component: &str) -> String {
 
 pub fn nodes<'a>(case: &'a Case<'_>) -> impl Iterator<Item = NodeMerge<'a>> {
     let config = &case.inventory.config;
-    case.upcoming_machines().map(move |(target, machine)| {
+    case.upcoming_machines().filter(|(target, _)| !target.plan.only_reboots()).map(move |(target, machine)| {
         let shared = case.progress.kubelet_config(config);
         let settings = NodeSettings::of(&target.name, &machine.facts, &machine.generated, config, shared);
         let overwrite = case.plan.overwrites(&target.name);

@@ -21,6 +21,7 @@ impl Hooks for Sim {
         self.ran(call.on.map_or(LOCAL, |login| &login.address.host), &call.hook.command);
         self.act(|sim| {
             let told = ["KUPGRADE_OUTCOME", "KUPGRADE_STEP", "KUPGRADE_ERROR"].map(variable).into_iter().flatten();
+            let told = told.chain(variable("KUPGRADE_REBOOTED").filter(|own| own == "true").map(|_| "rebooted".into()));
             sim.hooks_told.push(told.fold(format!("{}:{node}", call.hook.moment), |line, value| line + " " + &value));
             let pool = call.hook.pool.as_ref().map(|pool| format!("{pool}.")).unwrap_or_default();
             let replacement = variable("KUPGRADE_NEW_NODE").map(|new| format!(">{new}")).unwrap_or_default();
@@ -32,8 +33,9 @@ impl Hooks for Sim {
                 ("make", _) => return Ok(sim.make_replacement(&node, hop.to)),
                 ("destroy", _) => drop(sim.machines.remove(&node)),
                 ("reimage", _) => sim.reimage(&node),
+                ("patch", own) if own == node => sim.edit(own, |own| own.patched_in_boot = Some(own.boots)),
                 ("pass-on-try", first) if first.parse().is_ok_and(|first: usize| tries >= first) => {}
-                ("fail-on", own) if own != node => {}
+                ("fail-on" | "patch", own) if own != node => {}
                 _ => {
                     (call.output)("not healthy");
                     return Err(Fault::Refused("exit status 1".to_owned()));

@@ -132,7 +132,8 @@ impl SimState {
     /// For a pod that has just stopped serving.
     pub fn check_budget(&mut self, pod: &Pod) {
         let Some((id, app)) = pod.workload.as_ref().and_then(|id| self.apps.get_key_value(id)) else { return };
-        let floor = app.replicas.saturating_sub(app.budget.unwrap_or((app.replicas / 4).max(1)));
+        let room = app.budget.unwrap_or((app.replicas / 4).max(1)) + usize::from(self.invariants.deleted.contains(id));
+        let floor = app.replicas.saturating_sub(room);
         if pod.ready && !self.invariants.is_restoring && app.replicas > 1 && self.state.ready_replicas(id) < floor {
             let has_no_room =
                 app.budget.is_none() && self.state.pods.of(id).any(|pod| pod.phase == PodPhase::Unschedulable);

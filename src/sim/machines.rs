@@ -113,6 +113,11 @@ impl MachineView for Sim {
         self.look(|sim| sim.on(login, |_| Vec::new())).await
     }
 
+    async fn reboot_due(&self, login: &Login) -> Answer<Option<String>> {
+        let is_due = |machine: &mut Machine| machine.patched_in_boot == Some(machine.boots);
+        Ok(self.look(|sim| sim.on(login, is_due)).await?.then(|| "it has a new kernel".to_owned()))
+    }
+
     async fn api_server(&self, login: &Login) -> Answer<Version> {
         self.look(|sim| {
             let machine = sim.machine(login)?.clone();

@@ -144,6 +144,7 @@ impl SimState {
             resets: 0,
             reset_for: None,
             boots: 0,
+            patched_in_boot: None,
             power_cycles: 0,
             host_key: 0,
             jobs: BTreeMap::new(),

@@ -59,6 +59,8 @@ pub struct Machine {
     /// The target of the run that has last reset it.
     pub reset_for: Option<Version>,
     pub boots: usize,
+    /// The boot in which it has got a new kernel.
+    pub patched_in_boot: Option<usize>,
     /// How many are under way. It boots when the last has ended.
     pub power_cycles: usize,
     pub host_key: usize,
@@ -193,6 +195,8 @@ pub struct Invariants {
     /// How many workers may be out beyond the first.
     pub more_workers_out: usize,
     pub evictions: usize,
+    /// The workloads that may have one pod fewer than their PodDisruptionBudgets allow.
+    pub deleted: BTreeSet<WorkloadId>,
     /// Whether a kubelet may restart under its pods, within its minor.
     pub patches_undrained: bool,
     pub out: BTreeSet<String>,

@@ -186,6 +186,12 @@ impl Tally {
                     _ if step == Step::Provision => "its replacement is made".to_owned(),
                     _ if task.dead && !task.steps.contains(&Step::Join) => "dead, and removed".to_owned(),
                     _ if self.kind == RunKind::Rollback => "rolled back".to_owned(),
+                    _ if task.steps.contains(&Step::Reboot)
+                        && !task.steps.contains(&Step::Install)
+                        && !task.resumed =>
+                    {
+                        "rebooted".to_owned()
+                    }
                     Strategy::Replace => "replaced".to_owned(),
                     Strategy::InPlace => "upgraded in place".to_owned(),
                     Strategy::NewMachine => {

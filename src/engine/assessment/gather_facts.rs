@@ -16,6 +16,8 @@ use crate::model::k8s::{Members, Reply, Request};
 use crate::model::output::{CLUSTER, Id, UNCHANGED};
 use crate::model::upgrade::stored_apis::StoredApis;
 use crate::model::upgrade::{Machine, SafePatches, Trial};
+use crate::plan::Reboot;
+use crate::planner;
 use crate::ports::Answer;
 use crate::preflight::{nodes, versions};
 
@@ -130,8 +132,10 @@ pub async fn machines(
         };
         // A machine that is replaced gets no packages, but its kubelet's flags go to its replacement.
         // One that has been staged has answered all of this already.
-        let needs_supply =
-            upcoming && (staged.contains(name) || !plan.is_preinstalled()) && !progress.has_staged(name, plan.version);
+        let needs_supply = upcoming
+            && !target.plan.only_reboots()
+            && (staged.contains(name) || !plan.is_preinstalled())
+            && !progress.has_staged(name, plan.version);
         let supply = async {
             if needs_supply {
                 view.machines.supply(login, first_name == Some(name), plan.version, &facts, config).await
@@ -170,6 +174,25 @@ pub async fn machines(
     let looks = looks.map(async |target| (target.name.clone(), Scope::on(&target.name).over(look(target)).await));
     let hosts = stream::iter(looks).buffer_unordered(HOSTS_AT_ONCE).collect().await;
     (hosts, trial.into_inner().unwrap_or_default())
+}
+
+/// A machine that does not say counts as due, so that the findings tell why.
+pub async fn reboots(
+    view: View<'_>,
+    plan: &Plan,
+    state: &ClusterState,
+    progress: &Progress,
+) -> BTreeMap<String, String> {
+    if !plan.pools.values().chain([&plan.settings]).any(|settings| settings.reboot == Reboot::IfNeeded) {
+        return BTreeMap::new();
+    }
+    let mut targets = planner::targets(plan, state, progress);
+    targets.retain(|target| target.may_need_reboot(plan) && !progress.is_over(&target.name));
+    let ask = async |target: Target| {
+        let reason = Scope::on(&target.name).over(view.machines.reboot_due(&target.login)).await;
+        Some((target.name, reason.unwrap_or_else(|_| Some("or it may be, since the machine has not said".to_owned()))?))
+    };
+    stream::iter(targets).map(ask).buffer_unordered(HOSTS_AT_ONCE).filter_map(std::future::ready).collect().await
 }
 
 fn refusal(fault: Fault) -> Result<String, NoAccess> {

@@ -152,6 +152,9 @@ impl Assessment {
         let (started, mut progress) = (Instant::now(), progress.clone());
         let notes = inspect::anticipate(view, plan, &mut inventory, &mut progress).await;
         let progress = &progress;
+        if !is_forecast {
+            inventory.reboots = gather_facts::reboots(view, plan, &inventory.state, progress).await;
+        }
         let lay_out = |inventory: &Inventory| {
             ExecutionPlan::new(plan, planner::targets(plan, &inventory.state, progress), inventory, progress)
         };
@@ -178,7 +181,7 @@ impl Assessment {
             inventory.early_etcd = gather_facts::early_etcd(view, plan, &execution, &inventory).await;
         }
         let started = timed(view, "machines", started);
-        let drain_simulation = DrainSimulation::of(&execution, &inventory, progress);
+        let drain_simulation = DrainSimulation::of(plan, &execution, &inventory, progress);
         let case =
             Case { plan, inventory: &inventory, execution: &execution, progress, drain_simulation: &drain_simulation };
         let (findings, kept, chores, stops) =

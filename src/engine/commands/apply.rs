@@ -2,7 +2,7 @@
 
 use std::pin::pin;
 
-use super::hop::hop;
+use super::hop::{self, hop};
 use crate::engine::assessment::summary::Assessment;
 use crate::engine::interrupt::{unless_interrupted, until_interrupted};
 use crate::engine::prelude::*;
@@ -35,6 +35,8 @@ pub async fn apply(
         let shown = Assessment::of_plan(world.view(), &plan, &startup.checkpoint.progress_of(&plan)?).await?;
         shown.report(world.events);
         shown.check_may_begin()?;
+        stop.keep_to_window(&plan, &startup.checkpoint.saved, RunKind::Upgrade, world.clock.now());
+        hop::check_window(stop, &shown)?;
         let consent = if shown.nothing_to_do().is_none() { consent(&shown).await? } else { Consent::Beforehand };
         Ok((startup, plan, shown, consent))
     };

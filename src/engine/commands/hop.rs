@@ -42,13 +42,16 @@ pub async fn hop(
         format!("{kind} {run} goes back to {to}")
     };
     recorder::announce(&cx, None, opening, message).await;
+    let only_reboots = assessment.execution.due().map(|target| target.plan.only_reboots()).min() == Some(true);
     match until_interrupted(interrupt, Cause::Interrupted, Box::pin(executor::execute(&mut cx, stop, assessment))).await
     {
         Ok(nodes) => {
+            let only_reboots = only_reboots && from == to;
             let from = if from == to { "at".to_owned() } else { format!("from {from} to") };
             let (nodes, took) = (words::count(nodes, "node"), words::span(started.elapsed()));
             let (outcome, message) = match kind {
                 RunKind::Rollback => (Outcome::RolledBack, format!("rolled back {from} {to} in {took}")),
+                _ if only_reboots => (Outcome::Upgraded, format!("rebooted {nodes} in {took}")),
                 _ => (Outcome::Upgraded, format!("upgraded {nodes} {from} {to} in {took}")),
             };
             recorder::announce(&cx, None, Reason::Finished, message.clone()).await;
@@ -65,6 +68,12 @@ pub async fn hop(
             Err(unfinished::describe(error, &cx.progress()))
         }
     }
+}
+
+/// With the window closed, a command goes on only to return unfinished nodes to service.
+pub fn check_window(stop: &StopConditions, assessment: &Assessment) -> Result<(), Error> {
+    let is_exempt = !assessment.has_phases() || assessment.execution.urgent().any(|task| task.resumed);
+    if is_exempt { Ok(()) } else { stop.check_window().map_err(|error| error.detail(UNCHANGED)) }
 }
 
 /// For a command that stops short.

@@ -212,6 +212,9 @@ impl Executor<'_> {
         if matches!(step, ClusterStep::Before | ClusterStep::Snapshot | ClusterStep::Advance) && !is_under_way {
             self.stop.check_deadline()?;
         }
+        if matches!(step, ClusterStep::Rehearse | ClusterStep::Advance | ClusterStep::Addons | ClusterStep::Kubeadm) {
+            self.stop.check_window()?;
+        }
         match step {
             // CoreDNS's new pods need not move at all.
             ClusterStep::Addons => self.taint_pending(Role::Worker).await,

@@ -1,10 +1,14 @@
-//! `--stop-after` and `--deadline`: whether another node may start.
+//! `--stop-after`, `--deadline` and `window`: whether another node may start.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 
+use jiff::Timestamp;
 use tokio::time::Instant;
 
+use crate::checkpoint::Checkpoint;
 use crate::engine::prelude::*;
+use crate::model::output::{Lane, SpanEnd};
+use crate::model::upgrade::window::{self, Opening};
 
 /// What a node is taken to need, until one has been timed.
 const LEAST: Duration = Duration::from_mins(1);
@@ -13,9 +17,22 @@ const LEAST: Duration = Duration::from_mins(1);
 pub struct StopConditions {
     stop_after: Option<usize>,
     deadline: Option<Instant>,
+    window: OnceCell<WindowEnd>,
     done: Cell<usize>,
     slowest: Cell<Duration>,
     turned_away: RefCell<Option<Error>>,
+}
+
+/// The plan's window, as the command has found it at its start.
+#[derive(Debug)]
+struct WindowEnd {
+    /// The start itself, if it was closed then.
+    at: Instant,
+    shown: String,
+    /// For when it has passed.
+    closed: Cause,
+    /// The slowest node of the checkpoint's last run, for the first of this command.
+    earlier: Duration,
 }
 
 impl StopConditions {
@@ -25,6 +42,32 @@ impl StopConditions {
             deadline: deadline.and_then(|deadline| Instant::now().checked_add(deadline)),
             ..Self::default()
         }
+    }
+
+    /// From here on, the plan's window counts too.
+    pub fn keep_to_window(&self, plan: &Plan, saved: &Checkpoint, kind: RunKind, now: Timestamp) {
+        let Some((own, Opening { from, until })) = plan.window.as_ref().and_then(|own| Some((own, own.next(now)?)))
+        else {
+            return;
+        };
+        let is_open = from.timestamp() <= now;
+        let opens = own.next(until.timestamp()).filter(|_| is_open).map_or(from.clone(), |next| next.from);
+        let left = if is_open { until.timestamp().duration_since(now).unsigned_abs() } else { Duration::ZERO };
+        let took =
+            |lane: &Lane| lane.own_spans().filter(|span| span.ending == SpanEnd::Done).map(|span| span.took).sum();
+        let last = saved.history().into_iter().rfind(|run| run.hop.kind == kind && run.nodes().next().is_some());
+        let slowest: Duration = last.and_then(|run| run.nodes().map(took).max()).unwrap_or_default();
+        self.window.get_or_init(|| WindowEnd {
+            at: Instant::now() + left,
+            shown: window::shown(&until),
+            closed: Cause::WindowClosed { window: own.to_string(), opens: window::shown(&opens) },
+            // One node that took for ever must not keep every later window from being used.
+            earlier: slowest.min(until.duration_since(&from).unsigned_abs() / 2),
+        });
+    }
+
+    pub fn check_window(&self) -> Result<(), Error> {
+        self.window.get().filter(|end| end.at <= Instant::now()).map_or(Ok(()), |end| Err(end.closed.clone().into()))
     }
 
     pub fn done(&self) -> usize {
@@ -55,15 +98,25 @@ impl StopConditions {
             slowest if self.done.get() > 0 => (slowest, "the slowest so far"),
             slowest => (slowest.max(LEAST), "the least that a node is given"),
         };
-        if self.has_time_for(estimate) {
-            Ok(())
-        } else {
-            Err(Cause::Deadline { basis, estimate: words::span(estimate) }.into())
+        if self.deadline.is_some_and(|deadline| Instant::now() + estimate > deadline) {
+            return Err(Cause::Deadline { basis, estimate: words::span(estimate) }.into());
+        }
+        self.check_window()?;
+        let Some(end) = self.window.get() else { return Ok(()) };
+        let (estimate, basis) = match end.earlier {
+            earlier if earlier > estimate && self.done.get() == 0 => (earlier, "the slowest in the checkpoint"),
+            _ => (estimate, basis),
+        };
+        match Instant::now() + estimate <= end.at {
+            true => Ok(()),
+            false => {
+                Err(Cause::WindowCloses { closes: end.shown.clone(), basis, estimate: words::span(estimate) }.into())
+            }
         }
     }
 
     pub fn has_time_for(&self, length: Duration) -> bool {
-        self.deadline.is_none_or(|deadline| Instant::now() + length <= deadline)
+        self.deadline.into_iter().chain(self.window.get().map(|end| end.at)).all(|end| Instant::now() + length <= end)
     }
 
     /// For a node that has had to wait since it was admitted.

@@ -19,7 +19,6 @@ pub const GLANCE: Duration = Duration::from_secs(6);
 pub const TRUSTED_FOR: Duration = Duration::from_secs(15);
 
 /// Who asks for the cluster.
-#[derive(Clone)]
 pub struct Caller {
     pub identity: String,
     /// Its command line.

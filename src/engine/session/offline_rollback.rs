@@ -9,6 +9,7 @@ use super::offline_recovery::{self, COMEBACK};
 use crate::engine::assessment::gather_facts::{SURELY_DOWN, api_answers, check_api_is_down};
 use crate::engine::assessment::past_runs;
 use crate::engine::prelude::*;
+use crate::engine::steps::shared::hosts;
 use crate::engine::wait::Guard;
 use crate::model::host::soak::Retag;
 use crate::model::k8s::API_SERVER;
@@ -104,9 +105,6 @@ impl OfflineRollback {
             offline_recovery::outlast_jobs(world, plan, &self.hop, node).await?;
             Wait::new(world.events, Some(&node.name), plan.timeouts.kubeadm).under(Some(locks)).until(attempt).await
         };
-        Scope::on(&node.name)
-            .over(ended)
-            .await
-            .map_err(|error| error.during(During::OnMachine { node: node.name.clone() }))
+        hosts::on(node, ended).await
     }
 }

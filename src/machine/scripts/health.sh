@@ -13,4 +13,4 @@ is_healthy() { is_ready /readyz && answers kube-controller-manager 10257 && answ
 comes() { passes "$seconds" "$@"; }
 
 # A load balancer has yet to notice a sole API server.
-await_endpoint() { comes is_ready "$(sed -n 's/^ *server: *//p' /etc/kubernetes/admin.conf)/readyz" || true; }
+await_endpoint() { comes is_ready "$(server_in /etc/kubernetes/admin.conf)/readyz" || true; }

@@ -116,6 +116,13 @@ kubelet_config_file() {
   kubelet_arguments | tr '\n' ' ' | sed -n 's/.* --config[= ]\([^ ]*\).*/\1/p' | grep . || echo /var/lib/kubelet/config.yaml
 }
 
+# server_in KUBECONFIG
+server_in() { sed -n 's/^ *server: *"\{0,1\}\([^"]*\).*/\1/p' "$1" | head -n 1; }
+
+# set_server KUBECONFIG URL
+# shellcheck disable=SC2016 # for awk
+set_server() { rewrite "$1" env "server=$2" awk '/^ *server:/ && !seen++ { sub(/server:.*/, ""); $0 = $0 "server: " ENVIRON["server"] } 1'; }
+
 # The kubelet's unit, with its drop-ins and its environment files.
 kubelet_unit_files() {
   systemctl show -p FragmentPath,DropInPaths,EnvironmentFiles kubelet | tr ' =' '[\n*]' | grep '^/' || true

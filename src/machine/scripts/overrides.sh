@@ -18,9 +18,7 @@ write_patches() {
 # keep_kubelet_server URL: kubeadm writes an address of its own choice.
 keep_kubelet_server() {
   conf=/etc/kubernetes/kubelet.conf
-  [ -n "$1" ] && [ -f "$conf" ] && [ "$(sed -n 's/^ *server: *"\{0,1\}\([^"]*\).*/\1/p' "$conf")" != "$1" ] || return 0
-  (umask 077 && server=$1 awk '/^ *server:/ { sub(/server:.*/, ""); $0 = $0 "server: " ENVIRON["server"] } 1' "$conf" >"$conf.kupgrade")
-  sync "$conf.kupgrade"
-  mv "$conf.kupgrade" "$conf"
+  [ -n "$1" ] && [ -f "$conf" ] && [ "$(server_in "$conf")" != "$1" ] || return 0
+  set_server "$conf" "$1"
   run systemctl restart kubelet
 }

@@ -23,14 +23,12 @@ is_replaced() {
 }
 
 # A kubeconfig keeps its credentials, but a later kubeadm may have pointed it elsewhere.
-server_in() { sed -n 's/^ *server: *//p' "$1" | head -n 1; }
 put_server_back() {
   server=$(server_in "$prepared$1")
   [ -n "$server" ] && [ "$server" != "$(server_in "$1")" ] || return 0
   keep_aside "$1"
   echo "restoring the server in $1"
-  # shellcheck disable=SC2016 # for awk
-  rewrite "$1" env "server=$server" awk '/^ *server:/ && !seen++ { sub(/server:.*/, ""); $0 = $0 "server: " ENVIRON["server"] } 1'
+  set_server "$1" "$server"
 }
 
 put_back() {

@@ -87,9 +87,9 @@ pub fn is_stranded(state: &ClusterState, id: &WorkloadId) -> bool {
     missing.peek().is_some() && missing.all(|pod| pod.phase == PodPhase::Unschedulable)
 }
 
-/// A PodDisruptionBudget that would be broken if all of these pods stopped at once.
-pub fn broken_by<'s>(pods: &'s [Pod], state: &'s ClusterState) -> Option<&'s Budget> {
-    let serving = || pods.iter().filter(|pod| pod.serves());
+/// A PodDisruptionBudget that would be broken if all of these pods stopped at once. Those that `may_go` do not count.
+pub fn broken_by<'s>(pods: &'s [Pod], state: &'s ClusterState, may_go: impl Fn(&Pod) -> bool) -> Option<&'s Budget> {
+    let serving = || pods.iter().filter(|pod| pod.serves() && !may_go(pod));
     serving().find_map(|pod| {
         state.budgets_over(pod).find(|budget| {
             let room = match pod.workload.as_ref().and_then(|id| state.workloads.get(id)) {

@@ -118,9 +118,13 @@ errors! {
     StopAfter { nodes: String } -> Stopped = "{nodes} done, as asked";
     Soaking { to: Version, since: String } -> Stopped = "the control planes are soaking at {to}, since {since}"
         hint "Go on with `kupgrade apply PLAN --finalize`, or go back with `kupgrade rollback PLAN`.";
-    SoakOutlastsDeadline { until: String } -> Stopped = "the soak lasts until {until}, which is after the deadline";
+    SoakOutlastsDeadline { until: String } -> Stopped = "the soak lasts until {until}, which is after the deadline or the window";
     Deadline { basis: &'static str, estimate: String } -> Stopped =
         "another node would end after the deadline, going by {basis} ({estimate})";
+    WindowClosed { window: String, opens: String } -> Stopped = "the window {window} is closed until {opens}"
+        hint "Wait until then, or pass --ignore-window.";
+    WindowCloses { closes: String, basis: &'static str, estimate: String } -> Stopped =
+        "another node would end after the window closes at {closes}, going by {basis} ({estimate})";
     Interrupted -> Interrupted = "interrupted";
     InterruptedAtStart -> Interrupted = "interrupted before anything was changed";
     InterruptedBetweenHops -> Interrupted = "interrupted between two hops";

@@ -28,6 +28,8 @@ pub struct Inventory {
     pub etcd_image: ImageSearch,
     /// The image that etcd gets in place of kubeadm's, because the next stop will need that patch.
     pub early_etcd: Option<String>,
+    /// With `reboot: if-needed`: why a node that is up to date has to be rebooted.
+    pub reboots: BTreeMap<String, String>,
     pub stored_apis: StoredApis,
     /// What the run needs of the API and may not do, such as `delete nodes`.
     pub denied: Vec<String>,

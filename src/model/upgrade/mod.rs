@@ -15,6 +15,7 @@ pub mod step;
 pub mod stored_apis;
 pub mod strategy;
 pub mod version;
+pub mod window;
 
 pub use self::etcd::SafePatches;
 pub use self::hook::{Hook, Moment, NodeOutcome};

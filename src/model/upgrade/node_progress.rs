@@ -38,6 +38,11 @@ impl NodePlan {
         !self.dead && !self.steps.contains(&NodeStep::Install)
     }
 
+    /// Whether it is at the target already, and is drained only for a reboot.
+    pub fn only_reboots(&self) -> bool {
+        self.keeps_kubelet() && self.steps.contains(&NodeStep::Reboot)
+    }
+
     pub fn is_drained(&self) -> bool {
         self.steps.contains(&NodeStep::Drain)
     }
@@ -115,6 +120,8 @@ pub struct NodeProgress {
     pub is_accepted: bool,
     /// Whether it has joined again after the run's reset, and needs another.
     pub has_rejoined: bool,
+    /// Whether its `reboot` step has found that there was no need.
+    pub needs_no_reboot: bool,
     /// Whether its machine has been changed for good, whichever steps have been taken back since.
     is_changed: bool,
 }
@@ -131,6 +138,7 @@ impl NodeProgress {
             corrections: 0,
             is_accepted: false,
             has_rejoined: false,
+            needs_no_reboot: false,
             is_changed: false,
         }
     }
@@ -171,6 +179,11 @@ impl NodeProgress {
 
     pub fn has_done(&self, step: NodeStep) -> bool {
         self.steps.done.contains(&step)
+    }
+
+    /// Whether the run has asked for a reboot, or is about to.
+    pub fn reboots(&self) -> bool {
+        self.has_begun(NodeStep::Reboot) && !self.needs_no_reboot && !self.is_accepted
     }
 
     pub fn new_machine(&self) -> Option<&NewMachine> {

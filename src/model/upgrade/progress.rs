@@ -125,6 +125,7 @@ impl Progress {
             Record::Maintained { node, machine } => {
                 self.node_mut(&node)?.saved.iter_mut().for_each(|saved| saved.machine.clone_from(&machine))
             }
+            Record::NoReboot { node } => self.node_mut(&node)?.needs_no_reboot = true,
             Record::HostKey { node, key } => drop(self.lineage.host_keys.insert(node, key)),
             Record::ReturnedToService { node } => self.node_mut(&node)?.return_to_service(),
             Record::ReturningToService { node } => self.node_mut(&node)?.begin_return(),

@@ -189,6 +189,10 @@ pub enum Record {
         node: String,
         machine: MachineId,
     },
+    /// With `reboot: if-needed`, its operating system has asked for none.
+    NoReboot {
+        node: String,
+    },
     /// A machine that `maintain` or `provision` gave a new SSH host key.
     HostKey {
         node: String,

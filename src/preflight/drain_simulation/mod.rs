@@ -17,6 +17,7 @@ use self::scheduler::Scheduler;
 use crate::model::k8s::{ClusterState, Node, Pod, PodPhase, WorkloadId};
 use crate::model::output::{Finding, Id, Move, Outage, words};
 use crate::model::upgrade::{Inventory, NodeStep, Progress, Strategy};
+use crate::plan::Plan;
 use crate::planner::ExecutionPlan;
 
 #[derive(Debug, Default)]
@@ -28,6 +29,7 @@ pub struct DrainSimulation {
 }
 
 struct Stage<'a> {
+    plan: &'a Plan,
     state: &'a ClusterState,
     scheduler: Scheduler<'a>,
     sums: BTreeMap<String, Sums>,
@@ -36,7 +38,7 @@ struct Stage<'a> {
 }
 
 impl DrainSimulation {
-    pub fn of(execution: &ExecutionPlan, inventory: &Inventory, progress: &Progress) -> Self {
+    pub fn of(plan: &Plan, execution: &ExecutionPlan, inventory: &Inventory, progress: &Progress) -> Self {
         let state = &*inventory.state;
         let returning = execution.due().filter(|target| !target.is_dead() || target.strategy() == Strategy::NewMachine);
         let restored = |name: &String| {
@@ -52,6 +54,7 @@ impl DrainSimulation {
         let restored = returning.filter_map(|target| restored(&target.name)).collect();
         let has_autoscaler = state.workloads.keys().any(WorkloadId::adds_nodes);
         let mut stage = Stage {
+            plan,
             state,
             scheduler: Scheduler::new(inventory, &restored),
             sums: BTreeMap::new(),
@@ -153,11 +156,23 @@ impl<'a> Stage<'a> {
                 (answer, _) => answer,
             }
         };
+        if let Some((workload, wait)) = pod.workload.as_ref().zip(self.plan.deletes_after(pod.workload.as_ref()))
+            && answer != Eviction::Allows
+        {
+            let (name, wait, budget) = (&pod.name, words::span(wait), budget.object());
+            let reason = format!("pod {name} is deleted once PodDisruptionBudget {budget} has blocked it for {wait}");
+            return self.result.outages.push(Outage { workload: workload.clone(), node: node.to_owned(), reason });
+        }
+        let workload = pod.workload.as_ref().map(WorkloadId::object);
         let finding = |verb: &str, Blocked { reason, hint }| {
             let (budget, pod) = (budget.object(), pod.object());
             let message =
                 format!("{node} {verb} be drained: PodDisruptionBudget {budget} blocks the eviction of pod {pod}");
-            let hint = format!("{hint} Allow it if an operator moves the pod on cordon.");
+            let deletion = workload.map(|own| {
+                format!(" To have the pod deleted, add `deletePods: [{{workload: {own}, after: 1m}}]` to the plan.")
+            });
+            let hint =
+                format!("{hint}{} Allow it if an operator moves the pod on cordon.", deletion.unwrap_or_default());
             Finding::new(Id::PdbBlocksDrain, &budget, message, hint).with_details(vec![reason])
         };
         match answer {

@@ -87,6 +87,7 @@ impl Cluster {
             Progress::default(),
         );
         DrainSimulation::of(
+            &plan,
             &ExecutionPlan::new(&plan, planner::targets(&plan, &self.0.state, &progress), &self.0, &progress),
             &self.0,
             &progress,

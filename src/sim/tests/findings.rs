@@ -20,7 +20,7 @@ async fn found(bench: Bench, change: impl FnOnce(&mut Inventory)) -> String {
     change(&mut inventory);
     let execution =
         ExecutionPlan::new(plan, planner::targets(plan, &inventory.state, &progress), &inventory, &progress);
-    let drain_simulation = &DrainSimulation::of(&execution, &inventory, &progress);
+    let drain_simulation = &DrainSimulation::of(plan, &execution, &inventory, &progress);
     let findings =
         Case { plan, inventory: &inventory, execution: &execution, progress: &progress, drain_simulation }.findings();
     findings

@@ -1,6 +1,7 @@
 //! The engine and the findings, on the simulator.
 
 mod awkward;
+mod deletion;
 mod edits;
 mod findings;
 mod hints;
@@ -8,6 +9,7 @@ mod longhorn;
 mod node_deletion;
 mod path;
 mod person;
+mod reboot;
 mod recovery;
 mod rehearsal;
 mod restore;
@@ -22,6 +24,7 @@ pub mod stories;
 mod strategies;
 mod swap;
 mod sweep;
+mod window;
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;

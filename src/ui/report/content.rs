@@ -158,6 +158,7 @@ fn outcome(lane: &Lane, kind: RunKind) -> String {
         (Some(node_plan), _) => match (node_plan.strategy, &lane.replacement) {
             (_, Some(replacement)) => format!("replaced by {replacement}"),
             _ if node_plan.dead => "dead, and removed".to_owned(),
+            _ if node_plan.only_reboots() => "rebooted".to_owned(),
             (Strategy::InPlace, _) => "upgraded in place".to_owned(),
             _ => "replaced".to_owned(),
         },

@@ -21,7 +21,7 @@ pub async fn run(cx: &Context<'_>) -> Result<(), Error> {
         ready::explained(cx, node, cx.wait(None).until(async || has_caught_up(cx, node).await).await).await?;
         restoring::close_hooks(cx, node, |moment| *moment != Moment::Attach || !node.is_control_plane()).await
     };
-    let all = cx.targets.included.iter().map(|node| restoring::on(node, one(node)));
+    let all = cx.targets.included.iter().map(|node| hosts::on(node, one(node)));
     stream::iter(all).buffer_unordered(HOSTS_AT_ONCE).try_collect::<()>().await?;
     let progress = cx.progress();
     for (old, new) in planner::restore::replacements(&progress) {

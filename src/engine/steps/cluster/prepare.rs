@@ -11,7 +11,7 @@ use crate::ports::{Place, Transfer};
 pub async fn run(cx: &Context<'_>) -> Result<(), Error> {
     let backup = cx.wait_for(None, cx.deadline()).until(async || fetch_snapshot(cx).await).await?;
     let prepare = async |node: &Target| restoring::prepare(cx, node, &backup).await;
-    try_join_all(cx.control_planes().iter().map(|node| restoring::on(node, prepare(node)))).await.map(drop)
+    try_join_all(cx.control_planes().iter().map(|node| hosts::on(node, prepare(node)))).await.map(drop)
 }
 
 /// Sees that `backupDir` has it, whole.

@@ -20,14 +20,14 @@ pub async fn run(cx: &Context<'_>) -> Result<(), Error> {
         };
         cx.wait_for(None, cx.deadline()).until(attempt).await
     };
-    let all = try_join_all(control_planes.iter().map(|node| restoring::on(node, read(node)))).await?;
+    let all = try_join_all(control_planes.iter().map(|node| hosts::on(node, read(node)))).await?;
     let members: Vec<Value> = all.iter().filter_map(|manifests| manifests.get(ETCD).cloned()).collect();
     let age = cx.world.clock.now().duration_since(run_began(cx.hop.backup_run()).unwrap_or_default()).unsigned_abs();
     let restores: Vec<EtcdRestore> = all.iter().map(|own| EtcdRestore::of(own, &members, age)).collect();
     let restores = control_planes
         .iter()
         .zip(&restores)
-        .map(|(node, etcd)| restoring::on(node, restoring::restore(cx, node, Some(etcd))));
+        .map(|(node, etcd)| hosts::on(node, restoring::restore(cx, node, Some(etcd))));
     try_join_all(restores).await.map(drop)
 }
 

@@ -4,11 +4,10 @@ use futures::future::try_join_all;
 
 use crate::engine::steps::node::ready;
 use crate::engine::steps::prelude::*;
-use crate::engine::steps::shared::restoring;
 
 pub async fn run(cx: &Context<'_>) -> Result<(), Error> {
     let start = async |node: &Target| ready::explained(cx, node, jobs::run(cx, None, node, Job::Start).await).await;
-    try_join_all(cx.control_planes().iter().map(|node| restoring::on(node, start(node)))).await.map(drop)
+    try_join_all(cx.control_planes().iter().map(|node| hosts::on(node, start(node)))).await.map(drop)
 }
 
 pub fn commands(list: &mut CommandList<'_>) {

@@ -3,10 +3,9 @@
 use futures::future::try_join_all;
 
 use crate::engine::steps::prelude::*;
-use crate::engine::steps::shared::restoring;
 
 pub async fn run(cx: &Context<'_>) -> Result<(), Error> {
-    try_join_all(cx.control_planes().iter().map(|node| restoring::on(node, jobs::run(cx, None, node, Job::Stop))))
+    try_join_all(cx.control_planes().iter().map(|node| hosts::on(node, jobs::run(cx, None, node, Job::Stop))))
         .await
         .map(drop)
 }

@@ -6,6 +6,7 @@ use tokio::time::Instant;
 
 use crate::engine::in_flight::{Advice, Position, SETTLING};
 use crate::engine::steps::prelude::*;
+use crate::engine::steps::shared::deletion;
 use crate::model::k8s::Verdict;
 use crate::model::k8s::budget::{broken_by, is_stranded};
 use crate::model::output::Id;
@@ -136,7 +137,8 @@ impl Drain<'_> {
             return Ok(());
         }
         let names = words::some(returned.iter().map(Pod::object));
-        if let Some(budget) = broken_by(&returned, &state) {
+        let may_go = |pod: &Pod| self.cx.plan.deletes_after(pod.workload.as_ref()).is_some();
+        if let Some(budget) = broken_by(&returned, &state, may_go) {
             return Err(not_yet(format!(
                 "{names} came back despite the cordon, and PodDisruptionBudget {} has no room for that",
                 budget.object()
@@ -209,7 +211,7 @@ impl Drain<'_> {
         // It counts from before the call, whose reply may be lost.
         self.cx.in_flight.borrow_mut().ledger.record(pod, &state);
         drop(state);
-        let Eviction::Deferred(reason) = self.cx.world.cluster.evict(pod).await? else {
+        let Eviction::Deferred(reason) = deletion::evict(self.cx, self.node, pod).await? else {
             self.leaving.extend(self.staying.extract_if(.., |other| other.uid == pod.uid));
             pod.workload
                 .iter()
@@ -279,6 +281,9 @@ pub fn commands(list: &mut CommandList<'_>, node: &Target) {
     let own = &*node.name;
     list.runs(API, format!("PATCH /api/v1/nodes/{own}"));
     list.may_run(API, "POST /api/v1/namespaces/…/pods/…/eviction");
+    if !list.plan.delete_pods.is_empty() {
+        list.may_run(API, "DELETE /api/v1/namespaces/…/pods/…");
+    }
     if node.strategy() != Strategy::InPlace {
         list.may_run(own, "umount …");
     }

@@ -45,7 +45,7 @@ pub async fn run(cx: &Context<'_>, node: &Target) -> Result<(), Error> {
 async fn node_is_ready(cx: &Context<'_>, node: &Target, saved: &SavedNode) -> Result<(), Halt> {
     let state = cx.state().await?;
     let is_accepted = cx.progress().nodes.get(&node.original).is_some_and(|upgrade| upgrade.is_accepted);
-    let rebooted = cx.progress().has_begun(&node.original, NodeStep::Reboot) && !is_accepted;
+    let rebooted = cx.progress().nodes.get(&node.original).is_some_and(NodeProgress::reboots);
     let is_new = |live: &&Node| {
         if node.strategy() == Strategy::InPlace {
             !rebooted || live.boot_id != saved.machine.boot_id

@@ -3,9 +3,14 @@
 use super::leave;
 use crate::engine::steps::prelude::*;
 use crate::model::host::{ControlPlane, NoAccess};
+use crate::plan::Reboot;
 
 pub async fn run(cx: &Context<'_>, node: &Target) -> Result<(), Error> {
     let (machines, old_boot) = (cx.world.machines, cx.saved(node)?.machine.boot_id);
+    let is_optional = cx.plan.settings_of(node.pool()).reboot == Reboot::IfNeeded;
+    if cx.progress().nodes.get(&node.name).is_some_and(|own| own.needs_no_reboot) {
+        return Ok(());
+    }
     let mut asked = false;
     let rebooted = async || {
         let facts = machines.facts(&node.login, &cx.config).await.map_err(|no_access| match no_access {
@@ -15,6 +20,13 @@ pub async fn run(cx: &Context<'_>, node: &Target) -> Result<(), Error> {
         })?;
         if facts.machine.boot_id != old_boot {
             return Ok(());
+        }
+        if !asked && is_optional {
+            let Some(reason) = machines.reboot_due(&node.login).await? else {
+                cx.notice(Some(node), "its operating system asks for no reboot");
+                return Ok(cx.record(Record::NoReboot { node: node.name.clone() })?);
+            };
+            cx.notice(Some(node), format!("a reboot is due: {reason}"));
         }
         if !asked {
             may_go_down(cx, node).await?;
@@ -45,5 +57,6 @@ pub async fn can_be_spared(cx: &Context<'_>, node: &Target, listens: Option<&Con
 
 pub fn commands(list: &mut CommandList<'_>, node: &Target) {
     list.hand_over(node);
-    list.runs(&node.name, "systemd-run … systemctl reboot");
+    let is_optional = list.plan.settings_of(node.pool()).reboot == Reboot::IfNeeded;
+    list.add(&node.name, "systemd-run … systemctl reboot", is_optional);
 }

@@ -69,6 +69,9 @@ impl HookRun<'_> {
         }
         let mut variables = variables(&self.cx.hop, hook, self.node, replacement.as_ref());
         variables.extend(self.outcome.map(|outcome| ("KUPGRADE_OUTCOME", outcome.to_string())));
+        let own =
+            self.outcome.and(self.node).and_then(|node| Some(self.cx.progress().nodes.get(&node.name)?.reboots()));
+        variables.extend(own.map(|has_rebooted| ("KUPGRADE_REBOOTED", has_rebooted.to_string())));
         let slow = Slow {
             events,
             stopwatch: &self.cx.stopwatch,
@@ -136,6 +139,7 @@ pub fn variables(
 ) -> Vec<(&'static str, String)> {
     let role = |node: &Target| if node.role() == Role::ControlPlane { "control-plane" } else { "worker" }.to_owned();
     let mut variables = vec![
+        ("KUPGRADE_COMMAND", hop.kind.command().to_owned()),
         ("KUPGRADE_RUN", hop.run.clone()),
         ("KUPGRADE_FROM", hop.from.to_string()),
         ("KUPGRADE_TO", hop.to.to_string()),

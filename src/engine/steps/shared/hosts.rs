@@ -48,6 +48,11 @@ pub fn refuse_mismatch(node: &Target, mismatch: Option<String>) -> Result<(), Er
     Err(Cause::WrongHost { host: node.login.address.clone(), node: node.name.clone(), mismatch }.into())
 }
 
+/// For a step of the cluster's, whose errors do not say where they happened.
+pub async fn on<T>(node: &Target, work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
+    Scope::on(&node.name).over(work).await.map_err(|error| error.during(During::OnMachine { node: node.name.clone() }))
+}
+
 /// etcd's members, from whichever control plane other than `except` answers first.
 pub async fn etcd_members(cx: &Context<'_>, except: Option<&Target>) -> Result<(Target, Members), Halt> {
     let mut halt = Cause::NoOtherControlPlane.into();

@@ -3,6 +3,7 @@
 pub mod backup;
 pub mod command_list;
 pub mod compare;
+pub mod deletion;
 pub mod hooks;
 pub mod hosts;
 pub mod jobs;

@@ -154,7 +154,8 @@ pub async fn inspect(cx: &Context<'_>, node: &Target) -> Result<(NodeProgress, I
         Inspector { view: cx.world.view(), hop: &cx.hop, config: &cx.config, control_planes: &control_planes };
     // Pods that a drain has had to leave are borne with for as long as their PodDisruptionBudgets have room.
     let may_stop = |pods: &[Pod], state: &ClusterState| {
-        cx.in_flight.borrow().ledger.has_left(pods) && broken_by(pods, state).is_none()
+        cx.in_flight.borrow().ledger.has_left(pods)
+            && broken_by(pods, state, |pod| cx.plan.deletes_after(pod.workload.as_ref()).is_some()).is_none()
     };
     let seen = inspector.inspect(node, &upgrade, may_stop).await?;
     Ok((upgrade, seen))

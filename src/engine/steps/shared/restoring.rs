@@ -98,11 +98,6 @@ pub async fn confirm(cx: &Context<'_>, node: &Target) -> Result<Facts, Error> {
     Ok(facts)
 }
 
-/// For a step of the cluster's, whose errors do not say where they happened.
-pub async fn on<T>(node: &Target, work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
-    Scope::on(&node.name).over(work).await.map_err(|error| error.during(During::OnMachine { node: node.name.clone() }))
-}
-
 /// If it needs the old packages: whether its kubelet is older still, and stays.
 async fn packages_due(cx: &Context<'_>, node: &Target) -> Result<Option<bool>, Error> {
     let (machines, old) = (cx.world.machines, cx.hop.to);

@@ -59,7 +59,7 @@ impl Setup {
             self.changes.iter().for_each(|change| change(&mut inventory));
             let execution =
                 ExecutionPlan::new(plan, planner::targets(plan, &inventory.state, &progress), &inventory, &progress);
-            let drain_simulation = &DrainSimulation::of(&execution, &inventory, &progress);
+            let drain_simulation = &DrainSimulation::of(plan, &execution, &inventory, &progress);
             findings =
                 Case { plan, inventory: &inventory, execution: &execution, progress: &progress, drain_simulation }
                     .findings();

@@ -39,6 +39,12 @@ pub const FAULTS: &[Fault] = &[
     Fault {
         id: Id::PdbBlocksDrain,
         plant: |it| guarded(it, most(0)),
+        hint: "add `deletePods: [{workload: shop/db, after: 1m}]` to the plan.",
+        fixes: &[|it| it.add("deletePods: [{workload: shop/db, after: 1m}]")],
+    },
+    Fault {
+        id: Id::PdbBlocksDrain,
+        plant: |it| guarded(it, most(0)),
         hint: "Change the PodDisruptionBudget to `maxUnavailable: 1`.",
         fixes: &[|it| it.budget("db", "app=db", most(1))],
     },

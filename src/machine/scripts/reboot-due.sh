@@ -1,0 +1,12 @@
+# Why the operating system asks for a reboot, if it does.
+. ./lib.sh
+{
+  for file in /run/reboot-required /run/reboot-needed; do
+    [ -e "$file" ] || continue
+    packages=$(sort -u "$file.pkgs" 2>/dev/null | head -n 3 | paste -sd ' ')
+    echo "$file is there${packages:+, for $packages}"
+  done
+  # It also exits 1 for a plugin that is missing.
+  ! dnf --cacheonly --disablerepo '*' needs-restarting -r 2>/dev/null | grep -q '^Reboot is required' || echo "dnf needs-restarting says so"
+  ! update_engine_client -status 2>/dev/null | grep -q UPDATED_NEED_REBOOT || echo "update_engine has installed an update"
+} | head -n 1 | emit reason
