@@ -42,10 +42,10 @@ impl<'a> Journal<'a> {
         Ok(Self { disk: Some(disk), clock, subject, saved: RefCell::new(saved), progress, copyist })
     }
 
-    /// For a run that changes nothing, and so has nothing to resume.
-    pub fn in_memory(clock: &'a dyn Clock, subject: Subject) -> Self {
+    /// For a run that needs no record to be resumed.
+    pub fn in_memory(clock: &'a dyn Clock, subject: Subject, progress: Progress) -> Self {
         let (saved, progress, copyist) =
-            (RefCell::default(), RefCell::default(), Mutex::new(Copyist::new(&ClusterCopy::default(), &[])));
+            (RefCell::default(), RefCell::new(progress.into()), Mutex::new(Copyist::new(&ClusterCopy::default(), &[])));
         Self { disk: None, clock, subject, saved, progress, copyist }
     }
 
@@ -79,7 +79,7 @@ impl<'a> Journal<'a> {
     pub async fn share(&self, store: &dyn Store) -> Answer {
         let length = self.saved.borrow().bytes.len();
         let mut copyist = self.copyist.lock().await;
-        if copyist.length() >= length {
+        if copyist.length() >= length || self.disk.is_none() {
             return Ok(());
         }
         copyist.catch_up(store, |start| self.saved.borrow().bytes.get(start..).unwrap_or_default().to_vec()).await

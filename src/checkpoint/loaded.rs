@@ -85,7 +85,7 @@ impl Checkpoint {
     pub fn check_kind(&self, kind: RunKind) -> Result<(), Error> {
         match self.progress.hop.as_ref().filter(|hop| hop.kind != kind) {
             Some(hop) if self.progress.awaits_start() => Err(Cause::RestoreUnfinished { to: hop.to }.into()),
-            Some(hop) => Err(Cause::OtherKind { kind: hop.kind, to: hop.to }.into()),
+            Some(hop) => Err(Cause::OtherKind { kind: hop.kind, aim: hop.aim() }.into()),
             None => Ok(()),
         }
     }

@@ -27,7 +27,7 @@ pub async fn run(args: &Args, display: &Display, signals: &Signals) -> Ending {
     let consent = async |hop: &Hop, progress: &Progress| {
         let unfinished = words::some(progress.unsettled().map(|(node, _)| node));
         let soak = if progress.is_soaking() { " Its soak is undone." } else { "" };
-        args.authority.confirm(&format!("Abort the run to {}?{soak} Unfinished: {unfinished}.", hop.to)).await
+        args.authority.confirm(&format!("Abort the run {}?{soak} Unfinished: {unfinished}.", hop.aim())).await
     };
     let abort = async |world: World<'_>, caller: &Caller| {
         engine::abort(world, &plan, caller, consent, signals.received()).await

@@ -1,9 +1,8 @@
 use super::hold::{RunArgs, ask, in_the_world, in_view};
-use super::options::{Output, TimeArgs};
+use super::options::{NodeArgs, Output, TimeArgs};
 use super::signals::Signals;
 use crate::engine::{self, Assessment, Caller, Consent, StopConditions};
 use crate::model::output::{Ending, words};
-use crate::plan::Selection;
 use crate::ports::{View, World};
 use crate::ui::Display;
 
@@ -22,12 +21,8 @@ pub struct Args {
     dry_run: bool,
     #[command(flatten)]
     run: RunArgs,
-    /// Upgrade only these nodes or pools
-    #[arg(long, value_name = "NAME", value_delimiter = ',')]
-    limit: Vec<String>,
-    /// Leave these nodes or pools for later
-    #[arg(long, value_name = "NAME", value_delimiter = ',')]
-    skip: Vec<String>,
+    #[command(flatten)]
+    nodes: NodeArgs,
     /// End the soak that is under way, and go on; after that there is no rollback of a minor
     #[arg(long)]
     finalize: bool,
@@ -41,9 +36,8 @@ pub struct Args {
 }
 
 pub async fn run(args: &Args, display: &Display, signals: &Signals) -> Ending {
-    let mut plan = args.time.limit(args.run.plan()?);
-    let (limit, skip, dead) = (args.limit.clone(), args.skip.clone(), args.run.authority.dead.clone());
-    (plan.selection, plan.finalizes) = (Selection { limit, skip, dead, stop_after: args.stop_after }, args.finalize);
+    let mut plan = args.nodes.select(args.time.limit(args.run.plan()?));
+    (plan.selection.stop_after, plan.finalizes) = (args.stop_after, args.finalize);
     if args.dry_run {
         let dry_run = async |view: View<'_>, own| engine::dry_run(view, &plan, own, args.output.verbose).await;
         return in_view(&args.run.cluster, &plan, (display, signals), dry_run).await;

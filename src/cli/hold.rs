@@ -123,6 +123,10 @@ impl Operator for Authority {
     async fn confirm(&self, question: &str) -> Result<(), Error> {
         if self.yes { Ok(()) } else { ask(question).await }
     }
+
+    async fn choose(&self, question: &str) -> Option<bool> {
+        if self.yes || !io::stdin().is_terminal() { None } else { Some(ask(question).await.is_ok()) }
+    }
 }
 
 async fn in_use(args: &ClusterArgs, plan: &Plan, progress: &Progress) -> Error {

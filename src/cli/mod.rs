@@ -3,6 +3,7 @@
 mod abort;
 mod apply;
 mod completions;
+mod configure;
 mod connect;
 mod demo;
 mod hold;
@@ -11,6 +12,7 @@ mod logs;
 mod man;
 mod options;
 mod rehearse;
+mod renew;
 mod report;
 mod restore;
 mod rollback;
@@ -62,6 +64,8 @@ enum Command {
     Abort(abort::Args),
     Rollback(rollback::Args),
     Restore(restore::Args),
+    Configure(configure::Args),
+    Renew(renew::Args),
     Logs(logs::Args),
     Report(report::Args),
     Validate(validate::Args),
@@ -91,6 +95,12 @@ pub fn main() -> ExitCode {
         }
         Command::Restore(args) => {
             converse(args.output.display(), async |display, signals| restore::run(&args, display, signals).await)
+        }
+        Command::Configure(args) => {
+            converse(args.output.display(), async |display, signals| configure::run(&args, display, signals).await)
+        }
+        Command::Renew(args) => {
+            converse(args.output.display(), async |display, signals| renew::run(&args, display, signals).await)
         }
         Command::Validate(args) => converse(args.output.display(), async |display, _| validate::run(&args, display)),
         Command::Init(args) => {

@@ -29,6 +29,24 @@ impl Output {
     }
 }
 
+/// Which of the plan's nodes.
+#[derive(clap::Args)]
+pub struct NodeArgs {
+    /// Only these nodes or pools
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    limit: Vec<String>,
+    /// Leave these nodes or pools for later
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    skip: Vec<String>,
+}
+
+impl NodeArgs {
+    pub fn select(&self, mut plan: Plan) -> Plan {
+        (plan.selection.limit, plan.selection.skip) = (self.limit.clone(), self.skip.clone());
+        plan
+    }
+}
+
 /// By when a command is to have ended.
 #[derive(clap::Args)]
 pub struct TimeArgs {

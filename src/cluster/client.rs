@@ -3,6 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::time::Duration;
 
+use jiff::Timestamp;
 use kube::config::KubeConfigOptions;
 use kube::{Client, Config};
 use tokio::task::spawn_blocking;
@@ -12,6 +13,7 @@ use super::credentials::{Credentials, unusable};
 use super::requests::{Requests, chain};
 use super::tls;
 use crate::log::Log;
+use crate::model::host::certificate;
 use crate::model::output::{Cause, Error};
 use crate::ports::{Answer, Fault};
 
@@ -104,6 +106,17 @@ impl ApiClient {
 
     pub fn kubeconfig(&self) -> Option<String> {
         self.session.borrow().credentials.kubeconfig()
+    }
+
+    /// Of the user's client certificate, if it has one.
+    pub fn own_expiry(&self) -> Option<Timestamp> {
+        certificate::expiry(&tls::own_certificate(&self.config().auth_info)?)
+    }
+
+    pub async fn use_user_of(&self, kubeconfig: &str) -> Result<(), Error> {
+        let credentials = self.session.borrow().credentials.with_user_of(kubeconfig)?;
+        self.session.replace(ApiSession::open(credentials, &self.requests, READ_LIMIT).await?);
+        Ok(())
     }
 
     /// After a 401, reads the user's credentials again and says so: they may have expired, and been renewed.

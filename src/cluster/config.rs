@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
+use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{ConfigMap, Namespace};
 use kube::Api;
 use serde_json::Value;
@@ -11,7 +12,6 @@ use tokio::net::lookup_host;
 use tokio::time::timeout;
 
 use super::client::ApiClient;
-use super::tls;
 use crate::model::host::certificate;
 use crate::model::k8s::ClusterConfig;
 use crate::model::k8s::config::host_and_port;
@@ -20,13 +20,12 @@ use crate::ports::{Answer, Fault};
 
 pub async fn read(api: &ApiClient) -> Answer<ClusterConfig> {
     let (client, namespaces) = (api.client(), Api::<Namespace>::all(api.client()));
-    let (system, server, kubeadm, kubelet, proxy, proxy_config, info) = tokio::try_join!(
+    let (system, server, kubeadm, kubelet, proxy_map, info) = tokio::try_join!(
         api.call(namespaces.get("kube-system")),
         api.call(client.apiserver_version()),
         document(api, "kube-system", "kubeadm-config", "ClusterConfiguration"),
         document(api, "kube-system", "kubelet-config", "kubelet"),
-        document(api, "kube-system", "kube-proxy", "kubeconfig.conf"),
-        document(api, "kube-system", "kube-proxy", "config.conf"),
+        config_map(api, "kube-system", "kube-proxy"),
         document(api, "kube-public", "cluster-info", "kubeconfig"),
     )?;
     let missing = |what: &str| Fault::Refused(format!("it has no usable {what}, so kubeadm does not manage it"));
@@ -42,22 +41,38 @@ pub async fn read(api: &ApiClient) -> Answer<ClusterConfig> {
         id: system.metadata.uid.unwrap_or_default(),
         kubeadm,
         kubelet,
-        proxy: proxy_config,
+        proxy: parse(proxy_map.as_ref(), "config.conf"),
+        proxy_changed: proxy_map.as_ref().and_then(last_written),
         ca_fingerprints: certificate::fingerprints(&ca_pem),
         ca_pem,
         join_server,
-        proxy_server: field(&proxy, "server"),
+        proxy_server: field(&parse(proxy_map.as_ref(), "kubeconfig.conf"), "server"),
         own_server_ips: resolve(host_and_port(&own_server).0).await,
         own_server,
-        own_expiry: tls::own_certificate(&api.config().auth_info).and_then(|pem| certificate::expiry(&pem)),
+        own_expiry: api.own_expiry(),
         server_version: Version::reported(&server.git_version).ok_or_else(|| missing("version"))?,
     })
 }
 
 /// Null if it is not there.
 async fn document(api: &ApiClient, namespace: &str, name: &str, key: &str) -> Answer<Value> {
-    let map = api.find(Api::<ConfigMap>::namespaced(api.client(), namespace).get(name)).await?;
-    Ok(map.and_then(|map| serde_yaml::from_str(map.data?.get(key)?).ok()).unwrap_or_default())
+    Ok(parse(config_map(api, namespace, name).await?.as_ref(), key))
+}
+
+async fn config_map(api: &ApiClient, namespace: &str, name: &str) -> Answer<Option<ConfigMap>> {
+    api.find(Api::namespaced(api.client(), namespace).get(name)).await
+}
+
+fn parse(map: Option<&ConfigMap>, key: &str) -> Value {
+    map.and_then(|map| serde_yaml::from_str(map.data.as_ref()?.get(key)?).ok()).unwrap_or_default()
+}
+
+/// The API server notes when each writer has last changed the fields that it owns.
+fn last_written(map: &ConfigMap) -> Option<Timestamp> {
+    let writers = map.metadata.managed_fields.iter().flatten();
+    let of_data =
+        writers.filter(|writer| writer.fields_v1.as_ref().is_some_and(|fields| !fields.0["f:data"].is_null()));
+    of_data.filter_map(|writer| writer.time.as_ref()).chain(&map.metadata.creation_timestamp).map(|time| time.0).max()
 }
 
 /// Behind a proxy, the name may not resolve here at all.

@@ -107,6 +107,7 @@ pub fn pod(pod: core::Pod) -> Pod {
             _ => PodPhase::Pending,
         },
         ready: condition("Ready").is_some_and(|condition| condition.status == "True"),
+        created: meta.creation_timestamp.as_ref().map(|time| time.0).unwrap_or_default(),
         terminating: meta.deletion_timestamp.is_some(),
         claims: each(&spec.volumes)
             .filter_map(|own| Some(own.persistent_volume_claim.as_ref()?.claim_name.clone()))

@@ -17,6 +17,8 @@ pub struct Credentials {
     /// With a single context. Absent in a pod, which has its service account.
     pub(super) file: Option<Kubeconfig>,
     pub(super) tunnelled_to: Option<String>,
+    /// Whether its user is another kubeconfig's.
+    is_borrowed: bool,
 }
 
 impl Credentials {
@@ -26,7 +28,7 @@ impl Credentials {
             Err(_) if path.is_none() && context.is_none() && Config::incluster().is_ok() => None,
             file => Some(pin(file, context).map_err(invalid)?),
         };
-        Ok(Self { path: path.map(Path::to_owned), file, tunnelled_to: None })
+        Ok(Self { path: path.map(Path::to_owned), file, tunnelled_to: None, is_borrowed: false })
     }
 
     /// The same cluster, with whatever the kubeconfig now holds for the same context's user.
@@ -36,10 +38,21 @@ impl Credentials {
         let server = |file: &Kubeconfig| file.clusters.first().and_then(|named| named.cluster.as_ref()?.server.clone());
         if let (Some(file), Some(now)) = (&mut renewed.file, now)
             && server(file) == server(&now)
+            && !self.is_borrowed
         {
             *file = now;
         }
         renewed
+    }
+
+    /// The same server, as the user of a control plane's admin.conf.
+    pub(super) fn with_user_of(&self, admin_conf: &str) -> Result<Self, Error> {
+        let admin = pin(Kubeconfig::from_yaml(admin_conf), None).map_err(|reason| Cause::AdminConf { reason })?;
+        let mut borrowed = Self { is_borrowed: true, ..self.clone() };
+        for (own, admin) in borrowed.file.iter_mut().flat_map(|file| &mut file.auth_infos).zip(admin.auth_infos) {
+            own.auth_info = admin.auth_info;
+        }
+        Ok(borrowed)
     }
 
     /// A control plane's admin.conf, whose server is to be reached at `entrance`.
@@ -51,7 +64,7 @@ impl Credentials {
             cluster.tls_server_name.get_or_insert_with(|| host_and_port(&server).0.to_owned());
             Some(server)
         });
-        Ok(Self { path: None, file: Some(file), tunnelled_to })
+        Ok(Self { path: None, file: Some(file), tunnelled_to, is_borrowed: false })
     }
 
     /// The context, unless it is one that only the tunnel's admin.conf has.

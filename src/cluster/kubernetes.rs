@@ -21,7 +21,7 @@ use crate::model::k8s::{Announcement, ClusterConfig, ClusterState, Labels, Node,
 use crate::model::output::Error;
 use crate::model::upgrade::stored_apis::StoredApis;
 use crate::model::upgrade::{CsiDrivers, Hop, Version, Volume, Webhook};
-use crate::ports::{Answer, Cluster, ClusterView, Eviction, Fault, Leadership, Token};
+use crate::ports::{Answer, Cluster, ClusterView, Credential, Eviction, Fault, Leadership, Token};
 
 pub const LEASE: &str = "kupgrade";
 
@@ -114,6 +114,14 @@ impl ClusterView for Kubernetes {
 
     async fn denied(&self) -> Answer<Vec<String>> {
         access::denied(&self.api).await
+    }
+
+    fn credentials_have_expired(&self) -> bool {
+        self.api.own_expiry().is_some_and(|expiry| expiry <= jiff::Timestamp::now())
+    }
+
+    async fn use_credentials(&self, admin_conf: &Credential) -> Answer {
+        self.api.use_user_of(&admin_conf.0).await.map_err(|error| Fault::Refused(error.to_string()))
     }
 }
 

@@ -10,6 +10,7 @@ use super::stopwatch::Stopwatch;
 use super::targets::Targets;
 use super::wait::{Guard, Halt, Wait};
 use crate::checkpoint::Journal;
+use crate::model::host::Documents;
 use crate::model::k8s::{ClusterConfig, ClusterState};
 use crate::model::output::{Cause, During, Error, Event};
 use crate::model::upgrade::{Deadline, Hop, NodeProgress, Progress, Record, SavedNode, Step, Strategy};
@@ -26,6 +27,7 @@ pub struct Context<'a> {
     pub targets: Rc<Targets>,
     /// As the execution plan has shown it.
     pub early_etcd: Option<Rc<str>>,
+    pub records: Rc<[(Target, Documents)]>,
     pub in_flight: Rc<RefCell<InFlight>>,
     pub stopwatch: Rc<Stopwatch<'a>>,
     journal: &'a Journal<'a>,
@@ -43,8 +45,21 @@ impl<'a> Context<'a> {
     ) -> Self {
         let (hop, config, targets, stopwatch) =
             (hop.into(), config.into(), targets.into(), Stopwatch::new(world.events).into());
-        let (in_flight, deadline) = (Rc::default(), Deadline::Ready);
-        Self { world, plan, hop, config, targets, early_etcd: None, in_flight, stopwatch, journal, lease, deadline }
+        let (records, in_flight, deadline) = (Rc::default(), Rc::default(), Deadline::Ready);
+        Self {
+            world,
+            plan,
+            hop,
+            config,
+            targets,
+            early_etcd: None,
+            records,
+            in_flight,
+            stopwatch,
+            journal,
+            lease,
+            deadline,
+        }
     }
 
     pub fn for_step(&self, step: impl Into<Step>) -> Self {

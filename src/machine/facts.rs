@@ -82,6 +82,7 @@ pub fn facts(report: &Report, config: &ClusterConfig) -> Facts {
     Facts {
         machine: machine(report),
         soaks_from,
+        applied: serde_json::from_str(report.text("applied")).ok(),
         memory: (megabytes("available-megabytes").zip(megabytes("control-plane-megabytes")))
             .map(|(available, control_plane)| Memory { available, control_plane }),
         kubelet_user,
@@ -151,6 +152,7 @@ pub fn generated(report: &Report) -> Generated {
         manifests: report.under("manifest:").map(|(component, text)| (component.to_owned(), yaml(text))).collect(),
         addons: under("addon:"),
         kubelet_patches: under("kubelet-patch:"),
+        ignored: report.lines("ignored").map(|said| said.replace('\\', "")).collect(),
         refusal: report.get("refusal").map(|said| failure::account(said, None)),
         failure: None,
     }

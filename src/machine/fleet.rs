@@ -19,16 +19,17 @@ use crate::log::Log;
 use crate::model::host::drift::addons::{self, Addon};
 use crate::model::host::drift::node::NodeSettings;
 use crate::model::host::{
-    DeprecatedApi, Facts, Generated, ImageSearch, Installation, JobName, JobState, MachineId, NoAccess, Offers,
-    PodNetwork, Preserved, Supply,
+    APPLIED, DeprecatedApi, Facts, Generated, ImageSearch, Installation, JobName, JobState, MachineId, NoAccess,
+    Offers, PodNetwork, Preserved, Supply,
 };
 use crate::model::k8s::config::host_and_port;
 use crate::model::k8s::{ClusterConfig, Pod, Reply, Request};
 use crate::model::output::Error;
 use crate::model::output::secrets::redact;
-use crate::model::upgrade::{Hop, Trait, Version};
+use crate::model::upgrade::{Hop, RunKind, Trait, Version};
 use crate::plan::Plan;
 use crate::planner::Login;
+use crate::planner::renew::OFFLINE_RUN;
 use crate::ports::{Answer, Fault, Generate, Job, MachineView, Machines, Transfer};
 
 /// For a script that downloads, or waits for processes to end.
@@ -118,7 +119,7 @@ impl MachineView for Fleet<'_> {
         self.ssh.connection(login).await?;
         let addresses = [config.endpoint(), Some(&config.join_server), config.proxy_server.as_deref()];
         let hosts: BTreeSet<&str> = addresses.into_iter().flatten().map(|address| host_and_port(address).0).collect();
-        let report = self.ssh.run(login, script!("facts", config.certificates_dir()).args(hosts)).await;
+        let report = self.ssh.run(login, script!("facts", config.certificates_dir(), APPLIED).args(hosts)).await;
         Ok(facts::facts(&report.map_err(|fault| NoAccess::Unreachable(fault.to_string()))?, config))
     }
 
@@ -210,10 +211,6 @@ impl MachineView for Fleet<'_> {
 
     async fn deprecated_apis(&self, login: &Login) -> Answer<Vec<DeprecatedApi>> {
         Ok(facts::deprecated_apis(self.ssh.run(login, script!("deprecated").unseen()).await?.text("requested")))
-    }
-
-    async fn reboot_due(&self, login: &Login) -> Answer<Option<String>> {
-        Ok(self.ssh.run(login, script!("reboot-due")).await?.get("reason").map(str::to_owned))
     }
 
     async fn api_server(&self, login: &Login) -> Answer<Version> {
@@ -367,6 +364,7 @@ impl Machines for Fleet<'_> {
     }
 
     async fn clean_up(&self, login: &Login, hop: &Hop) -> Answer {
-        self.act(login, script!("clean-up", &hop.run).set_if("of_every_run", hop.undoes.is_some())).await
+        let script = script!("clean-up", &hop.run).set_if("of_every_run", hop.undoes.is_some());
+        self.act(login, script.set("other_run", (hop.kind == RunKind::Renewal).then_some(OFFLINE_RUN))).await
     }
 }

@@ -1,5 +1,7 @@
 //! kubeadm's configurations and arguments. They are written as JSON, in which `yes` stays a string.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde_json::{Value, json};
@@ -12,7 +14,7 @@ use crate::model::k8s::{ClusterConfig, ETCD};
 use crate::model::upgrade::{Trait, Version};
 use crate::plan::Plan;
 use crate::planner::arguments::ignored_checks;
-use crate::ports::{Generate, Join};
+use crate::ports::{Generate, Host, Join};
 
 const V1BETA3: &str = "kubeadm.k8s.io/v1beta3";
 const V1BETA4: &str = "kubeadm.k8s.io/v1beta4";
@@ -94,15 +96,31 @@ pub fn init(
 
 /// The certificates that are to have more names, as kubeadm's phases call them, and the configuration that has those.
 pub fn certificates(join: &Join<'_>, version: Version) -> [String; 2] {
-    let (mut cluster, mut phases) = (cluster_at(join.config, version), Vec::new());
+    let cluster = with_names(cluster_at(join.config, version), &join.overrides.extra_names);
+    let phases: Vec<String> =
+        join.overrides.extra_names.keys().map(|certificate| certificate.replace('/', "-")).collect();
+    [phases.join(" "), init(join.node, join.control_plane, join.cri_socket, None, &cluster).unwrap_or_default()]
+}
+
+/// For whichever kubeadm signs certificates on a control plane. One that is older than the cluster refuses its version.
+pub fn for_certificates(Host { node, facts, config }: Host<'_>, running: Version, names: &Names) -> String {
+    let version = facts.kubeadm.map_or(running, |installed| installed.min(running));
+    let cluster = with_names(cluster_for(config, version, version), names);
+    init(node, facts.control_plane.as_ref(), facts.cri_socket.as_deref(), None, &cluster)
+        .unwrap_or_else(|| cluster.to_string())
+}
+
+/// By certificate.
+type Names = BTreeMap<String, BTreeSet<String>>;
+
+fn with_names(mut cluster: Value, names: &Names) -> Value {
     for (certificate, place) in NAMED_CERTIFICATES {
-        let Some(extra) = join.overrides.extra_names.get(certificate) else { continue };
+        let Some(extra) = names.get(certificate) else { continue };
         let configured = list(place.iter().fold(&cluster, |value, key| &value[key])).iter().cloned();
         let names = Value::Array(configured.chain(extra.iter().map(|name| json!(name))).collect());
         json_patch::merge(&mut cluster, &place.iter().rfold(names, |value, key| json!({ *key: value })));
-        phases.push(certificate.replace('/', "-"));
     }
-    [phases.join(" "), init(join.node, join.control_plane, join.cri_socket, None, &cluster).unwrap_or_default()]
+    cluster
 }
 
 /// Discovery is by a file that holds the CA, so the join need not wait for a controller manager

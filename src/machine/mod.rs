@@ -9,6 +9,7 @@ mod fleet;
 mod hooks;
 mod kubeadm;
 mod locks;
+mod maintenance;
 mod rehearsal;
 mod script;
 mod settings;

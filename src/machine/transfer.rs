@@ -25,6 +25,7 @@ pub fn places(transfer: Transfer<'_>, hop: &Hop) -> (String, String) {
         Transfer::Snapshot => (jobs::snapshot_file(hop, "db"), SNAPSHOT.to_owned()),
         Transfer::SnapshotInfo => (jobs::snapshot_file(hop, "json"), SNAPSHOT_INFO.to_owned()),
         Transfer::Kubeadm => (format!("{}/kubeadm", arguments::work_dir(&hop.run)), "kubeadm".to_owned()),
+        Transfer::AdminConf => ("/etc/kubernetes/admin.conf".to_owned(), "admin.conf".to_owned()),
         Transfer::Pki { config } => (config.certificates_dir().to_owned(), PKI.to_owned()),
         Transfer::PreservedFiles { node } => {
             (format!("{}/kept.tar", jobs::private_dir(hop)), format!("kept-{node}.tar"))

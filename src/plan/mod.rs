@@ -17,6 +17,6 @@ pub use self::draft::Draft;
 pub use self::file::{AddressKind, Drain, Drift, HostKeys, Packages, Ssh, StrategyKey};
 pub use self::load::MAX_BYTES;
 pub use self::resolve::state_directory;
-pub use self::resolved::{NodeEntry, Plan, PlannedNode, Rollback, Selection};
+pub use self::resolved::{Maintenance, NodeEntry, Plan, PlannedNode, Rollback, Selection};
 pub use self::schema::schema;
 pub use self::values::{NodeName, Reboot, Release, Soak};

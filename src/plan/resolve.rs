@@ -39,6 +39,7 @@ pub fn resolve(file: File, directory: &Path, environment: Environment<'_>) -> Re
         soak: file.soak,
         finalizes: false,
         rollback: None,
+        maintenance: None,
         revision: file.revision.map(|revision| revision.0),
         directory: Path::new(".").join(directory),
         kubeconfig: file.kubeconfig.map(|path| paths.resolve(path)).transpose()?,

@@ -7,11 +7,12 @@ use std::time::Duration;
 use super::file::{Deletion, Drain, Drift, Kubeadm, Packages, Source, Ssh, StrategyKey};
 use super::values::{Reboot, Share, Soak};
 use crate::model::host::Address;
+use crate::model::host::drift::applied::Place;
 use crate::model::k8s::{Labels, Role, Selector, WorkloadId};
 use crate::model::output::{Allowance, Id};
 use crate::model::upgrade::minors::OLDEST;
 use crate::model::upgrade::window::Window;
-use crate::model::upgrade::{Hook, Hop, Moment, NewMachine, Version, Wanted};
+use crate::model::upgrade::{Hook, Hop, Moment, NewMachine, RunKind, Version, Wanted};
 
 /// No cluster is further behind.
 const MOST_STOPS: usize = 30;
@@ -32,6 +33,7 @@ pub struct Plan {
     /// Whether the operator has ended the soak that is under way.
     pub finalizes: bool,
     pub rollback: Option<Rollback>,
+    pub maintenance: Option<Maintenance>,
     pub revision: Option<String>,
     pub directory: PathBuf,
     pub kubeconfig: Option<PathBuf>,
@@ -66,6 +68,25 @@ pub struct Rollback {
     pub undoes: Hop,
     /// Those that return to the plan's version. Every other node stays as it is.
     pub nodes: BTreeSet<String>,
+}
+
+/// What a plan does at the cluster's own version, instead of upgrading.
+#[derive(Clone, Debug)]
+pub enum Maintenance {
+    Configure {
+        /// The differences on nodes with no record that the operator has said are no hand edits.
+        undoes: BTreeSet<Place>,
+    },
+    Renew,
+}
+
+impl Maintenance {
+    pub fn kind(&self) -> RunKind {
+        match self {
+            Self::Configure { .. } => RunKind::Configuration,
+            Self::Renew => RunKind::Renewal,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -146,20 +167,39 @@ impl Plan {
 
     /// For a rollback to `version`, which changes no more than versions, and which no `gate` hook may hold up.
     pub fn rolling_back(&self, rollback: Rollback, version: Version) -> Self {
+        let mut plan =
+            Self { rollback: Some(rollback), window: None, drift: Some(Drift::Keep), ..self.in_place_at(version) };
+        plan.hooks.retain(|hook| hook.moment != Moment::Gate);
+        plan
+    }
+
+    pub fn for_maintenance(&self, maintenance: Maintenance, version: Version) -> Self {
+        Self { maintenance: Some(maintenance), ..self.in_place_at(version) }
+    }
+
+    pub fn kind(&self) -> RunKind {
+        let otherwise = if self.rollback.is_some() { RunKind::Rollback } else { RunKind::Upgrade };
+        self.maintenance.as_ref().map_or(otherwise, Maintenance::kind)
+    }
+
+    pub fn undoes(&self, place: &Place) -> bool {
+        matches!(&self.maintenance, Some(Maintenance::Configure { undoes }) if undoes.contains(place))
+    }
+
+    /// Without all that belongs to an upgrade alone.
+    fn in_place_at(&self, version: Version) -> Self {
         let mut plan = Self {
             wanted: vec![Wanted::Patch(version)],
             picks_stops: false,
             rehearse: false,
             soak: None,
-            window: None,
-            rollback: Some(rollback),
             revision: None,
-            drift: Some(Drift::Keep),
             ..self.with_stops(vec![version])
         };
         use Moment::*;
-        plan.hooks
-            .retain(|hook| matches!(hook.moment, BeforeDrain | Detach | Attach | AfterNode | OnFailure | OnFinish));
+        plan.hooks.retain(|hook| {
+            matches!(hook.moment, Gate | BeforeDrain | Detach | Attach | AfterNode | OnFailure | OnFinish)
+        });
         for settings in plan.pools.values_mut().chain([&mut plan.settings]) {
             (settings.strategy, settings.reboot) = (Some(StrategyKey::InPlace), Reboot::Never);
         }

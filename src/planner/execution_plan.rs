@@ -2,8 +2,10 @@
 
 use super::concurrency::Concurrency;
 use super::target::{Standing, Target};
+use crate::model::host::Documents;
 use crate::model::upgrade::{ClusterStep, Hop, NodeStep, RunKind, Version};
 use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
 
 #[derive(Clone, Debug)]
 pub enum Phase {
@@ -29,7 +31,7 @@ pub struct NodeTask {
     pub urgent: bool,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct ExecutionPlan {
     pub kind: RunKind,
     pub from: Version,
@@ -37,6 +39,9 @@ pub struct ExecutionPlan {
     pub targets: Vec<Target>,
     pub phases: Vec<Phase>,
     pub notes: Vec<String>,
+    /// For `configure`: the records that the machines get first, and by node, the parts that change.
+    pub records: Rc<[(Target, Documents)]>,
+    pub changing: BTreeMap<String, Vec<String>>,
     pub(super) concurrency: BTreeMap<Option<String>, Concurrency>,
 }
 
@@ -51,7 +56,7 @@ impl ExecutionPlan {
     /// For a command whose steps are all the cluster's.
     pub fn of_steps(hop: &Hop, targets: Vec<Target>, steps: &[ClusterStep], notes: Vec<String>) -> Self {
         let phases = steps.iter().copied().map(Phase::Cluster).collect();
-        Self { kind: hop.kind, from: hop.from, to: hop.to, targets, phases, notes, concurrency: BTreeMap::new() }
+        Self { kind: hop.kind, from: hop.from, to: hop.to, targets, phases, notes, ..Self::default() }
     }
 
     pub fn due(&self) -> impl Iterator<Item = &Target> {

@@ -3,8 +3,11 @@
 pub mod arguments;
 pub mod canary;
 mod concurrency;
+pub mod configure;
 mod execution_plan;
+pub mod maintenance;
 mod order;
+pub mod renew;
 pub mod restore;
 pub mod soak;
 mod target;

@@ -42,7 +42,7 @@ impl ExecutionPlan {
         let (is_rollback, soaks) = (plan.rollback.is_some(), advances && soak::is_due(plan, inventory, progress));
         let has_work = has_work || is_rollback;
 
-        let mut phases = Phases { plan, progress, phases: Vec::new(), ungated: ungated(plan, progress) };
+        let mut phases = Phases::new(plan, progress);
         phases.tasks(urgent);
         phases.tasks(soak::roll_back_tasks(&targets, inventory, progress).filter(|task| is_rollback || task.urgent));
         let has_only_removed = progress.nodes.values().all(|upgrade| upgrade.plan.dead)
@@ -84,24 +84,29 @@ impl ExecutionPlan {
             notes,
             phases: phases.phases,
             targets,
+            ..Self::default()
         }
     }
 }
 
-struct Phases<'a> {
+pub(super) struct Phases<'a> {
     plan: &'a Plan,
     progress: &'a Progress,
-    phases: Vec<Phase>,
+    pub phases: Vec<Phase>,
     /// The last node so far, while its pool has not had its closing gate.
     ungated: Option<Target>,
 }
 
-impl Phases<'_> {
+impl<'a> Phases<'a> {
+    pub fn new(plan: &'a Plan, progress: &'a Progress) -> Self {
+        Self { plan, progress, phases: Vec::new(), ungated: ungated(plan, progress) }
+    }
+
     fn once(&mut self, step: ClusterStep, needed: bool) {
         self.phases.extend((needed && !self.progress.cluster.done.contains(&step)).then_some(Phase::Cluster(step)));
     }
 
-    fn tasks(&mut self, tasks: impl IntoIterator<Item = NodeTask>) {
+    pub fn tasks(&mut self, tasks: impl IntoIterator<Item = NodeTask>) {
         for task in tasks {
             if !task.target.is_dead() {
                 if !task.urgent {
@@ -114,7 +119,7 @@ impl Phases<'_> {
     }
 
     /// The plan's own gate runs before the next node anyway, so only a pool's, or the last, needs a phase.
-    fn close_pool(&mut self, next: Option<&Target>) {
+    pub fn close_pool(&mut self, next: Option<&Target>) {
         let Some(last) = self.ungated.take_if(|last| next.is_none_or(|next| next.pool() != last.pool())) else {
             return;
         };

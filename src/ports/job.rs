@@ -4,7 +4,7 @@ use crate::model::host::backup::EtcdRestore;
 use crate::model::host::drift::addons::{Addon, Upgrade};
 use crate::model::host::drift::node::Overrides;
 use crate::model::host::soak::Retag;
-use crate::model::host::{ControlPlane, Facts, Flag, JobName, Manifests, Restart};
+use crate::model::host::{ControlPlane, Documents, Facts, Flag, JobName, Manifests, Restart};
 use crate::model::k8s::{ClusterConfig, Role};
 use crate::model::upgrade::{SavedNode, SnapshotInfo};
 
@@ -73,6 +73,26 @@ pub enum Job<'a> {
     Restore(Option<&'a EtcdRestore>),
     /// Starts the control plane from the prepared manifests.
     Start,
+    /// Replaces a node's files, and restarts what reads them. If that does not come up, it puts the old ones back,
+    /// and fails. With none, it puts back those of its last attempt, unless it has already.
+    Configure {
+        node: &'a str,
+        new: Option<Configuration<'a>>,
+    },
+    /// It restarts nothing.
+    Renew {
+        on: Host<'a>,
+        certificates: &'a [String],
+    },
+    /// Restarts the kubelet, with new certificates.
+    Credentials {
+        client: Option<&'a Credential>,
+        renews_serving: bool,
+    },
+    /// Restarts a control plane from the manifests that it has.
+    Reload {
+        is_down: bool,
+    },
 }
 
 impl Job<'_> {
@@ -94,6 +114,10 @@ impl Job<'_> {
             Self::Stop => JobName::Stop,
             Self::Restore(_) => JobName::Restore,
             Self::Start => JobName::Start,
+            Self::Configure { .. } => JobName::Configure,
+            Self::Renew { .. } => JobName::Renew,
+            Self::Credentials { .. } => JobName::Credentials,
+            Self::Reload { .. } => JobName::Reload,
         }
     }
 }
@@ -104,6 +128,17 @@ pub struct Host<'a> {
     pub node: &'a str,
     pub facts: &'a Facts,
     pub config: &'a ClusterConfig,
+}
+
+#[derive(Clone, Copy)]
+pub struct Configuration<'a> {
+    pub on: Host<'a>,
+    /// The parts that change.
+    pub documents: &'a Documents,
+    pub restarts: &'a [&'static str],
+    /// The node's record from then on.
+    pub applied: &'a Documents,
+    pub is_drained: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -121,6 +156,9 @@ impl<'a> Reset<'a> {
 
 /// A bootstrap token. It has no `Debug` and no `Display`, so that it stays out of every log.
 pub struct Token(pub String);
+
+/// A kubeconfig, or a certificate with its key. It stays out of every log in the same way.
+pub struct Credential(pub String);
 
 pub struct Join<'a> {
     pub node: &'a str,

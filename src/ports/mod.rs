@@ -14,15 +14,16 @@ use async_trait::async_trait;
 use jiff::Timestamp;
 use serde_json::Value;
 
-pub use self::job::{Host, Job, Join, Reset, Token};
+pub use self::job::{Configuration, Credential, Host, Job, Join, Reset, Token};
 use crate::model::host::backup::BackupFiles;
 use crate::model::host::drift::addons::Addon;
 use crate::model::host::drift::node::NodeSettings;
 pub use crate::model::host::job::{JobName, JobState};
 use crate::model::host::rehearsal::{Rehearsal, Rehearsed};
+use crate::model::host::renewal::Certificates;
 use crate::model::host::{
-    DeprecatedApi, Facts, Flag, Generated, ImageSearch, Installation, MachineId, Manifests, NoAccess, Offers,
-    PodNetwork, Preserved, Supply,
+    DeprecatedApi, Documents, Facts, Flag, Generated, ImageSearch, Installation, MachineId, Manifests, NoAccess,
+    Offers, PodNetwork, Preserved, Supply,
 };
 use crate::model::k8s::{
     Announcement, ClusterConfig, ClusterState, Holder, LeaseRecord, Members, Node, NodeMetadata, Pod, Reply, Request,
@@ -91,6 +92,8 @@ pub trait Events {
 pub trait Operator {
     /// Returns if the answer is yes, or was given beforehand.
     async fn confirm(&self, question: &str) -> Result<(), Error>;
+    /// For a question with two good answers. None, if there is nobody to ask.
+    async fn choose(&self, question: &str) -> Option<bool>;
 }
 
 pub trait Clock {
@@ -153,6 +156,9 @@ pub trait ClusterView: StoreView {
     async fn probe(&self) -> Answer;
     /// What a run needs of the API and may not do.
     async fn denied(&self) -> Answer<Vec<String>>;
+    fn credentials_have_expired(&self) -> bool;
+    /// From here on, the command is the user of that kubeconfig. No file changes.
+    async fn use_credentials(&self, admin_conf: &Credential) -> Answer;
 }
 
 /// The lease by which one controller manager, or one scheduler, leads.
@@ -191,7 +197,7 @@ pub enum Eviction {
 }
 
 #[async_trait(?Send)]
-pub trait MachineView: BackupView {
+pub trait MachineView: BackupView + MaintenanceView {
     async fn facts(&self, login: &Login, config: &ClusterConfig) -> Result<Facts, NoAccess>;
     /// The part of its facts that tells a machine from another, at a fraction of their cost.
     async fn identify(&self, login: &Login) -> Answer<MachineId>;
@@ -214,8 +220,6 @@ pub trait MachineView: BackupView {
     /// The first of those that the machine has, or else that it can pull.
     async fn find_image(&self, login: &Login, cri_socket: Option<&str>, images: &[String]) -> Answer<ImageSearch>;
     async fn deprecated_apis(&self, login: &Login) -> Answer<Vec<DeprecatedApi>>;
-    /// Why its operating system asks for a reboot, if it does.
-    async fn reboot_due(&self, login: &Login) -> Answer<Option<String>>;
     /// The version of this machine's own API server, if it is ready.
     async fn api_server(&self, login: &Login) -> Answer<Version>;
     /// Whether `server` leads to a ready API server, as seen from this control plane.
@@ -254,6 +258,26 @@ pub trait BackupView {
     async fn ended_containers(&self, login: &Login, pods: &[Pod]) -> Answer<BTreeSet<String>>;
 }
 
+/// What is looked at between upgrades.
+#[async_trait(?Send)]
+pub trait MaintenanceView {
+    /// Why its operating system asks for a reboot, if it does.
+    async fn reboot_due(&self, login: &Login) -> Answer<Option<String>>;
+    async fn certificates(&self, login: &Login, config: &ClusterConfig) -> Answer<Certificates>;
+    async fn admin_conf(&self, login: &Login) -> Answer<Credential>;
+    /// Why the kube-proxy that runs there would refuse that configuration, if it would.
+    async fn try_proxy(&self, login: &Login, config: &Value) -> Answer<Option<String>>;
+    /// That pod's last words, unless kube-proxy is healthy.
+    async fn proxy_trouble(&self, login: &Login, pod: &Pod, config: &Value) -> Answer<Option<String>>;
+}
+
+#[async_trait(?Send)]
+pub trait Maintenance {
+    async fn record_applied(&self, login: &Login, applied: &Documents) -> Answer;
+    /// Has this control plane sign a client certificate for the kubelet of `node`.
+    async fn sign_kubelet(&self, login: &Login, hop: &Hop, on: Host<'_>, node: &str) -> Answer<Credential>;
+}
+
 /// A lock on a control plane stands in for the Lease while the API is down. It expires by that machine's own clock.
 #[async_trait(?Send)]
 pub trait Locks {
@@ -272,7 +296,7 @@ pub trait Rehearsals {
 }
 
 #[async_trait(?Send)]
-pub trait Machines: MachineView + Locks + Rehearsals {
+pub trait Machines: MachineView + Locks + Maintenance + Rehearsals {
     /// Runs a job detached, or attaches to it if it is running, and waits for its end. Every few
     /// seconds, `last_line` gets the last that it has printed.
     async fn run(&self, login: &Login, hop: &Hop, job: Job<'_>, last_line: &dyn for<'l> Fn(&'l str)) -> Answer;
@@ -347,6 +371,7 @@ pub enum Transfer<'a> {
     Snapshot,
     SnapshotInfo,
     Kubeadm,
+    AdminConf,
     Pki { config: &'a ClusterConfig },
     PreservedFiles { node: &'a str },
     NodeFiles { node: &'a str },

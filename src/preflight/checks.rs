@@ -1,12 +1,15 @@
 //! Runs every check.
 
+use std::collections::BTreeSet;
+
 use super::case::Case;
 use super::{
     drift, endpoint, etcd, fitness, hosts, kept_edits, node_deletion, nodes, pods, rehearsal, removed, soak, trial,
     versions,
 };
 use crate::model::host::drift::edit::KeptEdit;
-use crate::model::output::{Finding, Id, Severity, Weight};
+use crate::model::output::{Finding, Id, Severity, Weight, words};
+use crate::model::upgrade::{ClusterStep, Inventory, RunKind};
 use crate::plan::Plan;
 
 type Check = fn(&Case<'_>) -> Vec<Finding>;
@@ -31,6 +34,30 @@ const CHECKS: &[Check] = &[
 impl Case<'_> {
     pub fn findings(&self) -> Vec<Finding> {
         weigh(self.plan, CHECKS.iter().flat_map(|check| check(self)).collect())
+    }
+
+    /// For `configure` and `renew`: their `own`, and those of an upgrade's that bear on them.
+    pub fn maintenance_findings(&self, own: Vec<Finding>) -> Vec<Finding> {
+        let Inventory { hosts, now, .. } = self.inventory;
+        let renews = self.plan.kind() == RunKind::Renewal;
+        // Expired certificates make nodes NotReady, and keep etcd from answering.
+        let has_expired = hosts.values().flatten().any(|machine| machine.certificates.has_expired(*now));
+        let bears = |finding: &Finding| match finding.id {
+            Id::NodeNotReady => !renews,
+            Id::EtcdQuorum => !has_expired && !self.progress.cluster.begun.contains(&ClusterStep::Renew),
+            id => !matches!(id, Id::NodeOmitted | Id::PinnedImage),
+        };
+        let checks: [Check; 4] = [nodes::check, hosts::check_access, etcd::check, pods::check];
+        let shared = checks.iter().flat_map(|check| check(self)).chain(self.drain_simulation.findings());
+        weigh(self.plan, shared.filter(bears).chain(own).collect())
+    }
+
+    pub fn maintenance_notes(&self) -> Vec<String> {
+        let planned: BTreeSet<&String> = self.execution.planned().map(|target| &target.name).collect();
+        let mut others = self.inventory.state.nodes.keys().filter(|name| !planned.contains(name)).peekable();
+        let others = others.peek().is_some().then(|| format!("Not in the plan: {}.", words::some(others)));
+        let window = self.plan.window.as_ref().filter(|_| !self.execution.phases.is_empty());
+        others.into_iter().chain(window.and_then(|window| window.note(self.inventory.now))).collect()
     }
 
     pub fn kept(&self) -> Vec<KeptEdit> {

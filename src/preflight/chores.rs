@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::case::Case;
-use crate::model::host::ImageSearch;
+use crate::model::host::{ImageSearch, Restart};
 use crate::model::k8s::image::{FROZEN_REGISTRY, REGISTRY, in_open_registry, tag, with_tag};
 use crate::model::k8s::node::MASTER_TAINT;
 use crate::model::output::words;
@@ -31,8 +31,22 @@ pub fn notes(case: &Case<'_>) -> Vec<String> {
                 "The sandbox image in {file} becomes {new}, with a restart of the runtime while the node is drained,"
             ));
         }
+        if target.strategy() != Strategy::InPlace
+            || Restart::of(target.role(), &machine.facts, None, case.plan.version).renews_client_certificate
+        {
+            note("The kubelet's certificates are renewed".to_owned());
+        }
         if !target.plan.is_drained() {
             note("The kubelet restarts under its running pods".to_owned());
+        }
+    }
+    for (target, machine) in case.upcoming_machines().filter(|(target, _)| target.is_control_plane()) {
+        // In place, only a control plane that restarts gets them.
+        let restarts =
+            target.strategy() != Strategy::InPlace || machine.facts.api_server_version != Some(case.plan.version);
+        if restarts && !machine.facts.external_ca {
+            let text = "The control plane's certificates and kubeconfigs, admin.conf among them, are renewed";
+            by_node.entry(text.to_owned()).or_default().push(&target.name);
         }
     }
     notes.extend(by_node.into_iter().map(|(text, nodes)| format!("{text} on {}.", words::some(nodes))));

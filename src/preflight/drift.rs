@@ -6,6 +6,7 @@ use super::case::Case;
 use super::merges::{self, KUBELET, NodeMerge, file_of};
 use crate::model::host::drift::addons::Addon;
 use crate::model::host::drift::edit::{Edit, Kind, Merged};
+use crate::model::host::drift::origin::is_set_by;
 use crate::model::k8s::ETCD;
 use crate::model::k8s::image::tag;
 use crate::model::output::{Finding, Id};
@@ -13,6 +14,7 @@ use crate::model::upgrade::Strategy;
 use crate::plan::{Drift, Plan};
 
 const KEEP: &str = "Add `drift: keep` to the plan.";
+const CONFIGURE: &str = " Or, if it is the ConfigMap that has changed, run `kupgrade configure` first.";
 
 pub fn check(case: &Case<'_>) -> Vec<Finding> {
     let mut findings = Vec::new();
@@ -25,7 +27,10 @@ pub fn check(case: &Case<'_>) -> Vec<Finding> {
         }
         for (component, merged) in &node.merged {
             let edits = merged.edits.iter().filter(|edit| is_reported(case.plan, node.overwrite, edit));
-            findings.extend(drift(name, &format!("{name}'s {}", file_of(component)), node.overwrite, edits));
+            let is_set = |edit: &Edit| is_set_by(&case.inventory.config, component, &edit.change);
+            let configure = if edits.clone().any(is_set) { CONFIGURE } else { "" };
+            let finding = drift(name, &format!("{name}'s {}", file_of(component)), node.overwrite, edits);
+            findings.extend(finding.map(|finding| Finding { hint: finding.hint + configure, ..finding }));
             findings.extend(pins(merged).filter(|_| !node.overwrite).map(|[base, live, new]| {
                 let file = node.machine.facts.locate(component, "image").unwrap_or_else(|| file_of(component));
                 let message =
@@ -55,7 +60,7 @@ pub fn is_reported(plan: &Plan, overwrite: bool, edit: &Edit) -> bool {
     }
 }
 
-fn drift<'a>(object: &str, place: &str, overwrite: bool, edits: impl Iterator<Item = &'a Edit>) -> Option<Finding> {
+pub fn drift<'a>(object: &str, place: &str, overwrite: bool, edits: impl Iterator<Item = &'a Edit>) -> Option<Finding> {
     let details: Vec<String> = edits.map(Edit::describe).collect();
     let message = format!("{place} has hand edits{}", if overwrite { ", which will be undone" } else { "" });
     (!details.is_empty()).then(|| Finding::new(Id::ManifestDrift, object, message, KEEP).with_details(details))

@@ -42,12 +42,12 @@ fn expiry_note(case: &Case<'_>, expiry: Timestamp, margin: SignedDuration) -> Op
 fn certificates(case: &Case<'_>, target: &Target, machine: &Machine) -> Option<Finding> {
     // A kubelet renews a rotating certificate by itself, however short its life.
     let margin = |file: &str| if file.contains("kubelet-client-current") { SignedDuration::ZERO } else { MARGIN };
-    let (mut hints, expiring): (Vec<String>, Vec<String>) = machine
+    let (mut hints, expiring): (Vec<&str>, Vec<String>) = machine
         .facts
         .expiries
         .iter()
         .filter_map(|(file, expiry)| {
-            Some((renewal_hint(&target.name, file), format!("{file} {}", expiry_note(case, *expiry, margin(file))?)))
+            Some((renewal_hint(file), format!("{file} {}", expiry_note(case, *expiry, margin(file))?)))
         })
         .unzip();
     hints.sort();
@@ -57,14 +57,10 @@ fn certificates(case: &Case<'_>, target: &Target, machine: &Machine) -> Option<F
         .then(|| Finding::new(Id::CertificateExpired, &target.name, message, hints.join(" ")).with_details(expiring))
 }
 
-/// `kubeadm certs renew` renews neither a CA nor the kubelet's certificate.
-fn renewal_hint(node: &str, file: &str) -> String {
-    if file.ends_with("ca.crt") {
-        "Rotate the CA: see \"Manual Rotation of CA Certificates\" in Kubernetes' documentation.".to_owned()
-    } else if file.contains("kubelet") && !file.ends_with("apiserver-kubelet-client.crt") {
-        "Give the kubelet a new one: see \"Kubelet client certificate rotation fails\" in kubeadm's troubleshooting guide.".to_owned()
-    } else {
-        format!("Run `kubeadm certs renew all` on {node}, and restart its static pods.")
+pub(super) fn renewal_hint(file: &str) -> &'static str {
+    match file.ends_with("ca.crt") {
+        true => "Rotate the CA: see \"Manual Rotation of CA Certificates\" in Kubernetes' documentation.",
+        false => "Run `kupgrade renew PLAN`.",
     }
 }
 

@@ -4,16 +4,20 @@ use super::case::Case;
 use super::versions;
 use crate::model::host::NoAccess;
 use crate::model::output::{CLUSTER, Finding, Id};
-use crate::model::upgrade::{ClusterStep, Strategy};
+use crate::model::upgrade::{ClusterStep, Inventory, Progress, Strategy};
 use crate::planner::Target;
 
-pub(super) fn check(case: &Case<'_>) -> Vec<Finding> {
+pub(super) fn check_access(case: &Case<'_>) -> Vec<Finding> {
     let known = |target: &&Target| {
         case.inventory.state.nodes.contains_key(&target.name) || case.progress.is_unsettled(&target.name)
     };
     let needed = case.execution.targets.iter().filter(|target| target.is_included()).filter(known);
     let new_machines = case.execution.staged().filter(|target| target.is_replacement());
-    let mut findings: Vec<Finding> = needed.chain(new_machines).filter_map(|target| access(case, target)).collect();
+    needed.chain(new_machines).filter_map(|target| access(target, case.inventory, case.progress)).collect()
+}
+
+pub(super) fn check(case: &Case<'_>) -> Vec<Finding> {
+    let mut findings = check_access(case);
     if versions::may_jump(case.plan, case.inventory.starting_version()) {
         for (name, machine) in case.inventory.hosts.iter().filter_map(|(name, host)| Some((name, host.as_ref().ok()?)))
         {
@@ -73,23 +77,23 @@ pub fn unavailable(node: &str, reason: &str) -> Finding {
     Finding::new(Id::PackageUnavailable, node, message, hint).with_details(lines.collect())
 }
 
-fn access(case: &Case<'_>, target: &Target) -> Option<Finding> {
+pub fn access(target: &Target, inventory: &Inventory, progress: &Progress) -> Option<Finding> {
     let (name, address) = (&target.name, &target.login.address);
-    Some(match case.inventory.hosts.get(name)? {
+    Some(match inventory.hosts.get(name)? {
         Err(cause) => no_access(target, cause),
         Ok(machine) if target.is_replacement() => {
-            let has_joined = machine.facts.mismatch(name, &case.inventory.config, None).is_none();
-            if has_joined && case.progress.is_unfinished(&target.original) {
+            let has_joined = machine.facts.mismatch(name, &inventory.config, None).is_none();
+            if has_joined && progress.is_unfinished(&target.original) {
                 return None;
             }
             let taken =
-                case.inventory.state.nodes.contains_key(name).then(|| "the cluster has a Node of that name".to_owned());
+                inventory.state.nodes.contains_key(name).then(|| "the cluster has a Node of that name".to_owned());
             let message = format!("the host {address} cannot become {name}: {}", machine.facts.prior_use().or(taken)?);
             let hint = format!("Give {} a `replacement` that is in no cluster, under a new name.", target.original);
             Finding::new(Id::HostMismatch, name, message, hint)
         }
         Ok(machine) => {
-            let mismatch = machine.facts.mismatch(name, &case.inventory.config, case.progress.machine(name))?;
+            let mismatch = machine.facts.mismatch(name, &inventory.config, progress.machine(name))?;
             let message = format!("the host {address} is not {name}: {mismatch}");
             Finding::new(Id::HostMismatch, name, message, format!("Correct {name}'s `host` in the plan."))
         }

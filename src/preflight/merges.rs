@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use super::case::Case;
 use crate::model::host::drift::addons::{Addon, Upgrade};
+pub use crate::model::host::drift::applied::KUBELET;
 use crate::model::host::drift::edit::Merged;
 use crate::model::host::drift::merge::merge;
 use crate::model::host::drift::node::NodeSettings;
@@ -15,8 +16,6 @@ use crate::model::k8s::ETCD;
 use crate::model::k8s::image::with_tag;
 use crate::model::upgrade::{ClusterStep, Machine, Version};
 use crate::planner::Target;
-
-pub const KUBELET: &str = "kubelet";
 
 pub struct NodeMerge<'a> {
     pub target: &'a Target,

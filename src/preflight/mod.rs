@@ -3,6 +3,7 @@
 mod case;
 mod checks;
 pub mod chores;
+pub mod configure;
 pub mod drain_simulation;
 mod drift;
 mod endpoint;
@@ -18,6 +19,7 @@ mod pods;
 pub mod preview;
 pub mod rehearsal;
 mod removed;
+pub mod renew;
 pub mod restore;
 pub mod rollback;
 mod soak;

@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use super::case::Case;
 use super::merges::{self, KUBELET, NodeMerge};
+use crate::model::host::drift::applied::PROXY;
 use crate::model::host::drift::pod;
 use crate::model::k8s::ETCD;
 use crate::model::output::{CLUSTER, Finding, Id, words};
@@ -15,7 +16,6 @@ use crate::model::upgrade::stored_apis::{Place, StoredApi};
 /// kubeadm itself stops writing these in time.
 const KUBEADMS_OWN: [&str; 2] =
     ["--experimental-initial-corrupt-check=true", "--experimental-watch-progress-notify-interval=5s"];
-const PROXY: &str = "kube-proxy";
 
 pub fn check(case: &Case<'_>) -> Vec<Finding> {
     let (mut findings, to) = (apis(case).chain(stored_apis(case)).collect::<Vec<_>>(), case.plan.version);

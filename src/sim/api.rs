@@ -8,11 +8,12 @@ use tokio::time::Instant;
 
 use super::api_load::TOO_MANY_REQUESTS;
 use super::simulator::Sim;
+use super::state::LONG_AGO;
 use crate::model::k8s::{Announcement, ClusterConfig, ClusterState, Node, NodeMetadata, Pod, Taint};
 use crate::model::output::API;
 use crate::model::upgrade::stored_apis::StoredApis;
 use crate::model::upgrade::{CsiDrivers, Hop, Version, Volume, Webhook};
-use crate::ports::{Answer, Cluster, ClusterView, Eviction, Fault, Leadership, Token};
+use crate::ports::{Answer, Cluster, ClusterView, Credential, Eviction, Fault, Leadership, Token};
 
 /// How long a kubelet that is running takes to find a Node that has been created for it.
 const STATUS_MILLIS: u64 = 3000;
@@ -71,6 +72,15 @@ impl ClusterView for Sim {
 
     async fn denied(&self) -> Answer<Vec<String>> {
         self.api_read(|sim| sim.api().map(|_| Vec::new())).await
+    }
+
+    fn credentials_have_expired(&self) -> bool {
+        self.now().own_expiries[0] <= LONG_AGO
+    }
+
+    async fn use_credentials(&self, admin_conf: &Credential) -> Answer {
+        self.now().own_expiries[0] = admin_conf.0.parse().unwrap_or_default();
+        Ok(())
     }
 }
 

@@ -1,6 +1,8 @@
 //! What Kubernetes does by itself: replacing pods, scheduling them, and reporting on nodes.
 
-use super::state::SimState;
+use serde_json::Value;
+
+use super::state::{LONG_AGO, SimState, UNKNOWN};
 use crate::model::k8s::pod::SOAK_LABEL;
 use crate::model::k8s::{COMPONENTS, Labels, Node, Pod, PodPhase, WorkloadId};
 use crate::model::upgrade::Version;
@@ -19,7 +21,11 @@ impl SimState {
 
     /// The kubelet on `host` starts, registers itself if it has no Node, and becomes Ready.
     pub fn kubelet_reports(&mut self, host: &str) {
-        let Some(machine) = self.machines.get(host).filter(|machine| machine.powered).cloned() else { return };
+        let Some(machine) =
+            self.machines.get(host).filter(|machine| machine.powered && machine.expiries.kubelet > LONG_AGO).cloned()
+        else {
+            return;
+        };
         let Some(name) = machine.member_of else { return };
         self.edit(host, |machine| machine.kubelet_stopped = false);
         if !self.state.nodes.contains_key(&name) {
@@ -80,7 +86,15 @@ impl SimState {
     }
 
     fn new_pod(&mut self, namespace: &str, name: String, image: String) -> Pod {
-        Pod { namespace: namespace.to_owned(), name, uid: format!("uid-{}", self.serial()), image, ..Pod::default() }
+        let created = self.stamp();
+        Pod {
+            namespace: namespace.to_owned(),
+            name,
+            uid: format!("uid-{}", created.as_second()),
+            created,
+            image,
+            ..Pod::default()
+        }
     }
 
     pub fn replica(&mut self, id: &WorkloadId) -> Option<Pod> {
@@ -125,8 +139,19 @@ impl SimState {
         self.attach_volumes(&pod, &node);
         let start = pod.workload.as_ref().and_then(|id| self.apps.get(id)).map_or(0, |app| app.start_millis);
         let object = pod.object();
-        self.state().pods.insert(Pod { node: Some(node), phase: PodPhase::Running, ..pod });
-        self.after(start, move |sim| sim.edit_pod(&object, |pod| pod.ready = true));
+        let keeps_ending = pod.workload == Some(WorkloadId::kube_proxy()) && self.config.proxy["failure"] == UNKNOWN;
+        self.state().pods.insert(Pod {
+            node: Some(node),
+            phase: PodPhase::Running,
+            container_id: "first".to_owned(),
+            ..pod
+        });
+        let started = move |pod: &mut Pod| if keeps_ending { pod.container_id.push('+') } else { pod.ready = true };
+        self.after(start, move |sim| sim.edit_pod(&object, started));
+    }
+
+    pub fn set_proxy(&mut self, config: Value) {
+        (self.config.proxy, self.config.proxy_changed) = (config, Some(self.stamp()));
     }
 
     pub fn edit_pod(&mut self, object: &str, change: impl FnOnce(&mut Pod)) {

@@ -55,6 +55,10 @@ pub fn command(job: JobName, to: Version) -> &'static str {
         JobName::Install => "systemctl daemon-reload",
         JobName::Restart => "systemctl start kubelet",
         JobName::Join => "kubeadm join",
+        JobName::Configure => "",
+        JobName::Renew => "kubeadm certs renew",
+        JobName::Credentials => "systemctl restart kubelet",
+        JobName::Reload => "mv /etc/kubernetes/manifests/.kupgrade",
     }
 }
 
@@ -98,7 +102,7 @@ impl SimState {
         let length = self.tempo * (millis(name, machine.role) + spread);
         let hang = self.hangs.remove(&self.jobs_started);
         self.jobs_started += 1;
-        let job = RunningJob {
+        let running = RunningJob {
             host,
             name,
             run: hop.run.clone(),
@@ -111,6 +115,7 @@ impl SimState {
             boots: machine.boots,
             serial: self.serial(),
         };
+        let Some(job) = self.start_maintenance(running, job) else { return Ok(length) };
         // A kubelet of another minor restarts the static pods too.
         if let Some(retag) = retag {
             self.start_retag(job, retag);
@@ -282,6 +287,7 @@ impl SimState {
             JobName::Restart => self.kubelet_reports(host),
             JobName::Restore | JobName::Start if self.is_up() => self.kubelet_reports(host),
             JobName::Retag | JobName::Prepare | JobName::Stop | JobName::Restore | JobName::Start => {}
+            JobName::Configure | JobName::Renew | JobName::Credentials | JobName::Reload => {}
             JobName::Advance => self.config.kubeadm["kubernetesVersion"] = json!(format!("v{to}")),
             JobName::Etcd => self.move_etcd(host, job.etcd),
             JobName::Upgrade => {

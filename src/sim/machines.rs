@@ -11,6 +11,7 @@ use super::backups::file_name;
 use super::simulator::Sim;
 use super::state::{Machine, MachineBackup, SimState};
 use super::{edits, jobs};
+use crate::model::host::drift::document::yaml;
 use crate::model::host::drift::node::NodeSettings;
 use crate::model::host::{
     DeprecatedApi, Facts, Flag, Generated, ImageSearch, Installation, JobName, JobState, MachineId, NoAccess, Offers,
@@ -46,7 +47,15 @@ impl MachineView for Sim {
                 .filter(|_| !machine.stopped)
                 .map(|own| edits::manifests(own, own, &machine.edits.flags))
                 .unwrap_or_default(),
-            kubelet_config: edits::kubelet_config(machine.edits.max_pods),
+            kubelet_config: machine.configured.kubelet.unwrap_or_else(|| edits::kubelet_config(machine.edits.max_pods)),
+            certificate_names: machine
+                .configured
+                .names
+                .into_iter()
+                .map(|names| ("apiserver".to_owned(), names))
+                .collect(),
+            ca_keys: machine.has_ca_key.then(|| "ca".to_owned()).into_iter().collect(),
+            applied: machine.configured.applied,
             node_name: machine.member_of,
             ..Facts::default()
         })
@@ -72,8 +81,10 @@ impl MachineView for Sim {
         if !question.manifests || question.facts.control_plane.is_none() {
             return Ok(Generated::default());
         }
+        let flags: Vec<String> =
+            question.config.extra_args("/apiServer").iter().map(|(name, value)| format!("--{name}={value}")).collect();
         let generate = |machine: &mut Machine| Generated {
-            manifests: edits::manifests(question.kubeadm.unwrap_or(machine.installed), question.version, &[]),
+            manifests: edits::manifests(question.kubeadm.unwrap_or(machine.installed), question.version, &flags),
             ..Generated::default()
         };
         self.look(|sim| sim.on(login, generate)).await
@@ -111,11 +122,6 @@ impl MachineView for Sim {
 
     async fn deprecated_apis(&self, login: &Login) -> Answer<Vec<DeprecatedApi>> {
         self.look(|sim| sim.on(login, |_| Vec::new())).await
-    }
-
-    async fn reboot_due(&self, login: &Login) -> Answer<Option<String>> {
-        let is_due = |machine: &mut Machine| machine.patched_in_boot == Some(machine.boots);
-        Ok(self.look(|sim| sim.on(login, is_due)).await?.then(|| "it has a new kernel".to_owned()))
     }
 
     async fn api_server(&self, login: &Login) -> Answer<Version> {
@@ -207,8 +213,13 @@ impl Machines for Sim {
         self.act(|sim| sim.on(login, |machine| machine.saved_settings = Some(Rc::new(settings.clone())))).await
     }
 
-    async fn send(&self, login: &Login, _: Request) -> Answer<Reply> {
-        self.act(|sim| sim.api()?.on(login, |_| Reply { code: 200, ..Reply::default() })).await
+    async fn send(&self, login: &Login, request: Request) -> Answer<Reply> {
+        self.act(|sim| {
+            sim.api()?.machine(login)?;
+            request.body["data"]["config.conf"].as_str().into_iter().for_each(|text| sim.set_proxy(yaml(text)));
+            Ok(Reply { code: 200, ..Reply::default() })
+        })
+        .await
     }
 
     async fn try_pod_network(
@@ -320,7 +331,7 @@ impl Machines for Sim {
                     (machine.backup.archive, machine.staged) = (archive, machine.staged && machine.jobs_of != hop.run);
                     return;
                 }
-                machine.manifests_before = None;
+                (machine.manifests_before, machine.configured_before) = (None, None);
                 (machine.staged, machine.preserved, machine.jobs, machine.saved_settings, machine.preserved_settings) =
                     Default::default()
             })

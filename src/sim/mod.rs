@@ -16,6 +16,7 @@ mod jobs;
 mod large;
 mod locks;
 mod machines;
+mod maintenance;
 mod rehearsals;
 mod restore;
 mod runner;

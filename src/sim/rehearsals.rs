@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use serde_json::{Value, json};
 
 use super::simulator::Sim;
-use super::state::{Machine, SimState};
+use super::state::{LONG_AGO, Machine, SimState};
 use crate::model::host::Flag;
 use crate::model::host::rehearsal::{Rehearsal, Rehearsed};
 use crate::model::k8s::cluster::KUBEADM_CONFIG;
@@ -23,6 +23,12 @@ impl SimState {
     pub fn reply(&self, machine: &Machine, path: &str) -> Reply {
         let body = match (path, self.beta_objects) {
             (KUBEADM_CONFIG, _) if !self.is_up() || !self.serves_api(machine) => return Reply::default(),
+            _ if path.contains("/kube-node-lease/") => {
+                let kubelet = path.rsplit('/').next().and_then(|node| self.machines.get(node));
+                let renews = kubelet.is_some_and(|own| own.powered && own.expiries.kubelet > LONG_AGO);
+                json!({ "spec": { "renewTime": renews.then(|| format!("{:?}", self.clock)) } })
+            }
+            (KUBEADM_CONFIG, _) if machine.expiries.control_plane <= LONG_AGO => return Reply::default(),
             ("/apis", Some(_)) => json!({ "groups": [{ "versions": [{ "groupVersion": "example.k8s.io/v1beta1" }] }] }),
             ("/apis/example.k8s.io/v1beta1", _) => {
                 json!({ "resources": [{ "name": "things" }, { "name": "things/status" }] })

@@ -23,6 +23,8 @@ impl Runner<'_> {
     pub fn world<'w>(&'w self, events: &'w dyn Events) -> World<'w> {
         let sim = self.sim;
         sim.now().watches.restart();
+        let [_, own] = sim.now().own_expiries;
+        sim.now().own_expiries[0] = own;
         World { cluster: sim, machines: sim, etcd: sim, hooks: sim, disk: self, clock: self, operator: self, events }
     }
 }
@@ -32,6 +34,10 @@ impl Operator for Runner<'_> {
     async fn confirm(&self, question: &str) -> Result<(), Error> {
         self.sim.question.set(question.to_owned());
         if self.sim.declines.get() { Err(Cause::NotConfirmed.into()) } else { Ok(()) }
+    }
+
+    async fn choose(&self, question: &str) -> Option<bool> {
+        self.sim.undoes.get().map(|word| question.contains(word))
     }
 }
 

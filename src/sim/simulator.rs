@@ -38,6 +38,8 @@ pub struct Sim {
     pub(super) writes: RefCell<BTreeSet<usize>>,
     /// Whether the operator says no when asked.
     pub(super) declines: Cell<bool>,
+    /// If the operator is there: a word of the differences that are to be undone.
+    pub(super) undoes: Cell<Option<&'static str>>,
     /// What the operator was last asked.
     pub(super) question: Cell<String>,
     /// What has been done, if a test wants to know: in which step, where, and a part of the command.
@@ -59,6 +61,7 @@ impl Sim {
             actions: Cell::new(0),
             writes: RefCell::default(),
             declines: Cell::new(false),
+            undoes: Cell::default(),
             question: Cell::default(),
             commands: RefCell::default(),
             crashed: Cell::new(false),

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::app::App;
 use super::edits::{self, Edits, kubeadm_flags};
-use super::state::{Machine, MachineBackup, SimState};
+use super::state::{Configured, Expiries, FAR_OFF, Machine, MachineBackup, SimState};
 use crate::model::k8s::{
     Amount, Budget, CONTROL_PLANE_LABEL, ClusterConfig, Labels, Member, Node, NodeMetadata, Placement, Role, Selector,
     Taint, Toleration, Workload,
@@ -149,6 +149,11 @@ impl SimState {
             host_key: 0,
             jobs: BTreeMap::new(),
             edits: Edits::default(),
+            configured: Configured::default(),
+            configured_before: None,
+            restarts: 0,
+            expiries: Expiries { control_plane: FAR_OFF, loaded: FAR_OFF, kubelet: FAR_OFF },
+            has_ca_key: true,
             saved_settings: None,
             preserved_settings: None,
             network_breaks_at: None,

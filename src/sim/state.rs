@@ -4,6 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::time::Duration;
 
+use jiff::Timestamp;
+use serde_json::Value;
 use tokio::time::Instant;
 
 use super::api_load::ApiLoad;
@@ -12,7 +14,7 @@ use super::edits::Edits;
 use super::watches::Watches;
 use crate::model::host::drift::node::NodeSettings;
 use crate::model::host::rehearsal::Unreadable;
-use crate::model::host::{ControlPlane, JobName, JobState, MachineId, NoAccess};
+use crate::model::host::{ControlPlane, Documents, JobName, JobState, MachineId, NoAccess};
 use crate::model::k8s::{
     ClusterConfig, ClusterState, Holder, LeaseRecord, Member, Members, Node, NodeMetadata, Role, WorkloadId,
 };
@@ -20,6 +22,12 @@ use crate::model::upgrade::stored_apis::StoredApis;
 use crate::model::upgrade::{Hop, SnapshotInfo, Version};
 use crate::planner::Login;
 use crate::ports::{Answer, Fault, Page};
+
+/// A component does not start with this in its flags or its configuration.
+pub const UNKNOWN: &str = "no-such";
+/// When the certificates of a simulated machine expire, unless a test has them expired.
+pub const FAR_OFF: Timestamp = Timestamp::constant(4_000_000_000, 0);
+pub const LONG_AGO: Timestamp = Timestamp::constant(1_700_000_000, 0);
 
 type Happening = Box<dyn FnOnce(&mut SimState)>;
 
@@ -71,10 +79,34 @@ pub struct Machine {
     pub lock: Option<(Holder, Instant)>,
     pub backup: MachineBackup,
     pub edits: Edits,
+    pub configured: Configured,
+    /// What `configure` keeps for its way back: the flags, the rest, and whether the API server has restarted.
+    pub configured_before: Option<Box<(Vec<String>, Configured, bool)>>,
+    /// How often `configure` and `renew` have restarted its API server.
+    pub restarts: usize,
+    pub expiries: Expiries,
+    pub has_ca_key: bool,
     pub saved_settings: Option<Rc<NodeSettings>>,
     pub preserved_settings: Option<Rc<NodeSettings>>,
     /// Its pods have no network from this version of its packages on.
     pub network_breaks_at: Option<Version>,
+}
+
+/// What `configure` has written on a machine.
+#[derive(Clone, Debug, Default)]
+pub struct Configured {
+    pub applied: Option<Documents>,
+    /// Those in the API server's certificate, where a test cares.
+    pub names: Option<BTreeSet<String>>,
+    pub kubelet: Option<Value>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Expiries {
+    /// Of the control plane's files, and of what its components have loaded.
+    pub control_plane: Timestamp,
+    pub loaded: Timestamp,
+    pub kubelet: Timestamp,
 }
 
 /// A machine's files, as an archive has them.
@@ -127,10 +159,11 @@ pub enum SwapStage {
 impl Machine {
     /// Whether its control plane would start from what is on its disk.
     pub fn comes_up(&self) -> bool {
-        self.soaks_at.or(self.control_plane).is_none_or(|version| {
-            self.control_plane_breaks_at.is_none_or(|broken| version < broken)
-                && self.kubelet_breaks_at.is_none_or(|broken| self.installed < broken)
-        })
+        !self.edits.flags.iter().any(|flag| flag.contains(UNKNOWN))
+            && self.soaks_at.or(self.control_plane).is_none_or(|version| {
+                self.control_plane_breaks_at.is_none_or(|broken| version < broken)
+                    && self.kubelet_breaks_at.is_none_or(|broken| self.installed < broken)
+            })
     }
 
     /// Puts back the manifests that were set aside.
@@ -145,7 +178,11 @@ impl Machine {
     }
 
     pub fn runs_etcd(&self) -> bool {
-        self.powered && self.control_plane.is_some() && !self.restarting && !self.etcd_stopped
+        self.powered
+            && self.control_plane.is_some()
+            && !self.restarting
+            && !self.etcd_stopped
+            && self.expiries.loaded > LONG_AGO
     }
 
     pub fn id(&self, host: &str) -> MachineId {
@@ -248,6 +285,8 @@ pub struct SimState {
     pub lease: Option<LeaseRecord>,
     pub pages: BTreeMap<usize, Page>,
     pub load_balancer_outages: usize,
+    /// Of the certificate that a command reaches the API with, and of the one that the next will begin with.
+    pub own_expiries: [Timestamp; 2],
     pub last_power_cut: Option<Instant>,
     pub api_load: ApiLoad,
     pub watches: Watches,
@@ -292,6 +331,7 @@ impl SimState {
             lease: None,
             pages: BTreeMap::new(),
             load_balancer_outages: 0,
+            own_expiries: [FAR_OFF; 2],
             last_power_cut: None,
             api_load: ApiLoad::default(),
             watches: Watches::default(),
@@ -326,6 +366,11 @@ impl SimState {
     pub fn delete_node(&mut self, name: &str) {
         self.touch(name);
         self.state().nodes.remove(name);
+    }
+
+    /// For what has to be in order, and no more.
+    pub fn stamp(&mut self) -> Timestamp {
+        Timestamp::from_second(self.serial().cast_signed()).unwrap_or_default()
     }
 
     pub fn serial(&mut self) -> u64 {
@@ -407,7 +452,12 @@ impl SimState {
 
     pub fn serves_api(&self, machine: &Machine) -> bool {
         let votes = self.members.at(&machine.ip).is_some_and(|member| !member.learner);
-        machine.powered && machine.control_plane.is_some() && !machine.stopped && !machine.restarting && votes
+        machine.powered
+            && machine.control_plane.is_some()
+            && !machine.stopped
+            && !machine.restarting
+            && machine.expiries.loaded > LONG_AGO
+            && votes
     }
 
     pub fn is_up(&self) -> bool {
@@ -416,7 +466,7 @@ impl SimState {
     }
 
     pub fn api(&mut self) -> Answer<&mut Self> {
-        let answers = self.load_balancer_outages == 0 && self.is_up();
+        let answers = self.load_balancer_outages == 0 && self.is_up() && self.own_expiries[0] > LONG_AGO;
         if answers { Ok(self) } else { Err(Fault::Unknown("the API does not answer".to_owned())) }
     }
 }

@@ -5,6 +5,7 @@ mod forecast;
 mod json;
 mod lines;
 pub mod log;
+mod maintenance;
 mod pages;
 pub mod report;
 mod status;

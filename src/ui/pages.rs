@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use super::status;
 use super::text::Layout;
+use super::{maintenance, status};
 use crate::model::output::Event;
 
 #[derive(Default)]
@@ -22,6 +22,8 @@ impl Pages {
             Event::KeptEdit { edits } => {
                 Some(page.kept(edits)).filter(|text| self.findings.insert(text.clone())).unwrap_or_default()
             }
+            Event::Diff { nodes } => maintenance::diffs(page, nodes, verbose),
+            Event::Certificates { certificates } => maintenance::certificates(certificates, verbose),
             Event::ExecutionPlan(execution) => page.execution(execution, verbose),
             Event::Commands { commands } => page.commands(commands),
             Event::Status(status) => {

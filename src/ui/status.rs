@@ -2,16 +2,14 @@
 
 use console::style;
 
-use super::text::clean;
+use super::text::{clean, table};
 use crate::model::output::{NodeState, NodeStatus, RunState, Status, words};
 use crate::model::upgrade::{Hop, Version};
 
 pub fn text(status: &Status) -> String {
     let run = status.hop.as_ref().map_or("A run".to_owned(), |Hop { run, from, to, kind, .. }| {
-        format!(
-            "The {} {run}, from {from} to {to},",
-            if kind.is_upgrade() { "run".to_owned() } else { kind.to_string() }
-        )
+        let versions = if kind.keeps_versions() { format!("at {to}") } else { format!("from {from} to {to}") };
+        format!("The {} {run}, {versions},", if kind.is_upgrade() { "run".to_owned() } else { kind.to_string() })
     });
     let mut text = match (status.state, &status.holder) {
         (RunState::Soaking, holder) => {
@@ -26,15 +24,8 @@ pub fn text(status: &Status) -> String {
     };
     text.extend(status.step.map(|step| format!("; the cluster is at `{step}`")));
     text.extend(status.error.as_ref().map(|error| format!(", which failed: {error}")));
-    let header = ["NODE", "ROLE", "KUBELET", "API SERVER", "CONDITION", "UPGRADE"].map(str::to_owned);
-    let rows: Vec<[String; 6]> = [header].into_iter().chain(status.nodes.iter().map(row)).collect();
-    let widths: Vec<usize> = (0..6).map(|column| rows.iter().map(|row| row[column].len()).max().unwrap_or(0)).collect();
-    let mut page = format!("{}\n\n", style(clean(&text)).bold());
-    for row in &rows {
-        let cells: Vec<String> = row.iter().zip(&widths).map(|(cell, width)| format!("{cell:width$}")).collect();
-        page += &format!("{}\n", clean(cells.join("  ").trim_end()));
-    }
-    page + "\n"
+    let head = ["NODE", "ROLE", "KUBELET", "API SERVER", "CONDITION", "UPGRADE"];
+    format!("{}\n\n{}\n", style(clean(&text)).bold(), table("", head, status.nodes.iter().map(row)))
 }
 
 /// Why the last line must not say that all is well.

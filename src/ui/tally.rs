@@ -83,6 +83,8 @@ impl Tally {
             }
             Event::Finding(_)
             | Event::KeptEdit { .. }
+            | Event::Diff { .. }
+            | Event::Certificates { .. }
             | Event::Commands { .. }
             | Event::Status(_)
             | Event::Timing { .. }
@@ -177,6 +179,8 @@ impl Tally {
                 self.nodes.0 += usize::from(tasks.is_empty());
                 self.forecast.end(&task, Some(activity.behind.iter().map(|(_, took)| *took).sum()));
                 let what = match task.strategy {
+                    _ if self.kind == RunKind::Configuration => "configured".to_owned(),
+                    _ if step == Step::Reload => "restarted with its new certificates".to_owned(),
                     _ if step == Step::Emulate => "soaking".to_owned(),
                     _ if step == Step::RollBack || (self.kind == RunKind::Rollback && step == Step::Upgrade) => {
                         "static pods rolled back".to_owned()

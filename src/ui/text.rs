@@ -178,6 +178,8 @@ impl Layout {
             | Outcome::Aborted
             | Outcome::RolledBack
             | Outcome::Restored
+            | Outcome::Configured
+            | Outcome::Renewed
             | Outcome::Clear => style("ok:").green(),
             Outcome::Stopped | Outcome::Interrupted => style("stopped:").yellow().for_stderr(),
             Outcome::Failed | Outcome::Invalid | Outcome::Blocked | Outcome::Locked => {
@@ -187,6 +189,19 @@ impl Layout {
         let message = [concerns, std::slice::from_ref(&summary.message)].concat().join("; ");
         self.account(&format!("{} ", lead.bold()), &message, &summary.details, summary.hint.as_deref())
     }
+}
+
+/// Each column is as wide as its widest cell.
+pub fn table<const N: usize>(indent: &str, head: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
+    let rows: Vec<[String; N]> =
+        [head.map(str::to_owned)].into_iter().chain(rows.map(|row| row.map(|cell| clean(&cell)))).collect();
+    let widths: [usize; N] =
+        std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
+    let line = |row: &[String; N]| {
+        let cells: Vec<String> = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}")).collect();
+        format!("{indent}{}\n", cells.join("  ").trim_end())
+    };
+    rows.iter().map(line).collect()
 }
 
 fn path(PathView { stops, drains_saved }: &PathView) -> String {
@@ -199,17 +214,9 @@ fn path(PathView { stops, drains_saved }: &PathView) -> String {
             words::some(&stop.drained),
             stop.evictions.to_string(),
         ]
-        .map(|cell| clean(&cell))
     };
-    let head = ["stop", "etcd", "static pods only", "drained", "evictions"].map(str::to_owned);
-    let rows: Vec<[String; 5]> = [head].into_iter().chain(stops.iter().map(row)).collect();
-    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
-    let mut text = format!("{}\n", style("Path").bold());
-    for row in &rows {
-        let cells: String =
-            row.iter().enumerate().map(|(column, cell)| format!("  {cell:0$}", width(column))).collect();
-        text += &format!("{}\n", cells.trim_end());
-    }
+    let head = ["stop", "etcd", "static pods only", "drained", "evictions"];
+    let text = format!("{}\n{}", style("Path").bold(), table("  ", head, stops.iter().map(row)));
     let drains: usize = stops.iter().map(|stop| stop.drained.len()).sum();
     format!(
         "{text}  {} in all: {drains_saved} fewer than with one for each node at each stop.\n\n",

@@ -149,16 +149,14 @@ pub async fn machines(
         let deprecated =
             async { if asks { view.machines.deprecated_apis(login).await.unwrap_or_default() } else { Vec::new() } };
         let (generated, supply, deprecated_apis, ()) = tokio::join!(generated, supply, deprecated, Box::pin(tries));
-        let generated = generated.or_else(|fault| {
-            refusal(fault).map(|reason| Generated { failure: Some(reason), ..Generated::default() })
-        })?;
+        let generated = generated.or_else(not_generated)?;
         let mut supply = supply
             .or_else(|fault| refusal(fault).map(|reason| Supply { missing: vec![reason], ..Supply::default() }))?;
         if !staged.contains(name) {
             supply.missing.clear();
             supply.notes.clear();
         }
-        Ok(Machine { facts, generated, supply, deprecated_apis })
+        Ok(Machine { facts, generated, supply, deprecated_apis, ..Machine::default() })
     };
     let is_away = |target: &Target| {
         target.is_dead() || progress.unfinished(&target.name).is_some_and(|upgrade| upgrade.machine_may_be_away())
@@ -193,6 +191,10 @@ pub async fn reboots(
         Some((target.name, reason.unwrap_or_else(|_| Some("or it may be, since the machine has not said".to_owned()))?))
     };
     stream::iter(targets).map(ask).buffer_unordered(HOSTS_AT_ONCE).filter_map(std::future::ready).collect().await
+}
+
+pub fn not_generated(fault: Fault) -> Result<Generated, NoAccess> {
+    refusal(fault).map(|reason| Generated { failure: Some(reason), ..Generated::default() })
 }
 
 fn refusal(fault: Fault) -> Result<String, NoAccess> {

@@ -3,6 +3,7 @@
 pub mod gather_facts;
 pub mod generate;
 pub mod inspect;
+pub mod maintenance;
 pub mod past_runs;
 pub mod restore;
 pub mod stops;

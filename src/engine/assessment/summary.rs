@@ -1,23 +1,30 @@
 //! What follows from the facts: the findings, the execution plan, and whether a run may begin.
 
+use std::collections::BTreeMap;
 use std::time::Instant;
 
 use futures::future::OptionFuture;
 
-use super::{gather_facts, inspect};
+use super::{gather_facts, inspect, maintenance};
 use crate::engine::prelude::*;
+use crate::model::host::drift::applied::Place;
 use crate::model::host::drift::edit::KeptEdit;
 use crate::model::output::{Finding, Id, Outage, PlanView, StopView, UNCHANGED};
 use crate::model::upgrade::Version;
 use crate::planner::{self, canary::Canary};
 use crate::ports::Events;
 use crate::preflight::drain_simulation::DrainSimulation;
-use crate::preflight::{Case, chores, forecast, nodes, preview, rehearsal};
+use crate::preflight::{Case, chores, configure, forecast, nodes, preview, rehearsal, renew};
 
+#[derive(Default)]
 pub struct Assessment {
     pub inventory: Inventory,
     pub execution: ExecutionPlan,
     pub findings: Vec<Finding>,
+    /// For `configure`: the question about each difference that may or may not be a hand edit.
+    pub doubts: BTreeMap<Place, String>,
+    /// What is shown before the execution plan of a command that changes no version.
+    pub preview: Option<Event>,
     /// This stop, and each later one that has been checked.
     stops: Vec<StopView>,
     shows_path: bool,
@@ -113,8 +120,7 @@ impl Assessment {
 
     /// For an execution plan that drains no node.
     pub fn of_steps(inventory: Inventory, execution: ExecutionPlan, findings: Vec<Finding>) -> Self {
-        let (stops, chores, kept, drain_simulation) = Default::default();
-        Self { inventory, execution, findings, stops, shows_path: false, chores, kept, drain_simulation }
+        Self { inventory, execution, findings, ..Self::default() }
     }
 
     async fn next_stop(
@@ -139,7 +145,48 @@ impl Assessment {
 
     /// Assesses the hop to `plan.version`.
     pub async fn take(view: View<'_>, plan: &Plan, progress: &Progress) -> Result<Self, Error> {
-        Ok(Self::of_inventory(view, plan, gather_facts::cluster(view, plan).await?, progress, false).await)
+        Ok(Self::of_cluster(view, plan, gather_facts::cluster(view, plan).await?, progress).await)
+    }
+
+    /// The same, once the API has been read.
+    pub async fn of_cluster(view: View<'_>, plan: &Plan, mut inventory: Inventory, progress: &Progress) -> Self {
+        if plan.maintenance.is_none() {
+            return Self::of_inventory(view, plan, inventory, progress, false).await;
+        }
+        let targets = planner::maintenance::targets(plan, &inventory.state, progress);
+        maintenance::look(view, plan, &targets, &mut inventory, progress).await;
+        Self::of_maintenance(plan, inventory, progress)
+    }
+
+    /// For `configure` or `renew`, once the machines have been looked at.
+    pub fn of_maintenance(plan: &Plan, inventory: Inventory, progress: &Progress) -> Self {
+        let targets = planner::maintenance::targets(plan, &inventory.state, progress);
+        let nodes =
+            (plan.kind() == RunKind::Configuration).then(|| planner::configure::compare(plan, &targets, &inventory));
+        let mut execution = match &nodes {
+            Some(nodes) => planner::configure::lay_out(plan, targets, nodes, &inventory, progress),
+            None => planner::renew::lay_out(plan, targets, &inventory, progress),
+        };
+        let drain_simulation = DrainSimulation::of(plan, &execution, &inventory, progress);
+        let case =
+            &Case { plan, inventory: &inventory, execution: &execution, progress, drain_simulation: &drain_simulation };
+        let mut own = Self::default();
+        let (findings, notes) = match &nodes {
+            Some(nodes) => {
+                (own.doubts, own.kept) = (configure::doubts(case, nodes), configure::kept(case, nodes));
+                let diffs = configure::diffs(case, nodes);
+                own.preview = (!diffs.is_empty()).then_some(Event::Diff { nodes: diffs });
+                (configure::check(case, nodes), configure::notes(case, nodes))
+            }
+            None => {
+                own.preview =
+                    Some(Event::Certificates { certificates: planner::renew::dates(&execution.targets, &inventory) });
+                (renew::check(&execution.targets, &inventory), renew::notes(&execution.targets, &inventory))
+            }
+        };
+        let (findings, notes) = (case.maintenance_findings(findings), [notes, case.maintenance_notes()].concat());
+        execution.notes.extend(notes);
+        Self { inventory, execution, findings, drain_simulation, ..own }
     }
 
     async fn of_inventory(
@@ -188,7 +235,7 @@ impl Assessment {
             (case.findings(), case.kept(), chores::notes(&case), vec![preview::stop(&case)]);
         timed(view, "rehearsal", started);
         execution.notes = [notes, execution.notes, chores.clone()].concat();
-        Self { inventory, execution, findings, stops, shows_path: false, chores, kept, drain_simulation }
+        Self { inventory, execution, findings, stops, chores, kept, drain_simulation, ..Self::default() }
     }
 
     /// In the middle of a run, nodes come and go, and the gates check their health.
@@ -199,13 +246,16 @@ impl Assessment {
 
     /// Findings, the hand edits that are kept, and then the execution plan.
     pub fn report(&self, events: &dyn Events) {
-        for finding in &self.findings {
-            events.emit(Event::Finding(finding.clone()));
-        }
+        self.report_findings(events);
         if !self.kept.is_empty() {
             events.emit(Event::KeptEdit { edits: self.kept.clone() });
         }
+        self.preview.iter().for_each(|preview| events.emit(preview.clone()));
         self.report_plan(events);
+    }
+
+    pub fn report_findings(&self, events: &dyn Events) {
+        self.findings.iter().for_each(|finding| events.emit(Event::Finding(finding.clone())));
     }
 
     pub fn report_plan(&self, events: &dyn Events) {
@@ -253,10 +303,17 @@ impl Assessment {
     }
 
     pub fn nothing_to_do(&self) -> Option<Summary> {
-        let ExecutionPlan { targets, phases, to, .. } = &self.execution;
+        let ExecutionPlan { targets, phases, to, kind, .. } = &self.execution;
         let is_limited = targets.iter().any(|target| target.standing == planner::Standing::HeldBack);
         let which = if is_limited { "chosen node" } else { "node in the plan" };
-        phases.is_empty().then(|| Summary::new(Outcome::NothingToDo, format!("nothing to do: every {which} runs {to}")))
+        let message = match kind {
+            RunKind::Configuration => format!("nothing to do: every {which} runs what the ConfigMaps say"),
+            RunKind::Renewal => format!("nothing to do: no {which} is a control plane, or has a kubelet that is due"),
+            _ => format!("nothing to do: every {which} runs {to}"),
+        };
+        // With no work in sight, the notes may say why.
+        let details = if kind.keeps_versions() { self.execution.notes.clone() } else { Vec::new() };
+        phases.is_empty().then(|| Summary { details, ..Summary::new(Outcome::NothingToDo, message) })
     }
 
     pub fn is_blocked(&self) -> bool {

@@ -12,12 +12,13 @@ use crate::engine::rollout::{executor, node_task, recorder, rolling_update};
 use crate::engine::session::holder::Session;
 use crate::engine::session::lease::Caller;
 use crate::engine::session::startup::Startup;
+use crate::engine::steps::node::configure;
 use crate::engine::steps::runner::take_cluster_step;
 use crate::engine::steps::shared::jobs::job_has_ended;
 use crate::engine::steps::shared::{pending_taints, static_pods};
 use crate::model::k8s::Reason;
 use crate::model::upgrade::Undo;
-use crate::plan::Rollback;
+use crate::plan::{Maintenance, Rollback};
 use crate::planner;
 use crate::preflight::nodes;
 
@@ -65,6 +66,8 @@ pub fn plan_of(session: &Session<'_>, plan: &Plan, hop: &Hop) -> Plan {
                 session.journal.progress().nodes.keys().chain(&session.journal.progress().staged).cloned().collect();
             plan.rolling_back(Rollback { undoes: hop.undone(), nodes }, hop.to)
         }
+        RunKind::Configuration => plan.for_maintenance(Maintenance::Configure { undoes: Default::default() }, hop.to),
+        RunKind::Renewal => plan.for_maintenance(Maintenance::Renew, hop.to),
         _ => Plan { stops: session.journal.subject.targets.clone(), ..plan.at(hop.to) },
     }
 }
@@ -108,11 +111,16 @@ async fn end(session: &Session<'_>, plan: &Plan) -> Ending {
     cx.record(Record::Aborted)?;
     let to = cx.hop.to;
     let mut summary =
-        Summary::new(Outcome::Aborted, format!("the run to {to} is aborted, and every node is in service"));
+        Summary::new(Outcome::Aborted, format!("the run {} is aborted, and every node is in service", cx.hop.aim()));
     if !soaking.is_empty() {
         summary
             .details
             .push(format!("the soak of {} is undone", words::some(soaking.iter().map(|task| &task.target.name))));
+    }
+    if progress.cluster.begun.contains(&ClusterStep::Renew) {
+        summary.details.push(
+            "components that have not restarted still use their old certificates: run `kupgrade renew`".to_owned(),
+        );
     }
     if progress.cluster.begun.iter().any(|step| step.traits().undo == Undo::Impossible) {
         summary
@@ -146,6 +154,11 @@ async fn outlast_jobs(cx: &Context<'_>, node: &Target) -> Result<(), Error> {
 
 async fn settle(cx: &Context<'_>, task: &NodeTask) -> Result<(), Error> {
     let node = &task.target;
+    if cx.hop.kind == RunKind::Configuration {
+        configure::settle(cx, node).await?;
+        let is_returned = return_to_service(cx, node, NodeOutcome::Aborted).await?;
+        return if is_returned { Ok(()) } else { static_pods::attach(cx, node, NodeOutcome::Aborted).await };
+    }
     if !node.is_dead() && has_a_joined_replacement(cx, node).await? {
         // A replacement that has begun to join may have a vote in etcd, so it is seen into service.
         let steps = task.steps.iter().copied().filter(|step| step.adds_replacement()).collect();

@@ -36,10 +36,10 @@ pub async fn hop(
     let mut cx = session.begin_run(plan, &assessment).map_err(|error| error.detail(UNCHANGED))?;
     let (Hop { run, from, to, kind, .. }, nodes) =
         (Hop::clone(&cx.hop), words::count(assessment.execution.due().count(), "node"));
-    let message = if kind.is_upgrade() {
-        format!("run {run} takes {nodes} to {to}")
-    } else {
-        format!("{kind} {run} goes back to {to}")
+    let message = match kind {
+        RunKind::Upgrade => format!("run {run} takes {nodes} to {to}"),
+        _ if kind.keeps_versions() => format!("{kind} {run} restarts components on {nodes}"),
+        _ => format!("{kind} {run} goes back to {to}"),
     };
     recorder::announce(&cx, None, opening, message).await;
     let only_reboots = assessment.execution.due().map(|target| target.plan.only_reboots()).min() == Some(true);
@@ -51,6 +51,8 @@ pub async fn hop(
             let (nodes, took) = (words::count(nodes, "node"), words::span(started.elapsed()));
             let (outcome, message) = match kind {
                 RunKind::Rollback => (Outcome::RolledBack, format!("rolled back {from} {to} in {took}")),
+                RunKind::Configuration => (Outcome::Configured, format!("configured {nodes} in {took}")),
+                RunKind::Renewal => (Outcome::Renewed, format!("renewed the certificates in {took}")),
                 _ if only_reboots => (Outcome::Upgraded, format!("rebooted {nodes} in {took}")),
                 _ => (Outcome::Upgraded, format!("upgraded {nodes} {from} {to} in {took}")),
             };
@@ -62,7 +64,7 @@ pub async fn hop(
             let is_asked_for = matches!(error.cause.outcome(), Outcome::Stopped | Outcome::Interrupted);
             let closing = if is_asked_for { Reason::Stopped } else { Reason::Failed };
             recorder::announce(&cx, None, closing, error.to_string()).await;
-            if matches!(*error.cause, Cause::StopAfter { .. } | Cause::Soaking { .. }) {
+            if matches!(*error.cause, Cause::StopAfter { .. } | Cause::Soaking { .. }) && !kind.keeps_versions() {
                 error.details.extend(canary::changed(plan, &cx.progress(), &cx.config));
             }
             Err(unfinished::describe(error, &cx.progress()))

@@ -2,9 +2,12 @@
 
 pub mod abort;
 pub mod apply;
+pub mod configure;
 pub mod dry_run;
 mod hop;
+mod maintenance;
 pub mod rehearse;
+pub mod renew;
 pub mod restore;
 pub mod rollback;
 pub mod status;

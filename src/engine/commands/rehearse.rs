@@ -53,7 +53,8 @@ pub async fn rehearse(world: World<'_>, plan: &Plan, caller: &Caller, interrupt:
     let hop =
         Hop { run: RUN.to_owned(), from: execution.from, to: execution.to, kind: RunKind::Rehearsal, undoes: None };
     let work = async |lease: &dyn Guard| {
-        let (journal, started) = (Journal::in_memory(world.clock, checkpoint.subject(&plan)), Instant::now());
+        let (journal, started) =
+            (Journal::in_memory(world.clock, checkpoint.subject(&plan), Progress::default()), Instant::now());
         journal.record(Record::Opened(hop.clone()))?;
         let targets = Targets::of(&execution.targets, inventory, &Progress::default());
         let cx = &Context::new((world, &journal, lease), &plan, hop.clone(), inventory.config.clone(), targets);

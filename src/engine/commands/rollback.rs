@@ -33,9 +33,7 @@ struct Shown {
 }
 
 pub async fn rollback_dry_run(view: View<'_>, plan: &Plan, own: Checkpoint, with_commands: bool) -> Ending {
-    if own.progress.kind() == Some(RunKind::Restore) {
-        own.check_kind(RunKind::Rollback)?;
-    }
+    check_kind(&own)?;
     if let Some(offline) = OfflineRollback::find(view, plan, &own.progress).await? {
         view.events.emit(Event::Notice { node: None, message: offline.extent() });
         return Ok(only_the_first_part());
@@ -54,9 +52,7 @@ pub async fn rollback_dry_run(view: View<'_>, plan: &Plan, own: Checkpoint, with
 pub async fn rollback(world: World<'_>, plan: &Plan, caller: &Caller, interrupt: impl Future<Output = ()>) -> Ending {
     let mut interrupt = pin!(interrupt);
     let own = startup::own_checkpoint(world)?;
-    if own.progress.kind() == Some(RunKind::Restore) {
-        own.check_kind(RunKind::Rollback)?;
-    }
+    check_kind(&own)?;
     let find = OfflineRollback::find(world.view(), plan, &own.progress);
     let offline = unless_interrupted(&mut interrupt, Box::pin(find)).await?;
     if let Some(offline) = &offline {
@@ -110,7 +106,13 @@ pub async fn rollback(world: World<'_>, plan: &Plan, caller: &Caller, interrupt:
     Session::hold(world, plan, caller, &startup, startup.checkpoint.subject_back_from(run.hop.to), work).await
 }
 
+/// Of the runs that may be unfinished, it takes up only an upgrade, or its own.
+fn check_kind(checkpoint: &Checkpoint) -> Result<(), Error> {
+    checkpoint.check_kind(checkpoint.progress.kind().filter(RunKind::is_upgrade).unwrap_or(RunKind::Rollback))
+}
+
 async fn assess(view: View<'_>, plan: &Plan, checkpoint: &LoadedCheckpoint) -> Result<Shown, Error> {
+    check_kind(&checkpoint.saved)?;
     let (progress, refuse) = (checkpoint.progress(), |findings| Assessment::refuse(view.events, findings));
     let (runs, inventory) = tokio::join!(
         past_runs::find(view, plan, &progress, Some(&checkpoint.cluster)),

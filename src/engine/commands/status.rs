@@ -93,6 +93,10 @@ fn node(target: &Target, progress: &Progress, live: Option<&ClusterState>) -> No
         role: target.role(),
         state: match node {
             _ if upgrade.is_some_and(|upgrade| upgrade.is_unsettled()) => NodeState::Unfinished,
+            Some(_) if progress.kind().is_some_and(RunKind::keeps_versions) => match progress.is_over(name) {
+                true => NodeState::Done,
+                false => NodeState::Pending,
+            },
             Some(_) if target.is_due() || target.plan.keeps_kubelet() => NodeState::Pending,
             Some(_) => NodeState::Done,
             None if upgrade.is_some_and(|upgrade| upgrade.is_over()) => NodeState::Done,

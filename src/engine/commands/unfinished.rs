@@ -20,6 +20,9 @@ pub fn describe(mut error: Error, progress: &Progress) -> Error {
 
 fn state_of(node: &str, upgrade: &NodeProgress) -> String {
     match upgrade.steps_left().first().filter(|_| upgrade.is_unfinished()) {
+        None if upgrade.steps.is_open(NodeStep::Configure) || upgrade.steps.is_open(NodeStep::RestartProxy) => {
+            format!("{node} is not configured yet")
+        }
         None if upgrade.steps.is_open(NodeStep::Etcd) => {
             format!("{node} is in the middle of moving etcd to a later patch")
         }

@@ -131,6 +131,7 @@ pub async fn assess_again(cx: &mut Context<'_>) -> Result<Assessment, Error> {
     let progress = cx.progress();
     let assessment = Assessment::take(cx.world.view(), cx.plan, &progress).await?;
     cx.targets = Targets::of(&assessment.execution.targets, &assessment.inventory, &progress).into();
+    cx.records = assessment.execution.records.clone();
     Ok(assessment)
 }
 
@@ -209,7 +210,9 @@ impl Executor<'_> {
 
     async fn cluster(&self, step: ClusterStep) -> Result<(), Error> {
         let is_under_way = !self.cx.progress().nodes.is_empty() || self.execution.tasks().next().is_none();
-        if matches!(step, ClusterStep::Before | ClusterStep::Snapshot | ClusterStep::Advance) && !is_under_way {
+        if matches!(step, ClusterStep::Before | ClusterStep::Snapshot | ClusterStep::Advance | ClusterStep::Renew)
+            && !is_under_way
+        {
             self.stop.check_deadline()?;
         }
         if matches!(step, ClusterStep::Rehearse | ClusterStep::Advance | ClusterStep::Addons | ClusterStep::Kubeadm) {
@@ -263,7 +266,7 @@ impl Executor<'_> {
 }
 
 async fn arrivals(cx: &Context<'_>, execution: &ExecutionPlan) -> Result<Vec<String>, Error> {
-    if !cx.plan.has_selectors() {
+    if !cx.plan.has_selectors() || cx.hop.kind.keeps_versions() {
         return Ok(Vec::new());
     }
     let state = cx.await_state(None).await?;

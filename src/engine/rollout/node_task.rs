@@ -35,8 +35,12 @@ pub async fn run(cx: &Context<'_>, task: &NodeTask, stop: &StopConditions) -> Re
         cx.record(Record::Began { node: node.name.clone(), node_plan: node.plan.clone(), metadata })?;
     }
     let opening = if task.resumed { Reason::Resumed } else { Reason::Started };
+    let (lead, last_words) = match cx.hop.kind {
+        kind if kind.keeps_versions() => (format!("for its {kind}"), format!("its {kind} is over")),
+        _ => (format!("on the way to {}", cx.hop.to), format!("its upgrade to {} is over", cx.hop.to)),
+    };
     let steps: Vec<String> = task.steps.iter().map(NodeStep::to_string).collect();
-    announce(cx, Some(node), opening, format!("on the way to {}: {}", cx.hop.to, steps.join(", "))).await;
+    announce(cx, Some(node), opening, format!("{lead}: {}", steps.join(", "))).await;
     match unless_vanished(cx, node, take_steps(cx, task, stop)).await {
         Some(Ok(())) => {}
         Some(Err(error)) => return Err(after_failure(cx, node, error).await),
@@ -44,7 +48,7 @@ pub async fn run(cx: &Context<'_>, task: &NodeTask, stop: &StopConditions) -> Re
     }
     let is_over = cx.progress().is_over(&node.name);
     if is_over {
-        announce(cx, Some(node), Reason::Finished, format!("its upgrade to {} is over", cx.hop.to)).await;
+        announce(cx, Some(node), Reason::Finished, last_words).await;
     }
     stop.note(started.elapsed(), is_over);
     Ok(())

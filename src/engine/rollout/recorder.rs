@@ -61,7 +61,7 @@ pub async fn announce(cx: &Context<'_>, node: Option<&Target>, reason: Reason, m
 /// Once in a run, or again when a later command is the first to take in the addons.
 pub fn record_settings(cx: &Context<'_>, inventory: &Inventory) -> Result<(), Error> {
     let (saved, addons) = (cx.progress().settings.clone(), &inventory.trial.addons);
-    if saved.is_some_and(|saved| !saved.addons.is_empty() || addons.base.is_empty()) {
+    if cx.hop.kind.keeps_versions() || saved.is_some_and(|saved| !saved.addons.is_empty() || addons.base.is_empty()) {
         return Ok(());
     }
     let settings = ClusterSettings::of(cx.progress().kubelet_config(&inventory.config), addons);

@@ -49,6 +49,14 @@ async fn revive(world: World<'_>, plan: &Plan, hop: &Hop, node: &Target, upgrade
     {
         wait(COMEBACK).until(async || Ok(machines.start_control_plane(&node.login, hop).await?)).await?;
     }
+    if upgrade.steps.is_open(NodeStep::Configure)
+        && matches!(machines.job(&node.login, hop, JobName::Configure).await, Ok(JobState::Failed(_)))
+    {
+        let undo = async || {
+            Ok(machines.run(&node.login, hop, Job::Configure { node: &node.name, new: None }, &|_| ()).await?)
+        };
+        wait(plan.timeouts.kubeadm).until(undo).await?;
+    }
     // It may have left no kubelet running, and only the job can start the old one.
     if upgrade.steps.is_open(NodeStep::Restart)
         && matches!(machines.job(&node.login, hop, JobName::Restart).await, Ok(JobState::Failed(_)))
@@ -68,7 +76,15 @@ pub async fn facts(world: World<'_>, plan: &Plan, node: &Target) -> Result<Facts
 
 /// Those that stop a control plane's components.
 pub async fn outlast_jobs(world: World<'_>, plan: &Plan, hop: &Hop, node: &Target) -> Result<(), Error> {
-    for job in [JobName::Retag, JobName::Etcd, JobName::Upgrade, JobName::Restart, JobName::Join] {
+    for job in [
+        JobName::Retag,
+        JobName::Etcd,
+        JobName::Upgrade,
+        JobName::Restart,
+        JobName::Join,
+        JobName::Configure,
+        JobName::Reload,
+    ] {
         let has_ended = async || job_has_ended(world.machines, node, hop, job).await;
         Wait::new(world.events, Some(&node.name), plan.timeouts.kubeadm).until(has_ended).await?;
     }

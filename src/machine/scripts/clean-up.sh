@@ -1,9 +1,9 @@
-# clean-up RUN: with $of_every_run, also what those before it have left.
+# clean-up RUN: with $of_every_run, also what those before it have left; or what an $other_run has.
 . ./lib.sh
 . ./rehearsal-lib.sh
 end_rehearsal
 own=$1
-for directory in ${of_every_run:+/var/lib/kupgrade/[0-9]*} "$own"; do
+for directory in ${of_every_run:+/var/lib/kupgrade/[0-9]*} ${other_run:+"/var/lib/kupgrade/$other_run"} "$own"; do
   [ "$directory" != "/var/lib/kupgrade/$own" ] || continue
   work_in "${directory##*/}"
   [ -d "$work" ] || [ "$directory" = "$own" ] || continue

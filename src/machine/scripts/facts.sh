@@ -1,9 +1,10 @@
-# facts CERTIFICATES_DIR HOST...: what this machine is. Reads no certificate's key into its output.
+# facts CERTIFICATES_DIR RECORD HOST...: what this machine is. Reads no certificate's key into its output.
 . ./lib.sh
 certificates=$1
-shift
+emit_file applied "$2"
+shift 2
 conf=/etc/kubernetes/kubelet.conf
-setting() { sed -n "s/^ *$1: *\"\{0,1\}\([^\"]*\).*/\1/p" "$conf" | head -n 1; }
+setting() { kubeconfig_value "$conf" "$1"; }
 
 emit_identity
 { ip -o -4 route get 192.0.2.1 || ip -o -6 route get 2001:db8::1; } 2>/dev/null | sed -n 's/.* src \([^ ]*\).*/\1/p' | emit default-ip # a look at the routing table; nothing is sent

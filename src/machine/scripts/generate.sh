@@ -48,7 +48,8 @@ fi
 for part in $wanted_parts; do
   if [ "$part" = manifests ]; then
     mount -t tmpfs kupgrade "$manifests"
-    "$kubeadm" init phase control-plane all --config "$scratch/config.yaml" >&2
+    "$kubeadm" init phase control-plane all --config "$scratch/config.yaml" >"$scratch/warned" 2>&1 || { cat "$scratch/warned" >&2 && exit 1; }
+    grep -oE 'unknown field [^ ,]*' "$scratch/warned" | emit ignored
     "$kubeadm" init phase etcd local --config "$scratch/config.yaml" >&2
     for file in "$manifests"/*.yaml; do emit_file "manifest:$(basename "$file" .yaml)" "$file"; done
   else

@@ -30,8 +30,8 @@ restore_credentials() {
 # Leaves the kubelet stopped and its manifests in place. It asks for new certificates when it starts.
 stop_for_renewal() {
   [ -d "$saved" ] || save_credentials
-  # A serving certificate that the kubelet signed itself lasts a year, and is made anew if it is missing.
-  if "$renews_serving" && [ "$(grep -cs 'BEGIN CERTIFICATE' "$pki/kubelet.crt")" = 2 ]; then rm -f "$pki/kubelet.crt" "$pki/kubelet.key"; fi
+  # It makes these anew if they are missing.
+  if "$renews_serving" && has_self_signed_kubelet; then rm -f "$pki/kubelet.crt" "$pki/kubelet.key"; fi
   run systemctl stop kubelet
   bring_back
   # With its present certificate as its bootstrap credential, the kubelet asks for a new one.

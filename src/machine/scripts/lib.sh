@@ -116,8 +116,19 @@ kubelet_config_file() {
   kubelet_arguments | tr '\n' ' ' | sed -n 's/.* --config[= ]\([^ ]*\).*/\1/p' | grep . || echo /var/lib/kubelet/config.yaml
 }
 
-# server_in KUBECONFIG
-server_in() { sed -n 's/^ *server: *"\{0,1\}\([^"]*\).*/\1/p' "$1" | head -n 1; }
+# The host's own processes by that name, and not those of a cluster that runs in pods.
+pids_of() {
+  grep -lsx "$1" /proc/[0-9]*/comm | cut -d/ -f3 | while read -r pid; do
+    [ "$(readlink "/proc/$pid/ns/net")" != "$(readlink /proc/self/ns/net)" ] || echo "$pid"
+  done
+}
+
+# A serving certificate that the kubelet has signed itself comes with its own CA, and lasts a year.
+has_self_signed_kubelet() { [ "$(grep -cs 'BEGIN CERTIFICATE' /var/lib/kubelet/pki/kubelet.crt)" = 2 ]; }
+
+# kubeconfig_value FILE KEY
+kubeconfig_value() { sed -n "s/^ *$2: *\"\{0,1\}\([^\"]*\).*/\1/p" "$1" | head -n 1; }
+server_in() { kubeconfig_value "$1" server; }
 
 # set_server KUBECONFIG URL
 # shellcheck disable=SC2016 # for awk

@@ -7,12 +7,6 @@ stopped=$private/stopped
 exec 8>/run/kupgrade-manifests
 flock -w 200 8 || fail "another command is still moving the manifests"
 
-# The host's own processes by that name, and not those of a cluster that runs in pods.
-pids_of() {
-  grep -lsx "$1" /proc/[0-9]*/comm | cut -d/ -f3 | while read -r pid; do
-    [ "$(readlink "/proc/$pid/ns/net")" != "$(readlink /proc/self/ns/net)" ] || echo "$pid"
-  done
-}
 has_ended() { [ -z "$(pids_of "$1")" ]; }
 signal() { for pid in $(pids_of "$2"); do kill "-$1" "$pid" 2>/dev/null || true; done; }
 port_is_closed() { ! grep -qsE "^ *[0-9]+: [0-9A-F]+:$(printf %04X "$1") [0-9A-F:]+ 0A" /proc/net/tcp /proc/net/tcp6; }
@@ -37,11 +31,12 @@ bring_back() {
   rm -rf "$stopped"
 }
 
-# These go first, while they can still hand on their leases.
+# These go first, while they can still hand on their leases. `restart` may leave either running.
+controllers="kube-controller-manager kube-scheduler"
 stop_controllers() {
-  set_aside "$manifests/kube-controller-manager.yaml" "$manifests/kube-scheduler.yaml"
-  for process in kube-controller kube-scheduler; do ask_to_stop "$process"; done
-  for process in kube-controller kube-scheduler; do end "$process" 300; done
+  for controller in $controllers; do set_aside "$manifests/$controller.yaml"; done
+  for controller in $controllers; do ask_to_stop "${controller%-manager}"; done
+  for controller in $controllers; do end "${controller%-manager}" 300; done
 }
 
 stop_api_server() {

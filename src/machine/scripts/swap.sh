@@ -35,7 +35,7 @@ has_cgroup() { find /sys/fs/cgroup/kubepods* /sys/fs/cgroup/cpu/kubepods* -maxde
 # A controller manager that has ended leaves its Lease to expire, and nothing leads for 15 s. With one
 # control plane, this is the last moment at which there is an API to say so to.
 free_leases() {
-  for elected in kube-controller-manager kube-scheduler; do
+  for elected in $controllers; do
     lease=/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/$elected
     is_ready "$lease" || continue
     grep -qF "\"$(uname -n)_" "$scratch/body" || continue
@@ -48,8 +48,12 @@ free_leases() {
 image_tag() { sed -n 's/^ *image: *[^@]*:v\{0,1\}\([^@:/]*\).*/\1/p' "$1" | head -n 1; }
 soaks() { if grep -qF kupgrade/soaking-from "$1"; then echo yes; fi; }
 
-# is_mirror_of MANIFEST: of the last answer.
-is_mirror_of() { grep -qF "$(image_tag "$1")" "$scratch/body" && [ "$(soaks "$1")" = "$(soaks "$scratch/body")" ]; }
+# is_mirror_of NAME: of the last answer. A static pod's UID is a hash of its manifest, and its cgroup has that name.
+is_mirror_of() {
+  hash=$(sed -n 's/.*"kubernetes.io\/config.hash": *"\([0-9a-f]*\)".*/\1/p' "$scratch/body" | head -n 1)
+  grep -qF "$(image_tag "$manifests/$1.yaml")" "$scratch/body" && [ "$(soaks "$manifests/$1.yaml")" = "$(soaks "$scratch/body")" ] &&
+    { [ -z "${by_hash:-}" ] || has_cgroup "$hash"; }
+}
 
 # A kubelet that could not replace one while its API server was away tries again after a minute or more, or when it sees
 # the pod terminating. It makes the next one only after it has removed the last itself, so the deletion must be graceful.
@@ -57,7 +61,7 @@ delete_stale_mirror_pods() {
   for name in $components; do
     pod=/api/v1/namespaces/kube-system/pods/$name-$node
     is_ready "$pod" || continue
-    ! is_mirror_of "$manifests/$name.yaml" || continue
+    ! is_mirror_of "$name" || continue
     stamp=$(resource_version) || continue
     trace curl -X DELETE "$pod"
     api_send DELETE "$pod" "{\"preconditions\": {$stamp}}" >/dev/null 2>&1 || true
@@ -68,9 +72,10 @@ delete_stale_mirror_pods() {
 restart() {
   directory=$1
   shift
+  controllers=$(printf '%s\n' "$@" | grep -xE 'kube-controller-manager|kube-scheduler' || true)
   stop_controllers
   free_leases
-  stop_api_server
+  case " $* " in *" kube-apiserver "*) stop_api_server ;; esac
   [ "$1" != etcd ] || stop_etcd
   # The kubelet puts a pod off for 10 to 15 s if it still knows another by that name. Its housekeeping
   # may clear the pod away a second before it has noticed that the containers are gone.

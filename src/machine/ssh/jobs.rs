@@ -2,19 +2,21 @@
 
 use std::time::Duration;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::machine::failure::{account, last_line};
 use crate::machine::kubeadm;
 use crate::machine::script::{Report, Script, script};
-use crate::model::host::JobState;
+use crate::model::host::drift::applied::{KUBELET, file_of, is_certificate};
+use crate::model::host::drift::document::{keys, to_yaml};
 use crate::model::host::drift::node::Overrides;
 use crate::model::host::facts::manifest_file;
+use crate::model::host::{APPLIED, JobState};
 use crate::model::k8s::{COMPONENTS, ETCD, Request, Role};
 use crate::model::upgrade::{Hop, RunKind, Trait};
 use crate::plan::{Packages, Plan};
 use crate::planner::arguments;
-use crate::ports::{Host, Job};
+use crate::ports::{Configuration, Host, Job};
 
 /// One call waits no longer than this for a job, and brings back what it has printed meanwhile.
 pub const WATCH: Duration = Duration::from_secs(4);
@@ -79,7 +81,7 @@ pub fn body(job: Job<'_>, hop: &Hop, plan: &Plan) -> Script {
                 .set_if("may_go_back", retag.soaks_from.is_some())
         }
         Job::Prepare { on: Host { facts, config, .. }, manifests, tools } => {
-            let text = |component: &str| serde_yaml::to_string(manifests?.get(component)?).ok();
+            let text = |component: &str| to_yaml(manifests?.get(component)?);
             script!("prepare", run, facts.cri_socket.as_deref().unwrap_or_default(), config.certificates_dir())
                 .args([ETCD].into_iter().chain(COMPONENTS).map(|component| text(component).unwrap_or_default()))
                 .set("tools", tools)
@@ -91,6 +93,17 @@ pub fn body(job: Job<'_>, hop: &Hop, plan: &Plan) -> Script {
             .set("encryption", etcd.and_then(|etcd| Some(etcd.encryption.as_ref()?.display())))
             .set_if("loses_super_admin", hop.from.gains(to, Trait::SuperAdmin)),
         Job::Start => script!("start", run, patience),
+        Job::Configure { node, new } => {
+            new.into_iter().fold(script!("configure", run, patience, node), |script, new| configure(script, new, hop))
+        }
+        Job::Renew { on, certificates } => {
+            script!("renew", run, kubeadm::for_certificates(on, to, &Default::default()), on.config.certificates_dir())
+                .args(certificates.iter().map(|name| name.replace('/', "-")))
+        }
+        Job::Credentials { client, renews_serving } => {
+            script!("credentials", patience, client.map_or("", |pem| &pem.0), renews_serving)
+        }
+        Job::Reload { is_down } => script!("reload", run, patience).set_if("is_down", is_down),
         Job::Etcd { cri_socket, images } => {
             script!("etcd-image", run, cri_socket.unwrap_or_default(), patience).args(images)
         }
@@ -146,6 +159,30 @@ pub fn body(job: Job<'_>, hop: &Hop, plan: &Plan) -> Script {
         }
     };
     script.set_if("goes_back", hop.undoes.is_some()).set_if("goes_back_a_minor", hop.from.minors_above(to) > 0)
+}
+
+fn configure(
+    script: Script,
+    Configuration { on, documents, restarts, applied, is_drained }: Configuration<'_>,
+    hop: &Hop,
+) -> Script {
+    let (certificates, others): (Vec<_>, Vec<_>) = documents.iter().partition(|(part, _)| is_certificate(part));
+    let names = |(part, names): (&String, &Value)| (part.clone(), keys([names]).into_iter().cloned().collect());
+    let reissued: Vec<&str> = certificates.iter().map(|(part, _)| part.as_str()).collect();
+    let config = kubeadm::for_certificates(on, hop.to, &certificates.iter().copied().map(names).collect());
+    // The ConfigMap's own text may have a `no` for false, which has been read as text.
+    let text =
+        |part: &str, document| if part == KUBELET { serde_yaml::to_string(document).ok() } else { to_yaml(document) };
+    let files =
+        others.into_iter().map(|(part, document)| [file_of(part, on.config), text(part, document).unwrap_or_default()]);
+    script
+        .arg(restarts.join(" "))
+        .args(files.chain([[APPLIED.to_owned(), json!(applied).to_string()]]).flatten())
+        .set("reissued", Some(reissued.join(" ")))
+        .set("config", Some(config).filter(|_| !reissued.is_empty()))
+        .set("directory", Some(on.config.certificates_dir()))
+        .set("socket", on.facts.cri_socket.as_ref())
+        .set_if("is_drained", is_drained)
 }
 
 pub fn request_lines<'a>(requests: impl IntoIterator<Item = &'a Request>) -> String {

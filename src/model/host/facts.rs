@@ -15,6 +15,12 @@ use crate::model::upgrade::version::Version;
 
 pub const KUBELET_CONFIG: &str = "/var/lib/kubelet/config.yaml";
 
+/// Where `configure` records what a node was last given.
+pub const APPLIED: &str = "/etc/kubernetes/kupgrade-applied.json";
+
+/// What kubeadm makes of the ConfigMaps for one node, by part: see `drift::applied`.
+pub type Documents = BTreeMap<String, Value>;
+
 /// kubeadm's static pods, by component.
 pub type Manifests = BTreeMap<String, Value>;
 
@@ -77,6 +83,8 @@ pub struct Facts {
     pub has_serving_certificate: Option<bool>,
     /// In a soak, as they were before it.
     pub manifests: Manifests,
+    /// What `configure` has last given it.
+    pub applied: Option<Documents>,
     /// The version that its components emulate, in a soak.
     pub soaks_from: Option<Version>,
     /// The text of those, and of the kubelet's configuration, unit and environment, by path.
@@ -235,6 +243,8 @@ pub struct Generated {
     pub addons: Vec<Value>,
     /// The plan's patches for the kubelet's configuration.
     pub kubelet_patches: Vec<Value>,
+    /// Each field of its configuration that it does not know.
+    pub ignored: BTreeSet<String>,
     /// What it has said against the upgrade that it was to try.
     pub refusal: Option<String>,
     /// Why the manifests could not be generated.

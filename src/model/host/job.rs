@@ -18,12 +18,26 @@ pub enum JobName {
     Stop,
     Restore,
     Start,
+    Configure,
+    Renew,
+    Credentials,
+    Reload,
 }
 
 impl JobName {
     /// Those that change what the machine is to the cluster.
-    pub const CHANGING: [Self; 8] =
-        [Self::Retag, Self::Etcd, Self::Upgrade, Self::Reset, Self::Clear, Self::Install, Self::Restart, Self::Join];
+    pub const CHANGING: [Self; 10] = [
+        Self::Retag,
+        Self::Etcd,
+        Self::Upgrade,
+        Self::Reset,
+        Self::Clear,
+        Self::Install,
+        Self::Restart,
+        Self::Join,
+        Self::Configure,
+        Self::Reload,
+    ];
 
     /// Whether a second run would do harm. Asked for again, such a job only repeats its success.
     pub fn runs_once(self) -> bool {

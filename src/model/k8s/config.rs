@@ -19,6 +19,8 @@ pub struct ClusterConfig {
     pub kubelet: Value,
     /// The KubeProxyConfiguration in `kube-proxy`.
     pub proxy: Value,
+    /// When that ConfigMap's data was last written, if it is there.
+    pub proxy_changed: Option<Timestamp>,
     /// The cluster's CA bundle, and a fingerprint of each certificate in it.
     pub ca_pem: String,
     pub ca_fingerprints: Vec<String>,

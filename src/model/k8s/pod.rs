@@ -3,6 +3,7 @@
 use std::fmt;
 use std::rc::Rc;
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::placement::Placement;
@@ -85,6 +86,7 @@ pub struct Pod {
     pub namespace: String,
     pub name: String,
     pub uid: String,
+    pub created: Timestamp,
     pub node: Option<String>,
     pub labels: Rc<Labels>,
     pub workload: Option<WorkloadId>,

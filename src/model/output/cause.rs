@@ -100,7 +100,7 @@ errors! {
         hint "Check the kubeconfig's context, or give this cluster a file of its own with --checkpoint.";
     OtherVersion { place: String, to: Version, versions: String } -> Invalid = "{place} holds an unfinished run to {to}"
         hint "Finish it, with the plan's versions as they were ({versions}), or end it with `kupgrade abort`.";
-    OtherKind { kind: RunKind, to: Version } -> Invalid = "the {kind} to {to} is unfinished"
+    OtherKind { kind: RunKind, aim: String } -> Invalid = "the {kind} {aim} is unfinished"
         hint_by format!("Finish it with `kupgrade {}`, or end it with `kupgrade abort`.", kind.command());
     RestoreUnfinished { to: Version } -> Invalid = "the restore to {to} is unfinished, and has stopped the control planes"
         hint "Finish it with `kupgrade restore`. If it has been finished from another machine, move this checkpoint away.";
@@ -173,7 +173,11 @@ errors! {
     NoDataDirectory = "etcd's manifest keeps its data in no directory of the machine" hint "Give `--data-dir` a hostPath volume.";
     ApiOutOfReach { node: String } = "the API works on {node}, and the kubeconfig does not reach it"
         hint "Check the kubeconfig, its context and credentials, and the load balancer; or set `ssh.tunnel`.";
-    OtherApi = "the kubeconfig leads to another cluster than the one that has been restored" hint "Check its context.";
+    OtherApi = "the kubeconfig leads to another cluster than that of the plan's machines" hint "Check its context.";
+    NotRenewed { file: String, expiry: String } = "its new {file} expired at {expiry}" hint "Check the machine's clock.";
+    NotConfigured { part: String } = "its {part} is still not as the ConfigMaps say" hint "Stop whatever else writes that file.";
+    NeedsDrain { setting: &'static str } = "the change of {setting} has come to need a drain, and the node is as it was";
+    ProxyEnds { said: String } = "kube-proxy keeps ending: {said}" hint "Correct the ConfigMap kube-system/kube-proxy.";
     NoSavedSettings = "the run has saved none from before";
     SettingsLost { settings: String, object: String } = "{settings} that should have been kept"
         hint "Restore it. To accept the loss, add `allow: [setting-lost:{object}]` to the plan.";

@@ -9,7 +9,9 @@ use super::finding::Finding;
 use super::status::Status;
 use super::summary::Summary;
 use crate::model::host::address::Address;
+use crate::model::host::drift::applied::SettingChange;
 use crate::model::host::drift::edit::KeptEdit;
+use crate::model::host::renewal::Dates;
 use crate::model::k8s::node::Role;
 use crate::model::k8s::pod::WorkloadId;
 use crate::model::upgrade::record::RunKind;
@@ -26,6 +28,14 @@ pub enum Event {
     #[serde(rename = "kept")]
     KeptEdit {
         edits: Vec<KeptEdit>,
+    },
+    /// What `configure` changes on each node.
+    Diff {
+        nodes: Vec<NodeDiff>,
+    },
+    /// What `renew` is to renew, or has.
+    Certificates {
+        certificates: Vec<Dates>,
     },
     #[serde(rename = "route")]
     ExecutionPlan(PlanView),
@@ -74,6 +84,12 @@ pub enum StepState {
     Started,
     Finished,
     Failed,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct NodeDiff {
+    pub node: String,
+    pub changes: Vec<SettingChange>,
 }
 
 /// The execution plan as it is shown.

@@ -55,6 +55,8 @@ ids! {
     CannotRehearse "cannot-rehearse" Fixed,
     CannotRollBack "cannot-roll-back" Fixed,
     CannotRestore "cannot-restore" Fixed,
+    CannotConfigure "cannot-configure" Fixed,
+    CannotRenew "cannot-renew" Fixed,
     PdbBlocksDrain "pdb-blocks-drain" Overridable,
     UnmanagedPod "unmanaged-pod" Overridable,
     PinnedReplicas "pinned-replicas" Overridable,

@@ -15,7 +15,9 @@ pub mod words;
 pub use self::cause::{Cause, During, UNCHANGED};
 pub use self::command::{API, Command, Invocation, LOCAL};
 pub use self::error::{Error, FailedStep};
-pub use self::event::{Change, Event, Move, NodeTaskView, Outage, PathView, PhaseView, PlanView, StepState, StopView};
+pub use self::event::{
+    Change, Event, Move, NodeDiff, NodeTaskView, Outage, PathView, PhaseView, PlanView, StepState, StopView,
+};
 pub use self::finding::{Allowance, CLUSTER, Finding, Id, Severity, Weight};
 pub use self::history::{History, Lane, Span, SpanEnd};
 pub use self::outcome::Outcome;

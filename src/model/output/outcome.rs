@@ -13,6 +13,8 @@ pub enum Outcome {
     Aborted,
     RolledBack,
     Restored,
+    Configured,
+    Renewed,
     /// A dry run, a rehearsal, or `validate`, found nothing in the way.
     Clear,
     Failed,
@@ -27,7 +29,14 @@ impl Outcome {
     /// SIGTERM has its own code for `Interrupted`.
     pub fn exit_code(self) -> u8 {
         match self {
-            Self::Upgraded | Self::NothingToDo | Self::Aborted | Self::RolledBack | Self::Restored | Self::Clear => 0,
+            Self::Upgraded
+            | Self::NothingToDo
+            | Self::Aborted
+            | Self::RolledBack
+            | Self::Restored
+            | Self::Configured
+            | Self::Renewed
+            | Self::Clear => 0,
             Self::Failed => 1,
             Self::Invalid => 2,
             Self::Blocked => 3,

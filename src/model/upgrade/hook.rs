@@ -72,6 +72,8 @@ pub enum NodeOutcome {
     /// It has left the cluster, with no replacement.
     Removed,
     RolledBack,
+    Configured,
+    Renewed,
 }
 
 impl fmt::Display for NodeOutcome {

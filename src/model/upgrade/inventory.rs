@@ -10,6 +10,7 @@ use super::stored_apis::StoredApis;
 use super::version::Version;
 use crate::model::host::drift::addons::Addons;
 use crate::model::host::facts::{DeprecatedApi, Facts, Generated, ImageSearch, Manifests, NoAccess, Supply};
+use crate::model::host::renewal::Certificates;
 use crate::model::k8s::cluster::ClusterState;
 use crate::model::k8s::config::ClusterConfig;
 use crate::model::k8s::placement;
@@ -30,6 +31,8 @@ pub struct Inventory {
     pub early_etcd: Option<String>,
     /// With `reboot: if-needed`: why a node that is up to date has to be rebooted.
     pub reboots: BTreeMap<String, String>,
+    /// What kube-proxy says against its ConfigMap, for `configure`.
+    pub proxy_refusal: Option<String>,
     pub stored_apis: StoredApis,
     /// What the run needs of the API and may not do, such as `delete nodes`.
     pub denied: Vec<String>,
@@ -82,6 +85,8 @@ pub struct Machine {
     pub generated: Generated,
     pub supply: Supply,
     pub deprecated_apis: Vec<DeprecatedApi>,
+    /// For `renew` and `check`.
+    pub certificates: Certificates,
 }
 
 impl Inventory {

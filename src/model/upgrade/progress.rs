@@ -162,7 +162,7 @@ impl Progress {
         }
         let mut unfinished = BTreeMap::new();
         match (hop.kind, self.kind()) {
-            (RunKind::Restore, None | Some(RunKind::Upgrade | RunKind::Rollback)) => {
+            (RunKind::Restore, open) if open != Some(RunKind::Restore) => {
                 let before = Rc::new(self.clone());
                 self.close(End::Aborted);
                 self.before_restore = Some(before);

@@ -60,7 +60,12 @@ impl Hop {
 
     /// Of a control plane's component. A restore gives each the patch that it had.
     pub fn may_end_at(&self, version: Version) -> bool {
-        version == self.to || (self.kind == RunKind::Restore && version < self.from)
+        version == self.to || self.kind.keeps_versions() || (self.kind == RunKind::Restore && version < self.from)
+    }
+
+    /// `to 1.33.4`, or `at 1.33.4`.
+    pub fn aim(&self) -> String {
+        format!("{} {}", if self.kind.keeps_versions() { "at" } else { "to" }, self.to)
     }
 
     pub fn is_within_a_minor(&self) -> bool {
@@ -76,11 +81,18 @@ pub enum RunKind {
     Rehearsal,
     Rollback,
     Restore,
+    Configuration,
+    Renewal,
 }
 
 impl RunKind {
     pub fn is_upgrade(&self) -> bool {
         *self == Self::Upgrade
+    }
+
+    /// Whether each node stays at whichever version it has.
+    pub fn keeps_versions(self) -> bool {
+        matches!(self, Self::Configuration | Self::Renewal)
     }
 
     /// The one that begins it, and resumes it.
@@ -90,12 +102,14 @@ impl RunKind {
             Self::Rehearsal => "rehearse",
             Self::Rollback => "rollback",
             Self::Restore => "restore",
+            Self::Configuration => "configure",
+            Self::Renewal => "renew",
         }
     }
 
     /// A rehearsal writes nothing to the cluster, and a restore has none to write to.
     pub fn has_copy_in_cluster(self) -> bool {
-        matches!(self, Self::Upgrade | Self::Rollback)
+        !matches!(self, Self::Rehearsal | Self::Restore)
     }
 }
 

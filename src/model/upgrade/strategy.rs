@@ -16,8 +16,16 @@ pub enum Strategy {
 
 /// What takes a dead node out of the cluster. Neither kubeadm nor etcd goes on while it is there.
 pub const DEAD_NODE_REMOVAL: &[NodeStep] = &[NodeStep::Remember, NodeStep::Detach, NodeStep::Leave, NodeStep::Delete];
-/// A control plane takes these while it is in service, each in a phase of its own. They restart its static pods.
-pub const IN_SERVICE: [NodeStep; 4] = [NodeStep::Emulate, NodeStep::RollBack, NodeStep::Etcd, NodeStep::Upgrade];
+/// A node may take these while it is in service. They restart its components.
+pub const IN_SERVICE: [NodeStep; 7] = [
+    NodeStep::Emulate,
+    NodeStep::RollBack,
+    NodeStep::Etcd,
+    NodeStep::Upgrade,
+    NodeStep::Reload,
+    NodeStep::Configure,
+    NodeStep::RestartProxy,
+];
 /// The steps that act on the new machine, where a node has one.
 const ON_REPLACEMENT: &[NodeStep] = &[NodeStep::Install, NodeStep::Join, NodeStep::Ready];
 

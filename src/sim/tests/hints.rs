@@ -11,8 +11,17 @@ mod workloads;
 use self::setup::{Fault, Setup};
 use crate::model::output::{Id, Weight};
 
-/// No dry run of `apply` raises these. They are tested with `verify`, `rehearse`, `rollback` and `restore`.
-const EXEMPT: &[Id] = &[Id::SettingLost, Id::DoesNotStart, Id::UnreadableObject, Id::CannotRollBack, Id::CannotRestore];
+/// No dry run of `apply` raises these. They are tested with `verify`, `rehearse`, `rollback`, `restore`,
+/// `configure` and `renew`.
+const EXEMPT: &[Id] = &[
+    Id::SettingLost,
+    Id::DoesNotStart,
+    Id::UnreadableObject,
+    Id::CannotRollBack,
+    Id::CannotRestore,
+    Id::CannotConfigure,
+    Id::CannotRenew,
+];
 
 fn faults() -> impl Iterator<Item = &'static Fault> {
     [plan::FAULTS, path::FAULTS, control_plane::FAULTS, edits::FAULTS, machines::FAULTS, workloads::FAULTS]

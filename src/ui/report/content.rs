@@ -21,6 +21,8 @@ pub fn title(history: &History) -> String {
     match history.hop.kind {
         RunKind::Upgrade if from == to => format!("Nodes renewed at Kubernetes {to}"),
         RunKind::Upgrade => format!("Kubernetes {from} to {to}"),
+        RunKind::Configuration => format!("Nodes configured at Kubernetes {to}"),
+        RunKind::Renewal => format!("Certificates renewed at Kubernetes {to}"),
         kind => format!("Kubernetes {from} back to {to}, by a {kind}"),
     }
 }
@@ -158,6 +160,8 @@ fn outcome(lane: &Lane, kind: RunKind) -> String {
         (Some(node_plan), _) => match (node_plan.strategy, &lane.replacement) {
             (_, Some(replacement)) => format!("replaced by {replacement}"),
             _ if node_plan.dead => "dead, and removed".to_owned(),
+            _ if kind == RunKind::Configuration => "configured".to_owned(),
+            _ if kind == RunKind::Renewal => "restarted".to_owned(),
             _ if node_plan.only_reboots() => "rebooted".to_owned(),
             (Strategy::InPlace, _) => "upgraded in place".to_owned(),
             _ => "replaced".to_owned(),

@@ -49,7 +49,7 @@ pub async fn machines(cx: &Context<'_>, is_spared: &dyn Fn(&Target) -> bool) {
     let used = present.iter().filter(|node| {
         let is_used =
             node.is_due() || node.takes_only_kubeadm() || node.is_control_plane() || touched.contains(&node.name);
-        is_used && !is_spared(node)
+        (is_used || cx.hop.kind == RunKind::Renewal) && !is_spared(node)
     });
     let clean = async |node: &Target| {
         let attempt = async || Ok(cx.world.machines.clean_up(&node.login, &cx.hop).await?);
@@ -66,9 +66,10 @@ pub fn commands(list: &mut CommandList<'_>) {
     list.runs(API, format!("DELETE {TOKENS}"));
     list.may_run(API, "PATCH /api/v1/nodes/…");
     let stays = |node: &&Target| !node.is_dead() || node.strategy() == Strategy::NewMachine;
-    let used =
-        list.execution.targets.iter().filter(|node| {
-            node.is_due() || node.takes_only_kubeadm() || (node.is_control_plane() && node.is_included())
-        });
+    let used = list.execution.targets.iter().filter(|node| {
+        node.is_due()
+            || node.takes_only_kubeadm()
+            || ((node.is_control_plane() || list.execution.kind == RunKind::Renewal) && node.is_included())
+    });
     used.filter(stays).for_each(|node| list.clean_up(&machine_after(node)));
 }

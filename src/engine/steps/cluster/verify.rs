@@ -8,7 +8,10 @@ use crate::model::k8s::{API_SERVER, COMPONENTS, PodPhase};
 use crate::model::upgrade::Version;
 
 pub async fn run(cx: &Context<'_>) -> Result<(), Error> {
-    let control_planes: Vec<Target> = cx.control_planes().into_iter().filter(Target::is_included).collect();
+    let is_untouched =
+        |node: &Target| cx.hop.kind == RunKind::Configuration && !cx.progress().nodes.contains_key(&node.name);
+    let control_planes: Vec<Target> =
+        cx.control_planes().into_iter().filter(|node| node.is_included() && !is_untouched(node)).collect();
     let answers = async || {
         try_join_all(control_planes.iter().map(|node| serves_logs(cx, node))).await?;
         if control_planes.is_empty() { Ok(()) } else { voters(cx).await }
@@ -26,7 +29,8 @@ pub async fn run(cx: &Context<'_>) -> Result<(), Error> {
         cx.progress().baseline.check(&state).map_err(not_yet)
     };
     cx.wait(None).until(settled).await?;
-    let (compared, ()) = tokio::join!(compare::run(cx), pod_network::await_clearing(cx));
+    let compare = async { if cx.hop.kind.keeps_versions() { Ok(()) } else { compare::run(cx).await } };
+    let (compared, ()) = tokio::join!(compare, pod_network::await_clearing(cx));
     compared
 }
 
@@ -83,7 +87,8 @@ async fn serves_logs(cx: &Context<'_>, node: &Target) -> Result<(), Halt> {
     api_server(cx, node).await?;
     // Nobody had approved its kubelet's serving certificate, so there were no logs before either.
     let saved = cx.progress().nodes.get(&node.original).and_then(|upgrade| upgrade.known()?.has_serving_certificate);
-    if saved == Some(false) && !cx.plan.approve_serving_certificates {
+    let may_lack_one = cx.hop.kind.keeps_versions() && cx.config.bootstraps_serving_certificates();
+    if may_lack_one || (saved == Some(false) && !cx.plan.approve_serving_certificates) {
         return Ok(());
     }
     let pod = cx.state().await?.component(API_SERVER, &node.name).cloned();

@@ -13,7 +13,7 @@ pub async fn run(cx: &Context<'_>, node: &Target) -> Result<(), Error> {
     let facts = hosts::confirm(cx, node).await?;
     let read = Instant::now();
     let moves_kubelet = cx.progress().has_done(&node.name, NodeStep::Upgrade);
-    let moves_kubelet = moves_kubelet || !node.is_control_plane();
+    let moves_kubelet = (moves_kubelet || !node.is_control_plane()) && !cx.hop.kind.keeps_versions();
     let is_safe = async || no_worse(cx, node, &facts, moves_kubelet).await;
     // kupgrade's own checks come both before the operator's, which may take hours, and after them.
     cx.wait(node).until(&is_safe).await?;

@@ -53,7 +53,11 @@ async fn node_is_ready(cx: &Context<'_>, node: &Target, saved: &SavedNode) -> Re
             is_accepted || live.uid != saved.uid
         }
     };
-    let live = state.nodes.get(&node.name).filter(|live| live.kubelet == Some(cx.hop.to)).filter(is_new);
+    let live = state
+        .nodes
+        .get(&node.name)
+        .filter(|live| live.kubelet == Some(cx.hop.to) || cx.hop.kind.keeps_versions())
+        .filter(is_new);
     let live = live.ok_or_else(|| not_yet(format!("the kubelet has not reported {} yet", cx.hop.to)))?;
     require(!live.metadata.has_taint(UNINITIALIZED_TAINT), || "its cloud has not initialised it".to_owned())?;
     // Before it is Ready: the pod network's own DaemonSet may need its labels, or mind the taint.
@@ -80,7 +84,7 @@ async fn node_is_ready(cx: &Context<'_>, node: &Target, saved: &SavedNode) -> Re
             format!("CSI drivers not back yet: {}", words::some(saved.csi_drivers.difference(&drivers)))
         })?;
     }
-    serving_certificate::attempt(cx, node, saved).await
+    serving_certificate::attempt(cx, node, saved.has_serving_certificate).await
 }
 
 /// The DaemonSets that are not back, and the old pods that are to be recreated. One whose pod was

@@ -41,6 +41,7 @@ async fn facts_of_living(cx: &Context<'_>, node: &Target) -> Result<(Facts, Opti
     }
     let is_upgraded = cx.progress().has_begun(&node.name, NodeStep::Upgrade);
     let keep = async || match node.strategy() {
+        _ if cx.hop.kind.keeps_versions() => Ok(()),
         Strategy::InPlace => settings::save(cx, node, &facts, is_upgraded).await,
         _ => preserved_files::save_with(cx, node, node, &facts).await,
     };

@@ -7,8 +7,8 @@ use crate::ports::Transfer;
 pub async fn node_files(cx: &Context<'_>, step_of: Option<&Target>, node: &Target, anew: bool) -> Result<(), Error> {
     let (machines, transfer, directory) =
         (cx.world.machines, Transfer::NodeFiles { node: &node.name }, cx.backup_dir());
-    // A rollback finds them at the version that it takes back.
-    if cx.hop.kind == RunKind::Rollback || (machines.has_backup(&cx.hop, transfer, &directory) && !anew) {
+    // Only an upgrade can be restored from.
+    if !cx.hop.kind.is_upgrade() || (machines.has_backup(&cx.hop, transfer, &directory) && !anew) {
         return Ok(());
     }
     let save = async || {

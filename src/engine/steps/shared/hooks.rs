@@ -22,10 +22,13 @@ pub async fn call(cx: &Context<'_>, moment: Moment, node: Option<&Target>) -> Re
 
 /// For `attach` and `afterNode`.
 pub async fn close(cx: &Context<'_>, moment: Moment, node: &Target, outcome: NodeOutcome) -> Result<(), Error> {
-    let is_back = outcome == NodeOutcome::Upgraded && cx.hop.kind == RunKind::Rollback;
-    call_in(cx, moment, Some(node), Some(node), Some(if is_back { NodeOutcome::RolledBack } else { outcome }))
-        .await
-        .map(drop)
+    let outcome = match (outcome, cx.hop.kind) {
+        (NodeOutcome::Upgraded, RunKind::Rollback) => NodeOutcome::RolledBack,
+        (NodeOutcome::Upgraded, RunKind::Configuration) => NodeOutcome::Configured,
+        (NodeOutcome::Upgraded, RunKind::Renewal) => NodeOutcome::Renewed,
+        _ => outcome,
+    };
+    call_in(cx, moment, Some(node), Some(node), Some(outcome)).await.map(drop)
 }
 
 /// For a hook that is about `node`, in a step that is `step_of`'s, or else the cluster's.

@@ -7,6 +7,7 @@ pub mod deletion;
 pub mod hooks;
 pub mod hosts;
 pub mod jobs;
+pub mod kubelet_certificates;
 pub mod nodes;
 pub mod pending_taints;
 pub mod pod_network;

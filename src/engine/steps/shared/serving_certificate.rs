@@ -11,10 +11,10 @@ use crate::model::k8s::{Request, SIGNER, serving_request};
 const REQUESTS: &str = "/apis/certificates.k8s.io/v1/certificatesigningrequests";
 
 /// An attempt that succeeds once the kubelet answers the API server, if it did before.
-pub async fn attempt(cx: &Context<'_>, node: &Target, saved: &SavedNode) -> Result<(), Halt> {
+/// `had_one` is as in the facts of its machine.
+pub async fn attempt(cx: &Context<'_>, node: &Target, had_one: Option<bool>) -> Result<(), Halt> {
     let approves = cx.plan.approve_serving_certificates;
-    let is_needed =
-        saved.has_serving_certificate.map_or(cx.config.bootstraps_serving_certificates(), |had| had || approves);
+    let is_needed = had_one.map_or(cx.config.bootstraps_serving_certificates(), |had| had || approves);
     let Some(through) = cx.control_planes().into_iter().next().filter(|_| is_needed) else { return Ok(()) };
     let (machines, name) = (cx.world.machines, &node.name);
     let get = async |path: String| {

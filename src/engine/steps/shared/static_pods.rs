@@ -1,5 +1,7 @@
 //! Restarts the static pods of a control plane that is in service: with its hooks, and etcd's leadership.
 
+use futures::future::join_all;
+
 use super::command_list::CommandList;
 use super::jobs::{self, job_has_ended};
 use super::{hooks, hosts};
@@ -12,9 +14,7 @@ use crate::ports::Host;
 
 /// Runs the job that restarts them. On a worker there is nothing but the job.
 pub async fn restart(cx: &Context<'_>, node: &Target, facts: &Facts, job: Job<'_>) -> Result<(), Error> {
-    if detaches(cx, node) {
-        hooks::call(cx, Moment::Detach, Some(node)).await?;
-    }
+    detach(cx, node).await?;
     // On a resume, the gate is long past. The undoing of a soak leaves etcd alone, and must not wait for the cluster's health.
     if !matches!(job, Job::Retag { retag: Retag { soaks_from: None, .. }, .. }) {
         reboot::can_be_spared(cx, node, facts.control_plane.as_ref()).await?;
@@ -76,11 +76,16 @@ pub async fn give_up(cx: &Context<'_>, node: &Target, step: NodeStep) -> Result<
 
 /// How an earlier command's job has ended. A power cut may have caught it with manifests set aside.
 pub async fn last_try(cx: &Context<'_>, node: &Target, job: JobName) -> Result<JobState, Error> {
+    outlast(cx, node, &cx.hop, job).await
+}
+
+/// The same, for a job of any run.
+pub async fn outlast(cx: &Context<'_>, node: &Target, hop: &Hop, job: JobName) -> Result<JobState, Error> {
     let machines = cx.world.machines;
     let has_ended = async || {
-        let state = job_has_ended(machines, node, &cx.hop, job).await?;
+        let state = job_has_ended(machines, node, hop, job).await?;
         if matches!(state, JobState::Failed(_)) && node.is_control_plane() {
-            machines.start_control_plane(&node.login, &cx.hop).await?;
+            machines.start_control_plane(&node.login, hop).await?;
         }
         Ok(state)
     };
@@ -92,7 +97,25 @@ fn detaches(cx: &Context<'_>, node: &Target) -> bool {
     node.is_control_plane() && cx.control_planes().len() > 1
 }
 
-async fn attach(cx: &Context<'_>, node: &Target, outcome: NodeOutcome) -> Result<(), Error> {
+pub async fn detach(cx: &Context<'_>, node: &Target) -> Result<(), Error> {
+    if detaches(cx, node) {
+        hooks::call(cx, Moment::Detach, Some(node)).await?;
+    }
+    Ok(())
+}
+
+/// For a command that does not begin from a healthy cluster: the last API server that serves stays until another does.
+pub async fn await_another_api_server(cx: &Context<'_>, node: &Target) -> Result<(), Error> {
+    let serves = async |node: &Target| cx.world.machines.api_server(&node.login).await.is_ok();
+    let others: Vec<Target> = cx.control_planes().into_iter().filter(|other| other.name != node.name).collect();
+    let can_be_spared = async || {
+        let another_serves = others.is_empty() || join_all(others.iter().map(&serves)).await.contains(&true);
+        require(another_serves || !serves(node).await, || "no other API server is ready".to_owned())
+    };
+    cx.wait(node).until(can_be_spared).await
+}
+
+pub async fn attach(cx: &Context<'_>, node: &Target, outcome: NodeOutcome) -> Result<(), Error> {
     if detaches(cx, node) {
         hooks::close(cx, Moment::Attach, node, outcome).await?;
     }

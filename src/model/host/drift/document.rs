@@ -179,6 +179,18 @@ pub fn documents(text: &str) -> impl Iterator<Item = Value> {
     all.filter(|document| !document.is_null())
 }
 
+/// Go reads YAML 1.1, in which these words are booleans unless they are quoted.
+pub fn to_yaml(document: &Value) -> Option<String> {
+    // serde_yaml quotes any text with a control character.
+    let mut marked = document.clone();
+    edit_strings(&mut marked, &|text| {
+        if ["y", "n", "yes", "no", "on", "off"].contains(&&*text.to_lowercase()) {
+            text.insert(0, '\u{1}');
+        }
+    });
+    Some(serde_yaml::to_string(&marked).ok()?.replace(r#""\x01"#, "\""))
+}
+
 /// The first document, as the kubelet reads a file.
 pub fn yaml(text: &str) -> Value {
     documents(text).next().unwrap_or_default()

@@ -146,6 +146,14 @@ impl Edit {
         }
     }
 
+    /// For `configure`: what a ConfigMap has come to say at its place.
+    pub fn overruled(&self) -> Option<String> {
+        let Change { path, base, new, .. } = &self.change;
+        let says =
+            || if new.is_null() { "no longer has it".to_owned() } else { format!("now has {}", self.change.show(new)) };
+        (!same(path, base, new)).then(|| format!("though the ConfigMap {}", says()))
+    }
+
     /// What there is to say of one that is kept.
     pub fn note(&self, overwrite: bool) -> Option<String> {
         let Change { path, base, new, .. } = &self.change;

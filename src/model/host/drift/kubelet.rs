@@ -39,7 +39,8 @@ impl KubeletConfig {
         (!same("", &written, wanted)).then(|| merge_patch(&written, wanted))
     }
 
-    fn written(&self, shared: &Value) -> Value {
+    /// What kubeadm writes here from that document.
+    pub fn written(&self, shared: &Value) -> Value {
         let mut config = shared.clone();
         for patch in &self.patches {
             match json_patch::Patch::deserialize(patch) {

@@ -4,12 +4,14 @@
 //! and `new`, which the target's kubeadm writes. Null stands for what is absent.
 
 pub mod addons;
+pub mod applied;
 pub mod differences;
 pub mod document;
 pub mod edit;
 pub mod kubelet;
 pub mod merge;
 pub mod node;
+pub mod origin;
 pub mod pod;
 pub mod rename;
 #[cfg(test)]

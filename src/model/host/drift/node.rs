@@ -197,11 +197,21 @@ fn manifest_patches(new: &Manifests, merged: BTreeMap<String, Merged>) -> BTreeM
     merged.into_iter().filter_map(patch).collect()
 }
 
+pub fn configured_names<'a>(config: &'a ClusterConfig, place: &[&str]) -> impl Iterator<Item = String> + use<'a> {
+    list(place.iter().fold(&config.kubeadm, |value, key| &value[key]))
+        .iter()
+        .filter_map(Value::as_str)
+        .map(as_in_certificate)
+}
+
+fn as_in_certificate(name: &str) -> String {
+    name.parse::<IpAddr>().map_or_else(|_| name.to_lowercase(), |address| address.to_string())
+}
+
 /// The names that kubeadm puts in a certificate by itself, and those that its configuration has at `place`.
-fn usual_names(node: &str, facts: &Facts, config: &ClusterConfig, place: &[&str]) -> BTreeSet<String> {
-    let configured =
-        list(place.iter().fold(&config.kubeadm, |value, key| &value[key])).iter().filter_map(Value::as_str);
-    let mut names: BTreeSet<String> = configured.chain([node, facts.address()]).map(str::to_owned).collect();
+pub fn usual_names(node: &str, facts: &Facts, config: &ClusterConfig, place: &[&str]) -> BTreeSet<String> {
+    let mut names: BTreeSet<String> =
+        configured_names(config, place).chain([node, facts.address()].map(as_in_certificate)).collect();
     if place.starts_with(&["etcd"]) {
         names.extend(["localhost", "127.0.0.1", "::1"].map(str::to_owned));
         return names;
@@ -210,7 +220,7 @@ fn usual_names(node: &str, facts: &Facts, config: &ClusterConfig, place: &[&str]
     let service = "kubernetes.default.svc";
     names.extend(["kubernetes", "kubernetes.default", service].map(str::to_owned));
     names.insert(format!("{service}.{}", networking("dnsDomain").unwrap_or("cluster.local")));
-    names.extend(config.endpoint().map(|endpoint| host_and_port(endpoint).0.to_owned()));
+    names.extend(config.endpoint().map(|endpoint| as_in_certificate(host_and_port(endpoint).0)));
     let range =
         networking("serviceSubnet").unwrap_or("10.96.0.0/12").split('/').next().and_then(|start| start.parse().ok());
     names.extend(range.map(|start| match start {

@@ -62,7 +62,7 @@ fn with_flags_of(new: &Value, pod: &Value) -> Value {
     pod
 }
 
-fn kind(component: &str, live: &Value, change: &Change) -> Kind {
+pub fn kind(component: &str, live: &Value, change: &Change) -> Kind {
     let (path, flag) = (&change.path, change.flag().unwrap_or_default());
     let is_volume = path.contains(".volumes[") || path.contains(".volumeMounts[");
     let is_newer = |[_, live, new]: [&str; 3]| Version::of_image(live) > Version::of_image(new);
@@ -99,6 +99,11 @@ fn kind(component: &str, live: &Value, change: &Change) -> Kind {
         _ if path.to_lowercase().ends_with("_proxy]") || path.ends_with("httpGet.host") => Kind::Harmless,
         _ => Kind::Ordinary,
     }
+}
+
+/// Whether a path is about where kubeadm's etcd keeps its data.
+pub fn is_of_etcd_data(path: &str) -> bool {
+    DATA_FLAGS.into_iter().chain(["etcd-data"]).any(|name| path.contains(&format!("[{name}]")))
 }
 
 /// The name of the volume that a change is about, and where the live pod mounts it.

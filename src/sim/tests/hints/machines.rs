@@ -73,7 +73,7 @@ pub const FAULTS: &[Fault] = &[
     Fault {
         id: Id::CertificateExpired,
         plant: |it| expires_in(it, "/etc/kubernetes/pki/apiserver-kubelet-client.crt", 0),
-        hint: "Run `kubeadm certs renew all` on cp1, and restart its static pods.",
+        hint: "Run `kupgrade renew PLAN`.",
         fixes: &[|it| expires_in(it, "/etc/kubernetes/pki/apiserver-kubelet-client.crt", 365)],
     },
     Fault {

@@ -1,0 +1,66 @@
+//! Looks at the machines for `configure`, `renew` and `check`. Nothing here can write.
+
+use std::collections::BTreeMap;
+
+use futures::{StreamExt, stream};
+
+use super::gather_facts::{self, HOSTS_AT_ONCE};
+use super::generate;
+use crate::engine::prelude::*;
+use crate::model::host::NoAccess;
+use crate::model::upgrade::Machine;
+use crate::planner::{Standing, configure};
+
+/// What is read beside a machine's facts.
+#[derive(Clone, Copy)]
+pub struct Wanted {
+    /// What kubeadm would write there.
+    pub generated: bool,
+    pub certificates: bool,
+}
+
+pub async fn look(view: View<'_>, plan: &Plan, targets: &[Target], inventory: &mut Inventory, progress: &Progress) {
+    let configures = plan.kind() == RunKind::Configuration;
+    // To tell a hand edit from a change to a ConfigMap takes all the nodes.
+    let matters = |target: &&Target| {
+        let is_known = inventory.state.nodes.contains_key(&target.name) || progress.is_unsettled(&target.name);
+        is_known && !target.is_dead() && (configures || target.is_included() || target.is_control_plane())
+    };
+    let wanted = Wanted { generated: configures, certificates: !configures };
+    inventory.hosts = machines(view, targets.iter().filter(matters), &inventory.config, wanted).await;
+    inventory.etcd = gather_facts::etcd(view, targets, inventory, progress).await;
+
+    let is_stale = |target: &&Target| {
+        let proxy = configure::proxy_on(&inventory.state, &target.name).filter(|pod| pod.ready);
+        target.is_included() && proxy.is_some_and(|pod| configure::is_stale(pod, &inventory.config))
+    };
+    if let Some(node) = targets.iter().find(is_stale).filter(|_| configures && inventory.config.proxy.is_object()) {
+        let tried = Scope::on(&node.name).over(view.machines.try_proxy(&node.login, &inventory.config.proxy)).await;
+        inventory.proxy_refusal = tried.unwrap_or_default();
+    }
+}
+
+pub async fn machines(
+    view: View<'_>,
+    targets: impl Iterator<Item = &Target>,
+    config: &ClusterConfig,
+    wanted: Wanted,
+) -> BTreeMap<String, Result<Machine, NoAccess>> {
+    let look = async |target: &Target| {
+        let mut machine = Machine { facts: view.machines.facts(&target.login, config).await?, ..Machine::default() };
+        if target.standing == Standing::Omitted || machine.facts.mismatch(&target.name, config, None).is_some() {
+            return Ok(machine);
+        }
+        if wanted.generated {
+            let generated = generate::base(view.machines, target, &machine.facts, config).await;
+            machine.generated = generated.or_else(gather_facts::not_generated)?;
+        }
+        if wanted.certificates {
+            let read = view.machines.certificates(&target.login, config).await;
+            machine.certificates = read.map_err(|fault| NoAccess::Unreachable(fault.to_string()))?;
+        }
+        Ok(machine)
+    };
+    let looks = targets.map(async |target| (target.name.clone(), Scope::on(&target.name).over(look(target)).await));
+    stream::iter(looks).buffer_unordered(HOSTS_AT_ONCE).collect().await
+}

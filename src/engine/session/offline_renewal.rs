@@ -1,0 +1,180 @@
+//! Expired certificates take the API down. Then the control planes are renewed under their locks, and the rest under
+//! the Lease once there is one again. It keeps no checkpoint, which may hold another run: the machines show what is left.
+
+use futures::future::join_all;
+use serde_json::json;
+use tokio::time::Instant;
+
+use super::holder::with_lease;
+use super::lease::Caller;
+use super::locks::with_locks;
+use super::offline_recovery::COMEBACK;
+use super::startup;
+use crate::checkpoint::Journal;
+use crate::engine::assessment::gather_facts::{SURELY_DOWN, api_answers, check_api_is_down};
+use crate::engine::assessment::maintenance::{self, Wanted};
+use crate::engine::assessment::summary::Assessment;
+use crate::engine::prelude::*;
+use crate::engine::rollout::executor;
+use crate::engine::rollout::stop_conditions::StopConditions;
+use crate::engine::steps::runner::take_cluster_step;
+use crate::engine::targets::Targets;
+use crate::engine::wait::Guard;
+use crate::model::host::drift::pod;
+use crate::model::host::renewal::Dates;
+use crate::model::k8s::API_SERVER;
+use crate::model::output::{CLUSTER, Finding, Id, UNCHANGED};
+use crate::model::upgrade::{Subject, Version};
+use crate::plan::Maintenance;
+use crate::planner::{self, Phase, Standing};
+use crate::preflight::{self, hosts};
+
+pub struct OfflineRenewal {
+    pub plan: Plan,
+    pub hop: Hop,
+    pub assessment: Assessment,
+}
+
+/// What a renewal has found before it began.
+pub struct Renewed {
+    pub targets: Vec<Target>,
+    pub dates: Vec<Dates>,
+    pub config: ClusterConfig,
+}
+
+impl Renewed {
+    pub fn of(targets: &[Target], inventory: &Inventory) -> Self {
+        let included = targets.iter().filter(|target| target.is_included()).cloned().collect();
+        Self { targets: included, dates: planner::renew::dates(targets, inventory), config: inventory.config.clone() }
+    }
+}
+
+/// The operator's kubeconfig is often a copy of admin.conf, and has expired with it.
+pub async fn borrow_credentials(view: View<'_>, plan: &Plan, progress: &Progress) {
+    for node in control_planes(plan, progress).iter().filter(|node| node.is_included()) {
+        if !view.cluster.credentials_have_expired() {
+            return;
+        }
+        let Ok(admin_conf) = Scope::on(&node.name).over(view.machines.admin_conf(&node.login)).await else { continue };
+        if view.cluster.use_credentials(&admin_conf).await.is_ok() && !view.cluster.credentials_have_expired() {
+            let message =
+                format!("the kubeconfig's certificate has expired, so this command uses {}'s admin.conf", node.name);
+            view.events.emit(Event::Notice { node: None, message });
+        }
+    }
+}
+
+fn control_planes(plan: &Plan, progress: &Progress) -> Vec<Target> {
+    let machines = planner::restore::machines(plan, progress, progress.past_runs().last(), &ClusterState::default());
+    let unless_left_out = |node: Target| match node.is_dead() || plan.selection.holds_back(&node.name, node.pool()) {
+        true => Target { standing: Standing::HeldBack, ..node },
+        false => node,
+    };
+    machines.into_iter().filter(Target::is_control_plane).map(unless_left_out).collect()
+}
+
+impl OfflineRenewal {
+    /// If the API is down, unless that is an unfinished run's doing.
+    pub async fn find(view: View<'_>, plan: &Plan, progress: &Progress) -> Result<Option<Self>, Error> {
+        let patience = if view.cluster.credentials_have_expired() { Duration::from_secs(1) } else { SURELY_DOWN };
+        if api_answers(view, patience).await {
+            return Ok(None);
+        }
+        let targets = control_planes(plan, progress);
+        check_api_is_down(view, &targets).await?;
+        let included = || targets.iter().filter(|node| node.is_included());
+        let (config, version) = config_of(view, included()).await;
+        let hosts =
+            maintenance::machines(view, included(), &config, Wanted { generated: false, certificates: true }).await;
+        let inventory = Inventory { config, hosts, now: jiff::Timestamp::now(), ..Inventory::default() };
+        let has_expired =
+            inventory.hosts.values().flatten().any(|machine| machine.certificates.has_expired(inventory.now));
+        if !has_expired && targets.iter().any(|node| progress.is_unsettled(&node.name)) {
+            return Ok(None);
+        }
+
+        let mut findings = preflight::renew::check(&targets, &inventory);
+        findings.extend(included().filter_map(|node| hosts::access(node, &inventory, &Progress::default())));
+        if included().next().is_none() {
+            let message = "the API is down, and the plan names no control plane to log in to";
+            findings.push(Finding::new(Id::CannotRenew, CLUSTER, message, "Name them all under `controlPlane`."));
+        }
+        let hop = planner::renew::offline_hop(version.unwrap_or(plan.version));
+        let (dates, notes) =
+            (planner::renew::dates(&targets, &inventory), preflight::renew::notes(&targets, &inventory));
+        let mut execution = planner::renew::lay_out_offline(&hop, targets, &inventory);
+        execution.notes.extend(notes);
+        let mut assessment = Assessment::of_steps(inventory, execution, preflight::weigh(plan, findings));
+        assessment.preview = Some(Event::Certificates { certificates: dates });
+        Ok(Some(Self { plan: plan.for_maintenance(Maintenance::Renew, hop.to), hop, assessment }))
+    }
+
+    pub async fn confirm(&self, world: World<'_>) -> Result<(), Error> {
+        self.assessment.report(world.events);
+        self.assessment.check_blockers(UNCHANGED)?;
+        let names = words::some(self.assessment.execution.due().map(|node| &node.name));
+        world.operator.confirm(&format!("The API is down. Renew the certificates on {names}, and restart them?")).await
+    }
+
+    /// `own` is the checkpoint's progress, which knows the machines that have replaced the plan's.
+    pub async fn run(&self, world: World<'_>, caller: &Caller, own: &Progress) -> Result<(Summary, Renewed), Error> {
+        let (Self { plan, hop, assessment: Assessment { execution, inventory, .. } }, started) = (self, Instant::now());
+        let journal =
+            &Journal::in_memory(world.clock, Subject { cluster: String::new(), targets: vec![hop.to] }, own.afresh());
+        world.events.begin_run(&hop.run);
+        journal.record(Record::Opened(hop.clone()))?;
+        let revive = async |locks: &dyn Guard| {
+            let targets = Targets::listed(&execution.targets);
+            let cx = &Context::new((world, journal, locks), plan, hop.clone(), inventory.config.clone(), targets);
+            for phase in &execution.phases {
+                let Phase::Cluster(step) = phase else { continue };
+                take_cluster_step(cx, *step).await?;
+            }
+            borrow_credentials(world.view(), plan, own).await;
+            let is_back = async || {
+                let live = world.cluster.config().await.map_err(not_yet)?;
+                let is_same = live.ca_fingerprints.iter().any(|own| cx.config.ca_fingerprints.contains(own));
+                if is_same { Ok(()) } else { Err(Cause::OtherApi.into()) }
+            };
+            cx.wait_for(None, COMEBACK).until(is_back).await.map_err(|error| error.during(During::ReadingCluster))
+        };
+        with_locks(world, caller, &Targets::listed(&execution.targets).included, revive).await?;
+
+        let mut renewed = Renewed::of(&execution.targets, inventory);
+        let finish = async |lease: &dyn Guard| {
+            let rest = Assessment::take(world.view(), plan, &journal.progress()).await?;
+            let Renewed { targets, dates, config } = Renewed::of(&rest.execution.targets, &rest.inventory);
+            let is_new = |new: &Dates| renewed.dates.iter().all(|own| own.node != new.node);
+            renewed.dates.extend(dates.into_iter().filter(is_new).collect::<Vec<_>>());
+            (renewed.targets, renewed.config) = (targets, config);
+            rest.report_findings(world.events);
+            rest.check_blockers("the control planes have their new certificates")?;
+            rest.report_plan(world.events);
+            let targets = Targets::of(&rest.execution.targets, &rest.inventory, &journal.progress());
+            let mut cx =
+                Context::new((world, journal, lease), plan, hop.clone(), rest.inventory.config.clone(), targets);
+            executor::execute(&mut cx, &StopConditions::default(), rest).await?;
+            Ok(Summary::new(
+                Outcome::Renewed,
+                format!("renewed the certificates in {}, and the API is back", words::span(started.elapsed())),
+            ))
+        };
+        let summary = with_lease(world, caller, startup::check_lease(world, caller).await?.0.as_ref(), finish).await?;
+        Ok((summary, renewed))
+    }
+}
+
+/// As much of kubeadm-config as the machines show, and their version.
+async fn config_of(view: View<'_>, nodes: impl Iterator<Item = &Target>) -> (ClusterConfig, Option<Version>) {
+    let mut config = ClusterConfig::default();
+    let read = async |node: &Target| Scope::on(&node.name).over(view.machines.facts(&node.login, &config)).await;
+    let all: Vec<Facts> = join_all(nodes.map(&read)).await.into_iter().flatten().collect();
+    let directory = all.iter().find_map(|facts| {
+        pod::flag(facts.manifests.get(API_SERVER)?, "--service-account-signing-key-file")?.strip_suffix("/sa.key")
+    });
+    config.kubeadm = json!({ "apiVersion": "kubeadm.k8s.io/v1beta4", "kind": "ClusterConfiguration" });
+    directory.into_iter().for_each(|directory| config.kubeadm["certificatesDir"] = json!(directory));
+    config.ca_fingerprints =
+        all.iter().map(|facts| facts.ca_fingerprints.clone()).find(|own| !own.is_empty()).unwrap_or_default();
+    (config, all.iter().filter_map(|facts| facts.api_server_version.or(facts.kubeadm)).min())
+}
