@@ -2,6 +2,7 @@
 
 mod abort;
 mod apply;
+mod check;
 mod completions;
 mod configure;
 mod connect;
@@ -34,6 +35,9 @@ use crate::ports::Events;
 use crate::ui::Display;
 
 const AFTER_HELP: &str = "\
+A first look, which changes nothing:
+  kupgrade check
+
 A first upgrade:
   kupgrade init --to 1.33.4 > plan.yaml
   kupgrade apply plan.yaml --dry-run
@@ -43,7 +47,7 @@ Exit codes:
   0         done, nothing to do, or a dry run or a rehearsal with no blocker
   1         a step failed; run again to resume
   2         a bad command line or plan; nothing changed
-  3         a blocker; nothing changed
+  3         a blocker, or `check` has found something; nothing changed
   4         stopped as asked, or soaking; run again to resume
   5         another run holds the cluster
   130, 143  interrupted; run again to resume";
@@ -58,6 +62,7 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Check(check::Args),
     Apply(Box<apply::Args>),
     Rehearse(rehearse::Args),
     Status(status::Args),
@@ -78,6 +83,9 @@ enum Command {
 
 pub fn main() -> ExitCode {
     let ended = match Cli::parse().command {
+        Command::Check(args) => {
+            converse(args.display(), async |display, signals| check::run(&args, display, signals).await)
+        }
         Command::Apply(args) => {
             converse(args.output.display(), async |display, signals| apply::run(&args, display, signals).await)
         }

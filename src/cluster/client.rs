@@ -3,7 +3,6 @@
 use std::cell::{Cell, RefCell};
 use std::time::Duration;
 
-use jiff::Timestamp;
 use kube::config::KubeConfigOptions;
 use kube::{Client, Config};
 use tokio::task::spawn_blocking;
@@ -13,7 +12,7 @@ use super::credentials::{Credentials, unusable};
 use super::requests::{Requests, chain};
 use super::tls;
 use crate::log::Log;
-use crate::model::host::certificate;
+use crate::model::host::certificate::{self, Certificate};
 use crate::model::output::{Cause, Error};
 use crate::ports::{Answer, Fault};
 
@@ -108,9 +107,8 @@ impl ApiClient {
         self.session.borrow().credentials.kubeconfig()
     }
 
-    /// Of the user's client certificate, if it has one.
-    pub fn own_expiry(&self) -> Option<Timestamp> {
-        certificate::expiry(&tls::own_certificate(&self.config().auth_info)?)
+    pub fn own_certificate(&self) -> Option<Certificate> {
+        certificate::longest_lived(&tls::own_certificate(&self.config().auth_info)?)
     }
 
     pub async fn use_user_of(&self, kubeconfig: &str) -> Result<(), Error> {
@@ -146,6 +144,11 @@ impl ApiClient {
 
     pub async fn call<T>(&self, call: impl Future<Output = kube::Result<T>>) -> Answer<T> {
         self.send(call).await?.map_err(|error| self.fault(&error))
+    }
+
+    pub async fn text(&self, client: Client, path: &str) -> Answer<String> {
+        let request = http::Request::get(path).body(Vec::new()).map_err(|error| Fault::Refused(error.to_string()))?;
+        self.call(client.request_text(request)).await
     }
 
     /// `None` when the API server says that the object is not there. A proxy's 404 says nothing.

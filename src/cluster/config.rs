@@ -49,7 +49,7 @@ pub async fn read(api: &ApiClient) -> Answer<ClusterConfig> {
         proxy_server: field(&parse(proxy_map.as_ref(), "kubeconfig.conf"), "server"),
         own_server_ips: resolve(host_and_port(&own_server).0).await,
         own_server,
-        own_expiry: api.own_expiry(),
+        own_expiry: api.own_certificate().map(|own| own.expiry),
         server_version: Version::reported(&server.git_version).ok_or_else(|| missing("version"))?,
     })
 }

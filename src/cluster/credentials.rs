@@ -1,5 +1,6 @@
 //! The one cluster and user that a command works with, pinned when it starts.
 
+use std::collections::BTreeSet;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
@@ -29,6 +30,13 @@ impl Credentials {
             file => Some(pin(file, context).map_err(invalid)?),
         };
         Ok(Self { path: path.map(Path::to_owned), file, tunnelled_to: None, is_borrowed: false })
+    }
+
+    pub fn contexts(path: Option<&Path>) -> Result<BTreeSet<String>, Error> {
+        let file =
+            path.map_or_else(Kubeconfig::read, Kubeconfig::read_from).map_err(|error| invalid(unread(&error)))?;
+        let names: BTreeSet<String> = file.contexts.into_iter().map(|context| context.name).collect();
+        if names.is_empty() { Err(invalid("it has no contexts")) } else { Ok(names) }
     }
 
     /// The same cluster, with whatever the kubeconfig now holds for the same context's user.
@@ -78,12 +86,16 @@ impl Credentials {
     }
 }
 
-fn pin(file: Result<Kubeconfig, KubeconfigError>, context: Option<&str>) -> Result<Kubeconfig, String> {
-    let mut file = file.map_err(|error| match error {
+fn unread(error: &KubeconfigError) -> String {
+    match error {
         // A parser's message quotes the file, keys and all.
         KubeconfigError::Parse(_) => "it is not a valid kubeconfig".to_owned(),
-        _ => chain(&error),
-    })?;
+        _ => chain(error),
+    }
+}
+
+fn pin(file: Result<Kubeconfig, KubeconfigError>, context: Option<&str>) -> Result<Kubeconfig, String> {
+    let mut file = file.map_err(|error| unread(&error))?;
     let name = context.map(str::to_owned).or(file.current_context.take());
     let name = name.ok_or("it has no current context")?;
     file.contexts.retain(|context| context.name == name);

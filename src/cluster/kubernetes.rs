@@ -106,18 +106,11 @@ impl ClusterView for Kubernetes {
     }
 
     async fn probe(&self) -> Answer {
-        let client = self.api.new_client().await?;
-        let request =
-            http::Request::get("/readyz").body(Vec::new()).map_err(|error| Fault::Refused(error.to_string()))?;
-        self.api.call(client.request_text(request)).await.map(drop)
+        self.api.text(self.api.new_client().await?, "/readyz").await.map(drop)
     }
 
     async fn denied(&self) -> Answer<Vec<String>> {
         access::denied(&self.api).await
-    }
-
-    fn credentials_have_expired(&self) -> bool {
-        self.api.own_expiry().is_some_and(|expiry| expiry <= jiff::Timestamp::now())
     }
 
     async fn use_credentials(&self, admin_conf: &Credential) -> Answer {

@@ -6,7 +6,9 @@ mod client;
 mod config;
 mod convert;
 mod credentials;
+mod health;
 mod kubernetes;
+mod releases;
 mod requests;
 mod requirements;
 mod selector;
@@ -21,3 +23,4 @@ mod watch;
 
 pub use self::credentials::Credentials;
 pub use self::kubernetes::Kubernetes;
+pub use self::releases::newest_patch;

@@ -27,7 +27,7 @@ pub fn accept_v1_client_certificates() {
 }
 
 #[expect(deprecated, reason = "it is the provider that kube is built with")]
-fn provider() -> CryptoProvider {
+pub fn provider() -> CryptoProvider {
     ring::default_provider()
 }
 

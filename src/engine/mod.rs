@@ -25,6 +25,7 @@ pub use self::assessment::stops::settle as settle_stops;
 pub use self::assessment::summary::Assessment;
 pub use self::commands::abort::abort;
 pub use self::commands::apply::{Consent, apply};
+pub use self::commands::check::{check, unchecked};
 pub use self::commands::configure::{configure, configure_dry_run};
 pub use self::commands::dry_run::dry_run;
 pub use self::commands::rehearse::{rehearse, rehearse_dry_run};

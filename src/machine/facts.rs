@@ -11,8 +11,7 @@ use crate::model::host::drift::document::{documents, yaml};
 use crate::model::host::drift::node::NAMED_CERTIFICATES;
 use crate::model::host::facts::manifest_file;
 use crate::model::host::{
-    ControlPlane, DeprecatedApi, Facts, Flag, Generated, Installation, JobName, JobState, MachineId, Memory,
-    certificate, soak,
+    ControlPlane, Facts, Flag, Generated, Installation, JobName, JobState, MachineId, Memory, certificate, soak,
 };
 use crate::model::k8s::{API_SERVER, COMPONENTS, ClusterConfig, ETCD};
 use crate::model::upgrade::Version;
@@ -158,34 +157,9 @@ pub fn generated(report: &Report) -> Generated {
     }
 }
 
-/// From the lines of the metric `apiserver_requested_deprecated_apis`.
-pub fn deprecated_apis(metrics: &str) -> Vec<DeprecatedApi> {
-    let api = |line: &str| {
-        let label = |name: &str| {
-            line.split(['{', ',']).find_map(|pair| pair.strip_prefix(name)?.strip_prefix("=\"")?.split('"').next())
-        };
-        let name = format!("{}/{}/{}", label("group")?, label("version")?, label("resource")?);
-        Some(DeprecatedApi {
-            name: name.trim_start_matches('/').to_owned(),
-            removed_in: format!("{}.0", label("removed_release")?).parse().ok()?,
-        })
-    };
-    metrics.lines().filter_map(api).collect()
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn only_apis_with_a_release_of_removal_count() {
-        let metrics = r#"apiserver_requested_deprecated_apis{group="",removed_release="",resource="endpoints",subresource="",version="v1"} 1
-apiserver_requested_deprecated_apis{group="a.k8s.io",removed_release="1.34",resource="things",subresource="status",version="v1beta1"} 1"#;
-        assert_eq!(
-            deprecated_apis(metrics),
-            [DeprecatedApi { name: "a.k8s.io/v1beta1/things".into(), removed_in: Version::new(1, 34, 0) }]
-        );
-    }
 
     #[test]
     fn a_setting_is_found_by_file_and_line() {

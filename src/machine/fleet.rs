@@ -210,7 +210,7 @@ impl MachineView for Fleet<'_> {
     }
 
     async fn deprecated_apis(&self, login: &Login) -> Answer<Vec<DeprecatedApi>> {
-        Ok(facts::deprecated_apis(self.ssh.run(login, script!("deprecated").unseen()).await?.text("requested")))
+        Ok(DeprecatedApi::all_in(self.ssh.run(login, script!("deprecated").unseen()).await?.text("requested")))
     }
 
     async fn api_server(&self, login: &Login) -> Answer<Version> {

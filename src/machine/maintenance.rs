@@ -1,12 +1,13 @@
 //! What `check`, `configure` and `renew` ask of a machine, beside its jobs.
 
 use async_trait::async_trait;
+use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::fleet::{Fleet, SLOW};
 use super::script::script;
 use super::{failure, kubeadm};
-use crate::model::host::renewal::{Certificates, Installed};
+use crate::model::host::renewal::{Certificates, Installed, RepositoryKeys};
 use crate::model::host::{APPLIED, Documents, certificate};
 use crate::model::k8s::config::host_and_port;
 use crate::model::k8s::{ClusterConfig, Pod};
@@ -28,6 +29,19 @@ impl MaintenanceView for Fleet<'_> {
             Some(Installed { name: name.to_owned(), file, certificate })
         };
         Ok(Certificates(report.under("certificate:").filter_map(installed).collect()))
+    }
+
+    async fn repository_keys(&self, login: &Login) -> RepositoryKeys {
+        let report =
+            self.ssh.run(login, script!("repository-keys").unseen()).await.map_err(|fault| fault.to_string())?;
+        let expiry = |(keyring, seconds): (&str, &str)| {
+            Some((keyring.to_owned(), Timestamp::from_second(seconds.parse().ok()?).ok()?))
+        };
+        if report.has("no-gpg") {
+            Err("gpg is not installed".to_owned())
+        } else {
+            Ok(report.under("expiry:").filter_map(expiry).collect())
+        }
     }
 
     async fn admin_conf(&self, login: &Login) -> Answer<Credential> {

@@ -37,7 +37,12 @@ impl Plan {
         let control_planes: Vec<_> =
             through.iter().map(|host| serde_json::json!({ "name": "entrance", "host": host })).collect();
         let text = serde_json::json!({ "version": OLDEST, "backupDir": ".", "ssh": { "tunnel": through.is_some() }, "controlPlane": control_planes });
-        Ok(Self { kubeconfig, context, ..Self::read(Path::new("--ssh"), text.to_string().as_bytes(), &|_| None)? })
+        Ok(Self {
+            kubeconfig,
+            context,
+            has_file: false,
+            ..Self::read(Path::new("--ssh"), text.to_string().as_bytes(), &|_| None)?
+        })
     }
 }
 

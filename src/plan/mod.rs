@@ -19,4 +19,4 @@ pub use self::load::MAX_BYTES;
 pub use self::resolve::state_directory;
 pub use self::resolved::{Maintenance, NodeEntry, Plan, PlannedNode, Rollback, Selection};
 pub use self::schema::schema;
-pub use self::values::{NodeName, Reboot, Release, Soak};
+pub use self::values::{Mirror, NodeName, Reboot, Release, Soak};

@@ -38,6 +38,7 @@ pub fn resolve(file: File, directory: &Path, environment: Environment<'_>) -> Re
         rehearse: file.rehearse == Some(true),
         soak: file.soak,
         finalizes: false,
+        has_file: true,
         rollback: None,
         maintenance: None,
         revision: file.revision.map(|revision| revision.0),

@@ -35,6 +35,8 @@ pub struct Plan {
     pub rollback: Option<Rollback>,
     pub maintenance: Option<Maintenance>,
     pub revision: Option<String>,
+    /// One that kupgrade has made up says how to reach a cluster, and no more.
+    pub has_file: bool,
     pub directory: PathBuf,
     pub kubeconfig: Option<PathBuf>,
     pub context: Option<String>,
@@ -175,6 +177,18 @@ impl Plan {
 
     pub fn for_maintenance(&self, maintenance: Maintenance, version: Version) -> Self {
         Self { maintenance: Some(maintenance), ..self.in_place_at(version) }
+    }
+
+    /// For `check`: as if it were for that version. With no file, it takes every node in place.
+    pub fn tried_at(&self, version: Version) -> Self {
+        let mut plan =
+            Self { picks_stops: false, rehearse: false, soak: None, ..self.aimed_at(Wanted::Patch(version)) };
+        if !plan.has_file {
+            let all = |role: Role| NodeEntry::Selected { role, pool: role.to_string(), selector: Selector::default() };
+            (plan.members, plan.settings.strategy) =
+                ([Role::ControlPlane, Role::Worker].map(all).into(), Some(StrategyKey::InPlace));
+        }
+        plan
     }
 
     pub fn kind(&self) -> RunKind {

@@ -16,11 +16,12 @@ use serde_json::Value;
 
 pub use self::job::{Configuration, Credential, Host, Job, Join, Reset, Token};
 use crate::model::host::backup::BackupFiles;
+use crate::model::host::certificate::Certificate;
 use crate::model::host::drift::addons::Addon;
 use crate::model::host::drift::node::NodeSettings;
 pub use crate::model::host::job::{JobName, JobState};
 use crate::model::host::rehearsal::{Rehearsal, Rehearsed};
-use crate::model::host::renewal::Certificates;
+use crate::model::host::renewal::{Certificates, RepositoryKeys};
 use crate::model::host::{
     DeprecatedApi, Documents, Facts, Flag, Generated, ImageSearch, Installation, MachineId, Manifests, NoAccess,
     Offers, PodNetwork, Preserved, Supply,
@@ -138,7 +139,7 @@ pub trait Store: StoreView {
 }
 
 #[async_trait(?Send)]
-pub trait ClusterView: StoreView {
+pub trait ClusterView: HealthView + StoreView {
     /// What the watches last reported. It is free to ask for, and may lag.
     async fn state(&self) -> Answer<Rc<ClusterState>>;
     async fn config(&self) -> Answer<ClusterConfig>;
@@ -156,9 +157,22 @@ pub trait ClusterView: StoreView {
     async fn probe(&self) -> Answer;
     /// What a run needs of the API and may not do.
     async fn denied(&self) -> Answer<Vec<String>>;
-    fn credentials_have_expired(&self) -> bool;
+    fn credentials_have_expired(&self) -> bool {
+        self.own_certificate().is_some_and(|own| own.expiry <= Timestamp::now())
+    }
     /// From here on, the command is the user of that kubeconfig. No file changes.
     async fn use_credentials(&self, admin_conf: &Credential) -> Answer;
+}
+
+/// What `check` asks of the API beside its objects.
+#[async_trait(?Send)]
+pub trait HealthView {
+    fn server(&self) -> String;
+    /// The one in the kubeconfig, if its user has one.
+    fn own_certificate(&self) -> Option<Certificate>;
+    /// Of the API server at that `host:port`, or else of the kubeconfig's. It may have expired, or be a stranger's.
+    async fn serving_certificate(&self, address: Option<&str>) -> Answer<Certificate>;
+    async fn requested_deprecated_apis(&self) -> Answer<Vec<DeprecatedApi>>;
 }
 
 /// The lease by which one controller manager, or one scheduler, leads.
@@ -264,6 +278,7 @@ pub trait MaintenanceView {
     /// Why its operating system asks for a reboot, if it does.
     async fn reboot_due(&self, login: &Login) -> Answer<Option<String>>;
     async fn certificates(&self, login: &Login, config: &ClusterConfig) -> Answer<Certificates>;
+    async fn repository_keys(&self, login: &Login) -> RepositoryKeys;
     async fn admin_conf(&self, login: &Login) -> Answer<Credential>;
     /// Why the kube-proxy that runs there would refuse that configuration, if it would.
     async fn try_proxy(&self, login: &Login, config: &Value) -> Answer<Option<String>>;

@@ -72,7 +72,10 @@ pub fn weigh(plan: &Plan, mut findings: Vec<Finding>) -> Vec<Finding> {
         if plan.allows(id, object) {
             (finding.severity, finding.allowed) = (Severity::Warning, true);
         } else if finding.blocks() && id.weight() != Weight::Fixed && id != Id::ManifestDrift {
-            finding.hint += &format!(" To accept it, add `allow: [{id}:{object}]` to the plan.");
+            finding.hint += &match plan.has_file {
+                true => format!(" To accept it, add `allow: [{id}:{object}]` to the plan."),
+                false => format!(" To accept it, pass `--allow {}`.", shell_words::quote(&format!("{id}:{object}"))),
+            };
         }
     }
     findings.sort_by_key(|finding| finding.severity);

@@ -227,7 +227,7 @@ pub fn notes(case: &Case<'_>, nodes: &Configurations<'_>) -> Vec<String> {
         let mut note = |text: String| by_node.entry(text).or_default().insert(name);
         if facts.applied.is_none() && !documents.is_empty() {
             note(
-                "There is no record yet of what was last applied, so read the diff for hand edits that it would undo"
+                "Read the diff for hand edits that it would undo: there is no record yet of what was last applied"
                     .to_owned(),
             );
         }

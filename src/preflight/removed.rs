@@ -103,17 +103,21 @@ fn apis<'a>(case: &'a Case<'_>) -> impl Iterator<Item = Finding> + 'a {
     let (from, to) = (case.inventory.starting_version(), case.plan.version);
     let mut seen_by: BTreeMap<_, Vec<&String>> = BTreeMap::new();
     for (name, host) in case.inventory.hosts.iter().filter(|_| case.moves_a_control_plane()) {
-        let apis = host.iter().flat_map(|machine| &machine.deprecated_apis);
-        let apis = apis.filter(|api| !api.name.ends_with("/podsecuritypolicies"));
-        for api in apis.filter(|api| api.removed_in > from && api.removed_in <= to) {
+        for api in host.iter().flat_map(|machine| &machine.deprecated_apis) {
             seen_by.entry(api).or_default().push(name);
         }
     }
+    for api in &case.inventory.deprecated_apis {
+        seen_by.entry(api).or_default();
+    }
+    seen_by
+        .retain(|api, _| api.removed_in > from && api.removed_in <= to && !api.name.ends_with("/podsecuritypolicies"));
     seen_by.into_iter().map(|(api, mut servers)| {
         servers.dedup();
         let message = format!("{} is still in use, and Kubernetes {} no longer serves it", api.name, api.removed_in.series());
         let hint = "Move its callers on; the audit log marks them with k8s.io/deprecated. An API server remembers a call until it restarts.";
-        Finding::new(Id::RemovedApi, &api.name, message, hint).with_details(vec![format!("asked of {}", words::some(servers))])
+        let asked = (!servers.is_empty()).then(|| format!("asked of {}", words::some(servers)));
+        Finding::new(Id::RemovedApi, &api.name, message, hint).with_details(asked.into_iter().collect())
     })
 }
 

@@ -8,7 +8,6 @@ use tokio::time::Instant;
 
 use super::api_load::TOO_MANY_REQUESTS;
 use super::simulator::Sim;
-use super::state::LONG_AGO;
 use crate::model::k8s::{Announcement, ClusterConfig, ClusterState, Node, NodeMetadata, Pod, Taint};
 use crate::model::output::API;
 use crate::model::upgrade::stored_apis::StoredApis;
@@ -72,10 +71,6 @@ impl ClusterView for Sim {
 
     async fn denied(&self) -> Answer<Vec<String>> {
         self.api_read(|sim| sim.api().map(|_| Vec::new())).await
-    }
-
-    fn credentials_have_expired(&self) -> bool {
-        self.now().own_expiries[0] <= LONG_AGO
     }
 
     async fn use_credentials(&self, admin_conf: &Credential) -> Answer {

@@ -10,17 +10,53 @@ use super::state::{Configured, FAR_OFF, Machine, SimState, SwapStage, UNKNOWN};
 use crate::model::host::certificate::Certificate;
 use crate::model::host::drift::applied::KUBELET;
 use crate::model::host::drift::pod;
-use crate::model::host::renewal::{Certificates, Installed, KUBELET_CLIENT};
-use crate::model::host::{Documents, JobName};
-use crate::model::k8s::{API_SERVER, ClusterConfig, ETCD, Pod, Role};
+use crate::model::host::renewal::{Certificates, Installed, KUBELET_CLIENT, RepositoryKeys};
+use crate::model::host::{DeprecatedApi, Documents, JobName};
+use crate::model::k8s::config::host_and_port;
+use crate::model::k8s::{API_SERVER, ClusterConfig, ETCD, Node, Pod, Role};
 use crate::model::upgrade::Hop;
 use crate::planner::Login;
-use crate::ports::{Answer, Configuration, Credential, Fault, Host, Job, Maintenance, MaintenanceView};
+use crate::ports::{Answer, Configuration, Credential, Fault, HealthView, Host, Job, Maintenance, MaintenanceView};
 
 const YEAR: SignedDuration = SignedDuration::from_hours(365 * 24);
 
 fn has_unknown(document: &Value) -> bool {
     document.to_string().contains(UNKNOWN)
+}
+
+fn certificate(name: &str, expiry: Timestamp) -> Certificate {
+    let (common_name, issuer, names) = (Some(name.to_owned()), Some("ca".to_owned()), [name.to_owned()].into());
+    Certificate { common_name, issuer, names, issued: expiry - YEAR, expiry, ..Certificate::default() }
+}
+
+#[async_trait(?Send)]
+impl HealthView for Sim {
+    fn server(&self) -> String {
+        self.now().config.own_server.clone()
+    }
+
+    fn own_certificate(&self) -> Option<Certificate> {
+        Some(certificate("admin", self.now().own_expiries[0]))
+    }
+
+    /// The load balancer always picks the first.
+    async fn serving_certificate(&self, address: Option<&str>) -> Answer<Certificate> {
+        let sim = self.now();
+        let is_there = |node: &&Node| address.is_none_or(|address| node.has_address(host_and_port(address).0));
+        let shown = |node: &Node| {
+            let machine = sim.machines.get(&node.name).filter(|machine| machine.powered)?;
+            Some(certificate(&node.name, machine.expiries.control_plane))
+        };
+        sim.state
+            .control_planes()
+            .filter(is_there)
+            .find_map(shown)
+            .ok_or_else(|| Fault::Unknown("no answer came".to_owned()))
+    }
+
+    async fn requested_deprecated_apis(&self) -> Answer<Vec<DeprecatedApi>> {
+        self.api_read(|sim| Ok(sim.api()?.deprecated_apis.clone())).await
+    }
 }
 
 #[async_trait(?Send)]
@@ -32,11 +68,10 @@ impl MaintenanceView for Sim {
 
     async fn certificates(&self, login: &Login, _: &ClusterConfig) -> Answer<Certificates> {
         let machine = self.look(|sim| sim.machine(login).cloned()).await?;
-        let installed = |(name, file, expiry): (&str, &str, Timestamp)| {
-            let (common_name, issuer) = (Some(name.to_owned()), Some("ca".to_owned()));
-            let certificate =
-                Certificate { common_name, issuer, issued: expiry - YEAR, expiry, ..Certificate::default() };
-            Installed { name: name.to_owned(), file: file.to_owned(), certificate }
+        let installed = |(name, file, expiry): (&str, &str, Timestamp)| Installed {
+            name: name.to_owned(),
+            file: file.to_owned(),
+            certificate: certificate(name, expiry),
         };
         let own = machine.expiries;
         let all = [
@@ -48,6 +83,13 @@ impl MaintenanceView for Sim {
         Ok(Certificates(
             all.into_iter().take(if machine.role == Role::Worker { 1 } else { 4 }).map(installed).collect(),
         ))
+    }
+
+    async fn repository_keys(&self, login: &Login) -> RepositoryKeys {
+        let keys = |machine: &mut Machine| {
+            machine.key_expiry.iter().map(|expiry| ("/etc/apt/keyrings/kubernetes.gpg".to_owned(), *expiry)).collect()
+        };
+        self.look(|sim| sim.on(login, keys)).await.map_err(|fault| fault.to_string())
     }
 
     async fn admin_conf(&self, login: &Login) -> Answer<Credential> {

@@ -154,6 +154,7 @@ impl SimState {
             restarts: 0,
             expiries: Expiries { control_plane: FAR_OFF, loaded: FAR_OFF, kubelet: FAR_OFF },
             has_ca_key: true,
+            key_expiry: None,
             saved_settings: None,
             preserved_settings: None,
             network_breaks_at: None,

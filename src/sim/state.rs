@@ -14,7 +14,7 @@ use super::edits::Edits;
 use super::watches::Watches;
 use crate::model::host::drift::node::NodeSettings;
 use crate::model::host::rehearsal::Unreadable;
-use crate::model::host::{ControlPlane, Documents, JobName, JobState, MachineId, NoAccess};
+use crate::model::host::{ControlPlane, DeprecatedApi, Documents, JobName, JobState, MachineId, NoAccess};
 use crate::model::k8s::{
     ClusterConfig, ClusterState, Holder, LeaseRecord, Member, Members, Node, NodeMetadata, Role, WorkloadId,
 };
@@ -86,6 +86,8 @@ pub struct Machine {
     pub restarts: usize,
     pub expiries: Expiries,
     pub has_ca_key: bool,
+    /// Of the key for its package repository.
+    pub key_expiry: Option<Timestamp>,
     pub saved_settings: Option<Rc<NodeSettings>>,
     pub preserved_settings: Option<Rc<NodeSettings>>,
     /// Its pods have no network from this version of its packages on.
@@ -287,6 +289,7 @@ pub struct SimState {
     pub load_balancer_outages: usize,
     /// Of the certificate that a command reaches the API with, and of the one that the next will begin with.
     pub own_expiries: [Timestamp; 2],
+    pub deprecated_apis: Vec<DeprecatedApi>,
     pub last_power_cut: Option<Instant>,
     pub api_load: ApiLoad,
     pub watches: Watches,
@@ -332,6 +335,7 @@ impl SimState {
             pages: BTreeMap::new(),
             load_balancer_outages: 0,
             own_expiries: [FAR_OFF; 2],
+            deprecated_apis: Vec::new(),
             last_power_cut: None,
             api_load: ApiLoad::default(),
             watches: Watches::default(),

@@ -77,6 +77,7 @@ impl Bars {
                 | Event::KeptEdit { .. }
                 | Event::ExecutionPlan(_)
                 | Event::Commands { .. }
+                | Event::Check(_)
                 | Event::Status(_)
                 | Event::Summary(_),
                 _,

@@ -1,12 +1,14 @@
 //! One stream of events, shown as bars on a terminal, as lines in a log, or as JSON.
 
 mod bars;
+pub mod checkup;
 mod forecast;
 mod json;
 mod lines;
 pub mod log;
 mod maintenance;
 mod pages;
+pub mod prometheus;
 pub mod report;
 mod status;
 mod stdout;
@@ -28,7 +30,7 @@ use self::stdout::print;
 pub use self::stdout::{deliver, is_taken};
 use self::text::Layout;
 pub use self::text::clean;
-use crate::model::output::Event;
+use crate::model::output::{Event, Outcome};
 use crate::ports::Events;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
@@ -57,6 +59,8 @@ enum Mode {
     Json,
     /// Standard output holds the command's product, so findings and the summary go to standard error.
     Aside,
+    /// The same for cron, which mails whatever is printed: only an error is.
+    Silent,
 }
 
 impl Mode {
@@ -64,7 +68,7 @@ impl Mode {
         match self {
             Self::Lines(lines) => lines.heartbeat(),
             Self::Json => json::line(&Event::Notice { node: None, message: text::STILL_WORKING.to_owned() }),
-            Self::Bars(_) | Self::Aside => String::new(),
+            Self::Bars(_) | Self::Aside | Self::Silent => String::new(),
         }
     }
 }
@@ -89,6 +93,10 @@ impl Display {
         }
     }
 
+    pub fn silent() -> Self {
+        Self { mode: RefCell::new(Mode::Silent), ..Self::aside() }
+    }
+
     /// To be called every few seconds, so that a log never falls silent.
     pub fn tick(&self) {
         if self.last_line.get().elapsed() >= LONGEST_SILENCE {
@@ -104,6 +112,10 @@ impl Display {
     }
 }
 
+fn is_error(event: &Event) -> bool {
+    matches!(event, Event::Summary(summary) if !matches!(summary.outcome, Outcome::Clear | Outcome::NeedsAttention))
+}
+
 impl Events for Display {
     fn emit(&self, event: Event) {
         if matches!(event, Event::Output { .. } | Event::Timing { .. }) && !self.verbose {
@@ -113,7 +125,8 @@ impl Events for Display {
         let page = match &*mode {
             Mode::Json => return self.say(&json::line(&event)),
             Mode::Bars(_) => Layout::for_terminal(),
-            Mode::Lines(_) | Mode::Aside => Layout::PLAIN,
+            Mode::Silent if !is_error(&event) => return,
+            Mode::Lines(_) | Mode::Aside | Mode::Silent => Layout::PLAIN,
         };
         let text = self.pages.borrow_mut().show(&event, page, self.verbose);
         let to_stderr =
@@ -125,7 +138,7 @@ impl Events for Display {
                 self.say(&lines.show(&event));
                 write();
             }
-            Mode::Aside => write(),
+            Mode::Aside | Mode::Silent => write(),
             Mode::Json => {}
         }
     }

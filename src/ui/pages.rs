@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::text::Layout;
-use super::{maintenance, status};
+use super::{checkup, maintenance, status};
 use crate::model::output::Event;
 
 #[derive(Default)]
@@ -19,13 +19,14 @@ impl Pages {
             Event::Finding(finding) => {
                 Some(page.finding(finding)).filter(|text| self.findings.insert(text.clone())).unwrap_or_default()
             }
-            Event::KeptEdit { edits } => {
-                Some(page.kept(edits)).filter(|text| self.findings.insert(text.clone())).unwrap_or_default()
-            }
+            Event::KeptEdit { edits } => Some(page.edits("Hand edits that are kept", edits))
+                .filter(|text| self.findings.insert(text.clone()))
+                .unwrap_or_default(),
             Event::Diff { nodes } => maintenance::diffs(page, nodes, verbose),
             Event::Certificates { certificates } => maintenance::certificates(certificates, verbose),
             Event::ExecutionPlan(execution) => page.execution(execution, verbose),
             Event::Commands { commands } => page.commands(commands),
+            Event::Check(own) => checkup::page(page, own, verbose),
             Event::Status(status) => {
                 self.concerns = status::concerns(status);
                 status::text(status)

@@ -86,6 +86,7 @@ impl Tally {
             | Event::Diff { .. }
             | Event::Certificates { .. }
             | Event::Commands { .. }
+            | Event::Check(_)
             | Event::Status(_)
             | Event::Timing { .. }
             | Event::Notice { .. }

@@ -82,8 +82,8 @@ impl Layout {
         self.account(&format!("{lead} "), &finding.message, &finding.details, hint) + "\n"
     }
 
-    pub fn kept(self, edits: &[KeptEdit]) -> String {
-        let mut text = format!("{}\n", style("Hand edits that are kept").bold());
+    pub fn edits(self, title: &str, edits: &[KeptEdit]) -> String {
+        let mut text = format!("{}\n", style(title).bold());
         for group in edits.chunk_by(|one, other| (&one.place, &one.nodes) == (&other.place, &other.nodes)) {
             for (index, KeptEdit { nodes, place, edit, note }) in group.iter().enumerate() {
                 let on = if nodes.is_empty() { String::new() } else { format!(", on {}", words::some(nodes)) };
@@ -181,6 +181,7 @@ impl Layout {
             | Outcome::Configured
             | Outcome::Renewed
             | Outcome::Clear => style("ok:").green(),
+            Outcome::NeedsAttention => style("warning:").yellow().for_stderr(),
             Outcome::Stopped | Outcome::Interrupted => style("stopped:").yellow().for_stderr(),
             Outcome::Failed | Outcome::Invalid | Outcome::Blocked | Outcome::Locked => {
                 style("error:").red().for_stderr()

@@ -68,7 +68,12 @@ pub async fn cluster(view: View<'_>, plan: &Plan) -> Result<Inventory, Error> {
     let state = read(view, plan.timeouts.ready, async || cluster.state().await).await?;
     let (volumes, webhooks) =
         read(view, plan.timeouts.ready, async || tokio::try_join!(cluster.volumes(), cluster.webhooks())).await?;
-    // kubeadm would bring back an addon that has been removed.
+    leave_addons_alone(&mut config, plan, &state);
+    Ok(Inventory { state, config, denied, volumes, webhooks, now: jiff::Timestamp::now(), ..Inventory::default() })
+}
+
+/// kubeadm would bring back an addon that has been removed.
+pub fn leave_addons_alone(config: &mut ClusterConfig, plan: &Plan, state: &ClusterState) {
     for (addon, workload) in Addon::ALL.into_iter().zip([WorkloadId::core_dns(), WorkloadId::kube_proxy()]) {
         let is_left_alone = addon == Addon::CoreDns
             && format!("{}:{}", Id::PinnedImage, addon.object()).parse().is_ok_and(|named| plan.allow.contains(&named));
@@ -76,7 +81,6 @@ pub async fn cluster(view: View<'_>, plan: &Plan) -> Result<Inventory, Error> {
             config.disable(addon.key());
         }
     }
-    Ok(Inventory { state, config, denied, volumes, webhooks, now: jiff::Timestamp::now(), ..Inventory::default() })
 }
 
 /// A later hop cannot be tried: the cluster is not at its start yet.

@@ -2,13 +2,17 @@
 
 use std::collections::BTreeMap;
 
+use futures::future::join_all;
 use futures::{StreamExt, stream};
+use serde_json::json;
 
 use super::gather_facts::{self, HOSTS_AT_ONCE};
 use super::generate;
 use crate::engine::prelude::*;
 use crate::model::host::NoAccess;
-use crate::model::upgrade::Machine;
+use crate::model::host::drift::pod;
+use crate::model::k8s::API_SERVER;
+use crate::model::upgrade::{Machine, Version};
 use crate::planner::{Standing, configure};
 
 /// What is read beside a machine's facts.
@@ -63,4 +67,19 @@ pub async fn machines(
     };
     let looks = targets.map(async |target| (target.name.clone(), Scope::on(&target.name).over(look(target)).await));
     stream::iter(looks).buffer_unordered(HOSTS_AT_ONCE).collect().await
+}
+
+/// As much of kubeadm-config as the machines show, and their version.
+pub async fn config_of(view: View<'_>, nodes: impl Iterator<Item = &Target>) -> (ClusterConfig, Option<Version>) {
+    let mut config = ClusterConfig::default();
+    let read = async |node: &Target| Scope::on(&node.name).over(view.machines.facts(&node.login, &config)).await;
+    let all: Vec<Facts> = join_all(nodes.map(&read)).await.into_iter().flatten().collect();
+    let directory = all.iter().find_map(|facts| {
+        pod::flag(facts.manifests.get(API_SERVER)?, "--service-account-signing-key-file")?.strip_suffix("/sa.key")
+    });
+    config.kubeadm = json!({ "apiVersion": "kubeadm.k8s.io/v1beta4", "kind": "ClusterConfiguration" });
+    directory.into_iter().for_each(|directory| config.kubeadm["certificatesDir"] = json!(directory));
+    config.ca_fingerprints =
+        all.iter().map(|facts| facts.ca_fingerprints.clone()).find(|own| !own.is_empty()).unwrap_or_default();
+    (config, all.iter().filter_map(|facts| facts.api_server_version.or(facts.kubeadm)).min())
 }

@@ -8,3 +8,4 @@ pub mod past_runs;
 pub mod restore;
 pub mod stops;
 pub mod summary;
+pub mod survey;

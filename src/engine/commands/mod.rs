@@ -2,6 +2,7 @@
 
 pub mod abort;
 pub mod apply;
+pub mod check;
 pub mod configure;
 pub mod dry_run;
 mod hop;

@@ -1,8 +1,6 @@
 //! Expired certificates take the API down. Then the control planes are renewed under their locks, and the rest under
 //! the Lease once there is one again. It keeps no checkpoint, which may hold another run: the machines show what is left.
 
-use futures::future::join_all;
-use serde_json::json;
 use tokio::time::Instant;
 
 use super::holder::with_lease;
@@ -20,11 +18,9 @@ use crate::engine::rollout::stop_conditions::StopConditions;
 use crate::engine::steps::runner::take_cluster_step;
 use crate::engine::targets::Targets;
 use crate::engine::wait::Guard;
-use crate::model::host::drift::pod;
 use crate::model::host::renewal::Dates;
-use crate::model::k8s::API_SERVER;
 use crate::model::output::{CLUSTER, Finding, Id, UNCHANGED};
-use crate::model::upgrade::{Subject, Version};
+use crate::model::upgrade::Subject;
 use crate::plan::Maintenance;
 use crate::planner::{self, Phase, Standing};
 use crate::preflight::{self, hosts};
@@ -83,7 +79,7 @@ impl OfflineRenewal {
         let targets = control_planes(plan, progress);
         check_api_is_down(view, &targets).await?;
         let included = || targets.iter().filter(|node| node.is_included());
-        let (config, version) = config_of(view, included()).await;
+        let (config, version) = maintenance::config_of(view, included()).await;
         let hosts =
             maintenance::machines(view, included(), &config, Wanted { generated: false, certificates: true }).await;
         let inventory = Inventory { config, hosts, now: jiff::Timestamp::now(), ..Inventory::default() };
@@ -162,19 +158,4 @@ impl OfflineRenewal {
         let summary = with_lease(world, caller, startup::check_lease(world, caller).await?.0.as_ref(), finish).await?;
         Ok((summary, renewed))
     }
-}
-
-/// As much of kubeadm-config as the machines show, and their version.
-async fn config_of(view: View<'_>, nodes: impl Iterator<Item = &Target>) -> (ClusterConfig, Option<Version>) {
-    let mut config = ClusterConfig::default();
-    let read = async |node: &Target| Scope::on(&node.name).over(view.machines.facts(&node.login, &config)).await;
-    let all: Vec<Facts> = join_all(nodes.map(&read)).await.into_iter().flatten().collect();
-    let directory = all.iter().find_map(|facts| {
-        pod::flag(facts.manifests.get(API_SERVER)?, "--service-account-signing-key-file")?.strip_suffix("/sa.key")
-    });
-    config.kubeadm = json!({ "apiVersion": "kubeadm.k8s.io/v1beta4", "kind": "ClusterConfiguration" });
-    directory.into_iter().for_each(|directory| config.kubeadm["certificatesDir"] = json!(directory));
-    config.ca_fingerprints =
-        all.iter().map(|facts| facts.ca_fingerprints.clone()).find(|own| !own.is_empty()).unwrap_or_default();
-    (config, all.iter().filter_map(|facts| facts.api_server_version.or(facts.kubeadm)).min())
 }

@@ -1,6 +1,10 @@
 # shellcheck disable=SC2034,SC2154 # see packages.sh and keys.sh
 # apt's keyrings. One that must change is written under $store/keys/root, and goes in its place on installing.
 
+# apt_keyrings ENTRIES: those that they name.
+apt_keyrings() { echo "$1" | sed -nE 's/.*signed-by=([^] ]+).*/\1/p; s/^signed-by: *//Ip' | tr -s ', ' '\n' | grep '^/' | awk '!seen[$0]++'; }
+apt_shared_keyrings() { ls -d /etc/apt/trusted.gpg /etc/apt/trusted.gpg.d/*.gpg /etc/apt/trusted.gpg.d/*.asc 2>/dev/null; }
+
 # apt_mend_keys SAID: after an update that failed, saying that. It succeeds if another is worth trying.
 apt_mend_keys() {
   entries=$(for file in "$store"/own/*; do [ ! -f "$file" ] || own_entries "$file"; done | sed '/^ *#/d; s/#.*//')
@@ -18,8 +22,8 @@ apt_mend_keys() {
     return 1
   fi
 
-  named=$(echo "$entries" | sed -nE 's/.*signed-by=([^] ]+).*/\1/p; s/^signed-by: *//Ip' | tr -s ', ' '\n' | grep '^/' | awk '!seen[$0]++')
-  keyrings=${named:-$(ls -d /etc/apt/trusted.gpg /etc/apt/trusted.gpg.d/*.gpg /etc/apt/trusted.gpg.d/*.asc 2>/dev/null)}
+  named=$(apt_keyrings "$entries")
+  keyrings=${named:-$(apt_shared_keyrings)}
   for keyring in $keyrings; do ring trusted --import "$keyring"; done
   for signer in $(apt_signers "$url"); do
     choose_key "$signer" "$url/Release.key" || continue

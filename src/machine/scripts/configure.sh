@@ -45,6 +45,8 @@ take() {
   [ "$1" = "$new" ] || [ -e "$old.restarted" ] || return 0
   names=$(for name in etcd $components; do [ ! -f "$1$manifests/$name.yaml" ] || echo "$name"; done)
   [ -n "$names" ] || return 0
+  # A pod that is taken from a kubelet before that has mounted its volumes again is left running for two minutes.
+  [ ! -f "$1$kubelet_config" ] || sleep 3
   touch "$old.restarted"
   sync "$private"
   # shellcheck disable=SC2086 # one word a component

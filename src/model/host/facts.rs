@@ -313,6 +313,22 @@ pub struct DeprecatedApi {
     pub removed_in: Version,
 }
 
+impl DeprecatedApi {
+    /// Those in an API server's metrics.
+    pub fn all_in(metrics: &str) -> Vec<Self> {
+        let api = |line: &str| {
+            let labels = line.strip_prefix("apiserver_requested_deprecated_apis{")?;
+            let label = |name: &str| {
+                labels.split(',').find_map(|pair| pair.strip_prefix(name)?.strip_prefix("=\"")?.split('"').next())
+            };
+            let name = format!("{}/{}/{}", label("group")?, label("version")?, label("resource")?);
+            let removed_in = format!("{}.0", label("removed_release")?).parse().ok()?;
+            Some(Self { name: name.trim_start_matches('/').to_owned(), removed_in })
+        };
+        metrics.lines().filter_map(api).collect()
+    }
+}
+
 /// Why a machine could not be looked at.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum NoAccess {
@@ -325,4 +341,19 @@ pub enum NoAccess {
     Denied(String),
     #[error("{0}")]
     NotRoot(String),
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_apis_with_a_release_of_removal_count() {
+        let metrics = r#"apiserver_requested_deprecated_apis{group="",removed_release="",resource="endpoints",subresource="",version="v1"} 1
+apiserver_requested_deprecated_apis{group="a.k8s.io",removed_release="1.34",resource="things",subresource="status",version="v1beta1"} 1"#;
+        assert_eq!(
+            DeprecatedApi::all_in(metrics),
+            [DeprecatedApi { name: "a.k8s.io/v1beta1/things".into(), removed_in: Version::new(1, 34, 0) }]
+        );
+    }
 }

@@ -1,6 +1,6 @@
 //! The certificates that a machine has, and which of them `renew` is for.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
@@ -67,6 +67,9 @@ impl Installed {
         expiry.duration_since(now) < if rotates { SOON.min(expiry.duration_since(issued) / 10) } else { SOON }
     }
 }
+
+/// By keyring, when the last of its keys for Kubernetes' repository expires; or why that cannot be told.
+pub type RepositoryKeys = Result<BTreeMap<String, Timestamp>, String>;
 
 /// All that one machine has.
 #[derive(Clone, Debug, Default)]

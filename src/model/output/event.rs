@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::Serialize;
 
+use super::checkup::Checkup;
 use super::command::Command;
 use super::finding::Finding;
 use super::status::Status;
@@ -74,6 +75,7 @@ pub enum Event {
     Commands {
         commands: Vec<Command>,
     },
+    Check(Box<Checkup>),
     Status(Status),
     Summary(Summary),
 }

@@ -1,6 +1,7 @@
 //! What kupgrade tells people and programs: events, findings and errors.
 
 pub mod cause;
+pub mod checkup;
 pub mod command;
 pub mod error;
 pub mod event;

@@ -15,11 +15,13 @@ pub enum Outcome {
     Restored,
     Configured,
     Renewed,
-    /// A dry run, a rehearsal, or `validate`, found nothing in the way.
+    /// A dry run, a rehearsal, `check` or `validate` found nothing in the way.
     Clear,
     Failed,
     Invalid,
     Blocked,
+    /// `check` has found something.
+    NeedsAttention,
     Stopped,
     Locked,
     Interrupted,
@@ -39,7 +41,7 @@ impl Outcome {
             | Self::Clear => 0,
             Self::Failed => 1,
             Self::Invalid => 2,
-            Self::Blocked => 3,
+            Self::Blocked | Self::NeedsAttention => 3,
             Self::Stopped => 4,
             Self::Locked => 5,
             Self::Interrupted => 130,

@@ -29,11 +29,13 @@ pub struct Inventory {
     pub etcd_image: ImageSearch,
     /// The image that etcd gets in place of kubeadm's, because the next stop will need that patch.
     pub early_etcd: Option<String>,
-    /// With `reboot: if-needed`: why a node that is up to date has to be rebooted.
+    /// For `check`, and with `reboot: if-needed`: why a node has to be rebooted.
     pub reboots: BTreeMap<String, String>,
     /// What kube-proxy says against its ConfigMap, for `configure`.
     pub proxy_refusal: Option<String>,
     pub stored_apis: StoredApis,
+    /// For `check`: those of whichever API server has answered.
+    pub deprecated_apis: Vec<DeprecatedApi>,
     /// What the run needs of the API and may not do, such as `delete nodes`.
     pub denied: Vec<String>,
     /// Bound volumes, by their claims' `namespace/name`.

@@ -1,5 +1,7 @@
 //! All that differs from one minor of Kubernetes to the next. A new minor is one more row.
 
+use jiff::civil::{Date, date};
+
 use super::version::Version;
 
 /// What holds from some minor on.
@@ -38,6 +40,8 @@ struct Minor {
     etcd: Version,
     /// How many minors older a kubelet may be, by the skew policy and by kubeadm's own.
     kubelet_lag: i128,
+    /// As kubernetes.io/releases has it. Its last patch may have come some days later.
+    end_of_life: Date,
     gains: &'static [Trait],
     removed_apis: &'static [Api],
     /// By component, with `*` for all of them: flags, or single values of one. The kubelet is not here: the target's own is asked.
@@ -46,16 +50,25 @@ struct Minor {
     kubeadm_flags: &'static [&'static str],
 }
 
-const fn row(minor: u64, (etcd_minor, etcd_patch): (u64, u64), kubelet_lag: i128) -> Minor {
+const fn row(minor: u64, (etcd_minor, etcd_patch): (u64, u64), kubelet_lag: i128, end_of_life: Date) -> Minor {
     let etcd = Version::new(3, etcd_minor, etcd_patch);
-    Minor { minor, etcd, kubelet_lag, gains: &[], removed_apis: &[], dropped_flags: &[], kubeadm_flags: &[] }
+    Minor {
+        minor,
+        etcd,
+        kubelet_lag,
+        end_of_life,
+        gains: &[],
+        removed_apis: &[],
+        dropped_flags: &[],
+        kubeadm_flags: &[],
+    }
 }
 
 const FLOW_CONTROL: &[&str] = &["FlowSchema", "PriorityLevelConfiguration"];
 
 #[rustfmt::skip]
 const MINORS: &[Minor] = &[
-    Minor { kubeadm_flags: &["network-plugin"], ..row(24, (5, 3), 1) },
+    Minor { kubeadm_flags: &["network-plugin"], ..row(24, (5, 3), 1, date(2023, 7, 28)) },
     Minor {
         gains: &[Trait::PrintsAddons, Trait::NoMasterTaint],
         removed_apis: &[
@@ -67,7 +80,7 @@ const MINORS: &[Minor] = &[
             ("kube-apiserver", &["--enable-admission-plugins=PodSecurityPolicy", "--service-account-api-audiences"]),
             ("kube-controller-manager", &["--deleting-pods-qps", "--experimental-cluster-signing-duration", "--register-retry-count"]),
         ],
-        ..row(25, (5, 4), 1)
+        ..row(25, (5, 4), 1, date(2023, 10, 28))
     },
     Minor {
         gains: &[Trait::OnlyCriV1],
@@ -80,7 +93,7 @@ const MINORS: &[Minor] = &[
             ("kube-apiserver", &["--identity-lease-duration-seconds", "--identity-lease-renew-interval-seconds"]),
             ("kube-proxy", &["--udp-timeout"]),
         ],
-        ..row(26, (5, 6), 1)
+        ..row(26, (5, 6), 1, date(2024, 2, 28))
     },
     Minor {
         removed_apis: &[("storage.k8s.io/v1beta1", &["CSIStorageCapacity"])],
@@ -89,11 +102,11 @@ const MINORS: &[Minor] = &[
             ("kube-controller-manager", &["--enable-taint-manager", "--pod-eviction-timeout"]),
         ],
         kubeadm_flags: &["container-runtime"],
-        ..row(27, (5, 7), 1)
+        ..row(27, (5, 7), 1, date(2024, 7, 16))
     },
-    Minor { dropped_flags: &[("kube-scheduler", &["--lock-object-name", "--lock-object-namespace"])], ..row(28, (5, 9), 1) },
-    Minor { gains: &[Trait::SuperAdmin], removed_apis: &[("flowcontrol.apiserver.k8s.io/v1beta2", FLOW_CONTROL)], ..row(29, (5, 10), 3) },
-    row(30, (5, 12), 3),
+    Minor { dropped_flags: &[("kube-scheduler", &["--lock-object-name", "--lock-object-namespace"])], ..row(28, (5, 9), 1, date(2024, 10, 22)) },
+    Minor { gains: &[Trait::SuperAdmin], removed_apis: &[("flowcontrol.apiserver.k8s.io/v1beta2", FLOW_CONTROL)], ..row(29, (5, 10), 3, date(2025, 2, 28)) },
+    row(30, (5, 12), 3, date(2025, 7, 15)),
     Minor {
         gains: &[Trait::ReadsV1Beta4],
         dropped_flags: &[
@@ -101,25 +114,25 @@ const MINORS: &[Minor] = &[
             ("kube-controller-manager", &["--volume-host-allow-local-loopback", "--volume-host-cidr-denylist"]),
             ("kube-proxy", &["--proxy-port-range"]),
         ],
-        ..row(31, (5, 15), 3)
+        ..row(31, (5, 15), 3, date(2025, 11, 11))
     },
-    Minor { gains: &[Trait::UpgradePhases], removed_apis: &[("flowcontrol.apiserver.k8s.io/v1beta3", FLOW_CONTROL)], ..row(32, (5, 16), 3) },
+    Minor { gains: &[Trait::UpgradePhases], removed_apis: &[("flowcontrol.apiserver.k8s.io/v1beta3", FLOW_CONTROL)], ..row(32, (5, 16), 3, date(2026, 2, 28)) },
     Minor {
         gains: &[Trait::LocalKubelet, Trait::Emulates],
         dropped_flags: &[("kube-apiserver", &["--cloud-config", "--cloud-provider"])],
-        ..row(33, (5, 21), 3)
+        ..row(33, (5, 21), 3, date(2026, 6, 28))
     },
     Minor {
         removed_apis: &[("admissionregistration.k8s.io/v1beta1", &["ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding"])],
-        ..row(34, (6, 4), 3)
+        ..row(34, (6, 4), 3, date(2026, 10, 27))
     },
-    Minor { gains: &[Trait::RefusesCgroupV1], kubeadm_flags: &["pod-infra-container-image"], ..row(35, (6, 6), 3) },
-    Minor { gains: &[Trait::NeedsEtcd36, Trait::NeedsInstanceConfig], ..row(36, (6, 8), 3) },
+    Minor { gains: &[Trait::RefusesCgroupV1], kubeadm_flags: &["pod-infra-container-image"], ..row(35, (6, 6), 3, date(2027, 2, 28)) },
+    Minor { gains: &[Trait::NeedsEtcd36, Trait::NeedsInstanceConfig], ..row(36, (6, 8), 3, date(2027, 6, 28)) },
     Minor {
         gains: &[Trait::NoV1Beta3],
         removed_apis: &[("networking.k8s.io/v1beta1", &["IPAddress", "ServiceCIDR"]), ("storage.k8s.io/v1beta1", &["VolumeAttributesClass"])],
         dropped_flags: &[("kube-controller-manager", &["--concurrent-service-syncs"])],
-        ..row(37, (7, 0), 3)
+        ..row(37, (7, 0), 3, date(2027, 10, 28))
     },
 ];
 
@@ -175,6 +188,11 @@ impl Version {
         self.row().kubelet_lag
     }
 
+    /// None for a minor that has no row.
+    pub fn end_of_life(self) -> Option<Date> {
+        Some(self.row()).filter(|row| self.minors_above(row.version()) == 0).map(|row| row.end_of_life)
+    }
+
     pub fn removed_apis(self) -> impl Iterator<Item = RemovedApi> {
         self.rows().flat_map(|row| {
             row.removed_apis.iter().flat_map(|(api_version, kinds)| {
@@ -208,6 +226,7 @@ mod tests {
         for pair in MINORS.windows(2) {
             assert_eq!(pair[1].minor, pair[0].minor + 1);
             assert!(pair[1].etcd >= pair[0].etcd && pair[1].etcd.minors_above(pair[0].etcd) <= 1);
+            assert!(pair[1].end_of_life > pair[0].end_of_life);
         }
     }
 

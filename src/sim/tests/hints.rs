@@ -12,7 +12,7 @@ use self::setup::{Fault, Setup};
 use crate::model::output::{Id, Weight};
 
 /// No dry run of `apply` raises these. They are tested with `verify`, `rehearse`, `rollback`, `restore`,
-/// `configure` and `renew`.
+/// `configure`, `renew` and `check`.
 const EXEMPT: &[Id] = &[
     Id::SettingLost,
     Id::DoesNotStart,
@@ -21,6 +21,13 @@ const EXEMPT: &[Id] = &[
     Id::CannotRestore,
     Id::CannotConfigure,
     Id::CannotRenew,
+    Id::ApiUnreachable,
+    Id::EndOfLife,
+    Id::NodePressure,
+    Id::ComponentNotReady,
+    Id::CertificateExpiring,
+    Id::KeyExpiring,
+    Id::RebootDue,
 ];
 
 fn faults() -> impl Iterator<Item = &'static Fault> {

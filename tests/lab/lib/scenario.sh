@@ -69,6 +69,8 @@ apply() { kupgrade apply plan.yaml --yes "$@"; }
 rehearse() { kupgrade rehearse plan.yaml --yes "$@"; }
 rollback() { kupgrade rollback plan.yaml --yes "$@"; }
 restore() { kupgrade restore plan.yaml --yes "$@"; }
+configure() { kupgrade configure plan.yaml --yes "$@"; }
+renew() { kupgrade renew plan.yaml --yes "$@"; }
 api_was_down_at_most() { jq -e ".api_down_s <= $1" verdict >/dev/null || fail "the API was down for more than $1 s"; }
 
 # start COMMAND [FLAG...]: runs it in the background, with its output in background.log.
@@ -201,6 +203,15 @@ runner_kubeconfig() {
 
 # edit_object KIND NAME JQ_FILTER: of an object in kube-system.
 edit_object() { kubectl -n kube-system get "$1" "$2" -o json | jq "del(.metadata.resourceVersion) | $3" | kubectl replace -f -; }
+
+# edit_config CONFIG_MAP KEY SED_SCRIPT: and changes nothing on the nodes.
+edit_config() {
+  kubectl -n kube-system get configmap "$1" -o json | jq -j --arg key "$2" '.data[$key]' | sed "$3" >edited.yaml
+  kubectl -n kube-system patch configmap "$1" -p "$(jq -Rs --arg key "$2" '{data: {($key): .}}' edited.yaml)"
+}
+
+# expires_in DAYS NODE NAME...: signs those certificates and kubeconfigs again. See files/shorten.
+expires_in() { ssh -o BatchMode=yes "$2" sudo bash -es "$1" "${@:3}" <"$LAB_SRC/files/shorten"; }
 
 # edit_manifest NODE COMPONENT SED_SCRIPT: and waits until the component runs as edited.
 edit_manifest() {
