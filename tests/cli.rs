@@ -349,3 +349,28 @@ fn output_and_exit_status() {
     };
     insta::assert_snapshot!(help.iter().map(String::as_str).chain(commands).map(ran).collect::<String>());
 }
+
+#[test]
+fn check_gives_each_context_a_row_whatever_is_wrong_with_it() {
+    let closed = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    let plugin = serde_json::json!({ "apiVersion": "client.authentication.k8s.io/v1", "command": "/nonexistent" });
+    let kubeconfig = serde_json::json!({
+        "contexts": [
+            { "name": "closed", "context": { "cluster": "c", "user": "token" } },
+            { "name": "no plugin", "context": { "cluster": "c", "user": "plugin" } },
+            { "name": "no cluster\u{1b}[2J", "context": { "cluster": "other", "user": "token" } },
+        ],
+        "clusters": [{ "name": "c", "cluster": { "server": format!("http://{closed}") } }],
+        "users": [{ "name": "token", "user": { "token": "hunter2" } }, { "name": "plugin", "user": { "exec": plugin } }],
+    });
+    let directory = with_plan(&kubeconfig.to_string());
+    let ran = kupgrade(&directory, &["check", "--kubeconfig", "plan.yaml", "--all-contexts"]);
+    assert_eq!((ran.code, ran.stdout.matches("api-unreachable").count()), (3, 3), "{}", ran.stdout);
+    assert!(!ran.stdout.contains("hunter2") && !ran.stdout.contains('\u{1b}'));
+
+    let ran =
+        kupgrade(&directory, &["check", "--kubeconfig", "plan.yaml", "--context", "no plugin", "-o", "prometheus"]);
+    assert!(ran.code == 3 && ran.stdout.contains("kupgrade_up{context=\"no plugin\"} 0\n") && ran.stderr.is_empty());
+    let ran = kupgrade(&directory, &["check"]);
+    assert!(ran.code == 2 && ran.stderr.contains("kubeconfig"), "{}", ran.stderr);
+}

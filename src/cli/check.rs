@@ -1,18 +1,16 @@
 use std::path::PathBuf;
-use std::time::Duration;
 
 use clap::ValueHint;
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use jiff::Timestamp;
-use tokio::time::timeout;
 
-use super::connect::{Connected, connect};
+use super::connect::{Connected, connect, connect_unattended};
 use super::options::{PlanFile, checkpoint_of};
 use super::signals::Signals;
 use crate::cluster::{self, Credentials};
 use crate::model::output::checkup::Checkup;
-use crate::model::output::{Allowance, CLUSTER, Cause, Ending, Error, Event, Outcome, Summary, words};
+use crate::model::output::{Allowance, CLUSTER, Ending, Error, Event, Outcome, Summary, words};
 use crate::model::upgrade::Progress;
 use crate::plan::{Mirror, Plan};
 use crate::ports::Events;
@@ -26,9 +24,6 @@ Examples:
   kupgrade check plan.yaml          and what only the machines can tell
   kupgrade check --all-contexts     a row for each cluster
   kupgrade check -o prometheus      for node_exporter's textfile collector";
-
-/// Nobody is going to log in to each of many clusters.
-const PLUGIN_LIMIT: Duration = Duration::from_secs(20);
 
 /// Show what needs attention in a cluster, and what would block its next minor; changes nothing
 ///
@@ -109,9 +104,15 @@ impl Args {
     }
 
     async fn one(&self, plan: &Plan, progress: &Progress, display: &Display) -> Result<Vec<Checkup>, Error> {
-        let checkup = match connect(self.ask_sudo_password, plan, progress).await {
+        // Metrics that stop coming would leave the last good ones in place.
+        let is_scraped = self.format == Format::Prometheus;
+        let connected = match is_scraped && !plan.has_file {
+            true => connect_unattended(plan).await,
+            false => connect(self.ask_sudo_password, plan, progress).await,
+        };
+        let checkup = match connected {
             Ok(connected) => self.check(&connected, plan, progress).await,
-            Err(error) if error.cause.outcome() == Outcome::Invalid => return Err(error),
+            Err(error) if error.cause.outcome() == Outcome::Invalid && !is_scraped => return Err(error),
             Err(error) => engine::unchecked(plan, plan.context.as_deref().unwrap_or(CLUSTER), &error.to_string()),
         };
         display.emit(Event::Check(Box::new(checkup.clone())));
@@ -123,8 +124,7 @@ impl Args {
         let (contexts, progress) = (Credentials::contexts(plan.kubeconfig.as_deref())?, &Progress::default());
         let check = async |context: &String| {
             let plan = Plan { context: Some(context.clone()), ..plan.clone() };
-            let connected = timeout(PLUGIN_LIMIT, connect(false, &plan, progress)).await;
-            match connected.unwrap_or_else(|_| Err(Cause::SlowCredentialPlugin.into())) {
+            match connect_unattended(&plan).await {
                 Ok(connected) => self.check(&connected, &plan, progress).await,
                 Err(error) => engine::unchecked(&plan, context, &error.to_string()),
             }

@@ -1,6 +1,9 @@
 //! Wires a plan to its real cluster and machines.
 
+use std::time::Duration;
+
 use console::Term;
+use tokio::time::timeout;
 
 use crate::cluster::{Credentials, Kubernetes};
 use crate::log::Log;
@@ -10,6 +13,8 @@ use crate::model::upgrade::Progress;
 use crate::plan::Plan;
 use crate::planner;
 use crate::ports::{Events, View};
+
+const PLUGIN_LIMIT: Duration = Duration::from_secs(20);
 
 pub struct Connected<'a> {
     pub cluster: Kubernetes,
@@ -42,6 +47,14 @@ pub async fn connect_with<'a>(
         Credentials::find(plan.kubeconfig.as_deref(), plan.context.as_deref())?
     };
     Ok(Connected { context: credentials.context(), cluster: Kubernetes::open(credentials, log).await?, fleet })
+}
+
+/// For a command that nobody watches, or that reaches many clusters at once.
+pub async fn connect_unattended(plan: &Plan) -> Result<Connected<'_>, Error> {
+    let credentials = Credentials::find(plan.kubeconfig.as_deref(), plan.context.as_deref())?.unattended();
+    let (context, fleet) = (credentials.context(), Fleet::new(plan, sudo_password(false)?, Log::default()));
+    let cluster = timeout(PLUGIN_LIMIT, Kubernetes::open(credentials, Log::default())).await;
+    Ok(Connected { context, cluster: cluster.map_err(|_| Cause::SlowCredentialPlugin)??, fleet })
 }
 
 fn sudo_password(ask: bool) -> Result<Option<String>, Error> {

@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
 use kube::Config;
-use kube::config::{Kubeconfig, KubeconfigError};
+use kube::config::{ExecInteractiveMode, Kubeconfig, KubeconfigError};
 
 use super::requests::chain;
 use crate::model::k8s::config::host_and_port;
@@ -30,6 +30,16 @@ impl Credentials {
             file => Some(pin(file, context).map_err(invalid)?),
         };
         Ok(Self { path: path.map(Path::to_owned), file, tunnelled_to: None, is_borrowed: false })
+    }
+
+    /// Its credential plugin may not ask anything.
+    pub fn unattended(mut self) -> Self {
+        let users =
+            self.file.iter_mut().flat_map(|file| &mut file.auth_infos).filter_map(|user| user.auth_info.as_mut());
+        users
+            .filter_map(|user| user.exec.as_mut())
+            .for_each(|exec| exec.interactive_mode = Some(ExecInteractiveMode::Never));
+        self
     }
 
     pub fn contexts(path: Option<&Path>) -> Result<BTreeSet<String>, Error> {

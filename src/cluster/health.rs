@@ -37,7 +37,9 @@ impl HealthView for Kubernetes {
         let (host, port) = host_and_port(address.unwrap_or(&own));
         let name = config.tls_server_name.as_deref().filter(|_| address.is_none()).unwrap_or(host);
         let shown = timeout(HANDSHAKE_LIMIT, handshake((host, port.unwrap_or(443)), name)).await;
-        shown.unwrap_or_else(|_| Err("no answer came".into())).map_err(|error| Fault::Unknown(error.to_string()))
+        let shown = shown.unwrap_or_else(|_| Err("no answer came".into()));
+        let proxy = if config.proxy_url.is_some() { "it is asked for without the proxy: " } else { "" };
+        shown.map_err(|error| Fault::Unknown(format!("{proxy}{error}")))
     }
 
     async fn requested_deprecated_apis(&self) -> Answer<Vec<DeprecatedApi>> {

@@ -23,3 +23,28 @@ pub async fn newest_patch(mirror: Option<&str>, of: Version) -> Result<Version, 
     let version = text.parse::<Version>().ok().filter(|version| version.minors_above(of) == 0);
     version.ok_or_else(|| format!("{url} names no release of {}", of.series()))
 }
+
+#[cfg(test)]
+mod tests {
+    use std::io::{BufRead, BufReader, Write};
+    use std::net::TcpListener;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn only_a_release_of_that_minor_is_believed() {
+        for (page, patch) in [("v1.32.13\n", Some(13)), ("v1.33.1", None), ("<html>Log in to this network", None)] {
+            let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+            let mirror = format!("http://{}", listener.local_addr().unwrap());
+            std::thread::spawn(move || {
+                let mut stream = listener.accept().unwrap().0;
+                let head: Vec<String> =
+                    BufReader::new(&stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
+                assert!(head[0].contains("/release/stable-1.32.txt "));
+                write!(stream, "HTTP/1.1 200 OK\r\nContent-Length: {}\r\n\r\n{page}", page.len()).unwrap();
+            });
+            let newest = newest_patch(Some(&mirror), Version::new(1, 32, 3)).await;
+            assert_eq!(newest.ok().map(|version| version.patch), patch, "{page}");
+        }
+    }
+}

@@ -50,8 +50,8 @@ pub struct InFlight {
     pub ledger: Ledger,
     /// The nodes that this command may have left the taint kupgrade/pending on.
     pub tainted: BTreeSet<String>,
-    /// For `deletePods`: since when a drain has waited for each workload, with no pod of it going.
-    pub blocked_since: HashMap<WorkloadId, Instant>,
+    /// For `deletePods`.
+    pub last_deletion: HashMap<WorkloadId, Instant>,
     /// What a gate has just learnt of a machine, for `remember`.
     pub gate_facts: BTreeMap<String, Facts>,
     under_way: BTreeMap<String, InFlightNode>,
@@ -126,7 +126,6 @@ impl InFlight {
     }
 
     pub fn note_eviction(&mut self, workload: &WorkloadId, node: &str) {
-        self.blocked_since.remove(workload);
         let mut evictions = self.evictions.remove(workload).unwrap_or_default();
         evictions.retain(|eviction| self.excuses(eviction));
         evictions.push((Instant::now(), node.to_owned()));

@@ -37,11 +37,9 @@ impl MaintenanceView for Fleet<'_> {
         let expiry = |(keyring, seconds): (&str, &str)| {
             Some((keyring.to_owned(), Timestamp::from_second(seconds.parse().ok()?).ok()?))
         };
-        if report.has("no-gpg") {
-            Err("gpg is not installed".to_owned())
-        } else {
-            Ok(report.under("expiry:").filter_map(expiry).collect())
-        }
+        report
+            .get("problem")
+            .map_or_else(|| Ok(report.under("expiry:").filter_map(expiry).collect()), |why| Err(why.to_owned()))
     }
 
     async fn admin_conf(&self, login: &Login) -> Answer<Credential> {

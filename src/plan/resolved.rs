@@ -76,8 +76,8 @@ pub struct Rollback {
 #[derive(Clone, Debug)]
 pub enum Maintenance {
     Configure {
-        /// The differences on nodes with no record that the operator has said are no hand edits.
-        undoes: BTreeSet<Place>,
+        /// For a difference on nodes with no record: whether the operator has chosen the ConfigMaps' side.
+        answers: BTreeMap<Place, bool>,
     },
     Renew,
 }
@@ -196,8 +196,16 @@ impl Plan {
         self.maintenance.as_ref().map_or(otherwise, Maintenance::kind)
     }
 
-    pub fn undoes(&self, place: &Place) -> bool {
-        matches!(&self.maintenance, Some(Maintenance::Configure { undoes }) if undoes.contains(place))
+    pub fn answer(&self, place: &Place) -> Option<bool> {
+        let Some(Maintenance::Configure { answers }) = &self.maintenance else { return None };
+        answers.get(place).copied()
+    }
+
+    /// Unless the plan has its own word on hand edits.
+    pub fn keep_edits(&mut self) {
+        if !self.allow.iter().any(|allowance| allowance.is_for(Id::ManifestDrift)) {
+            self.drift.get_or_insert(Drift::Keep);
+        }
     }
 
     /// Without all that belongs to an upgrade alone.

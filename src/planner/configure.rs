@@ -8,12 +8,15 @@ use super::execution_plan::{ExecutionPlan, Phase};
 use super::maintenance::Work;
 use super::target::{Standing, Target};
 use crate::model::host::Documents;
-use crate::model::host::drift::applied::{Comparison, KUBELET, PROXY, Reconfiguration};
+use crate::model::host::drift::applied::{Comparison, KUBELET, PROXY, Place, Reconfiguration};
 use crate::model::host::drift::document::same;
+use crate::model::host::drift::edit::Kind;
+use crate::model::host::drift::merge::Change;
 use crate::model::host::drift::origin::Origins;
+use crate::model::host::drift::pod;
 use crate::model::k8s::requirements::quantity;
-use crate::model::k8s::{API_SERVER, ClusterConfig, ClusterState, Pod, PodPhase, WorkloadId};
-use crate::model::upgrade::{ClusterStep, Inventory, Machine, NodeStep, Progress};
+use crate::model::k8s::{API_SERVER, ClusterConfig, ClusterState, ETCD, Pod, PodPhase, WorkloadId};
+use crate::model::upgrade::{ClusterStep, Inventory, Machine, NodeStep, Progress, Version};
 use crate::plan::Plan;
 
 /// A kubelet cannot change these under running pods.
@@ -38,6 +41,8 @@ pub struct NodeConfiguration<'a> {
     /// Its record, or else a guess at it.
     pub base: Documents,
     pub reconfiguration: Reconfiguration,
+    /// With no record: each difference that may be a hand edit or a change to a ConfigMap, in words.
+    pub doubts: BTreeMap<Place, String>,
     /// Its kube-proxy, if that is older than the last change to its ConfigMap.
     pub stale_proxy: Option<&'a Pod>,
     /// The kubelet's setting for which it is drained.
@@ -60,12 +65,28 @@ pub fn compare<'a>(plan: &Plan, targets: &[Target], inventory: &'a Inventory) ->
     let compared: Vec<_> = nodes.iter().map(|(_, machine, own)| (own, machine.facts.applied.is_some())).collect();
     let origins = Origins::of(&compared, config);
     let merge = |(name, machine, comparison): (String, &'a Machine, Comparison)| {
-        let guess = || comparison.guess(|place, change| plan.undoes(place) || origins.is_of_config_map(place, change));
+        let mut doubts = BTreeMap::new();
+        let mut is_of_config_map = |place: &Place, change: &Change| {
+            let (part, is_added) = (&*place.0, same(&change.path, &change.live, &Value::Null));
+            let kind = if part.starts_with("kube-") || part == ETCD {
+                pod::kind(part, &comparison.live[part], change)
+            } else {
+                Kind::Ordinary
+            };
+            // Another file of keys than the one in use is no thing to guess at.
+            let guess = origins.is_of_config_map(place, change)
+                && (is_added || part == ETCD || !matches!(kind, Kind::Vital(_)));
+            if kind == Kind::Ordinary && !(plan.overwrites(&name) || (guess && is_added)) {
+                doubts.insert(place.clone(), change.contrast());
+            }
+            plan.answer(place).unwrap_or(guess)
+        };
+        let guess = || comparison.guess(&mut is_of_config_map);
         let base = machine.facts.applied.clone().unwrap_or_else(guess);
         let reconfiguration = comparison.merge(&base, plan.overwrites(&name));
         let drains_for = drains_for(&comparison, &reconfiguration, &name, state);
-        let stale_proxy = proxy_on(state, &name).filter(|pod| is_stale(pod, config));
-        (name, NodeConfiguration { machine, comparison, base, reconfiguration, stale_proxy, drains_for })
+        let stale_proxy = proxy_on(state, &name).filter(|pod| is_stale(pod, config) || differs(&base, config));
+        (name, NodeConfiguration { machine, comparison, base, reconfiguration, doubts, stale_proxy, drains_for })
     };
     nodes.into_iter().map(merge).collect()
 }
@@ -92,7 +113,7 @@ pub fn lay_out(
     };
     let record = |target: &Target| {
         let node = nodes.get(&target.name).filter(|_| !progress.is_unsettled(&target.name))?;
-        let is_current = node.reconfiguration.documents.is_empty();
+        let is_current = node.reconfiguration.documents.is_empty() && target.is_included();
         let mut record = node.base.clone();
         record.extend(node.comparison.wanted.clone().into_iter().filter(|_| is_current));
         let runs_the_proxy = node.stale_proxy.is_none() && proxy_on(&inventory.state, &target.name).is_some();
@@ -100,7 +121,7 @@ pub fn lay_out(
         (node.machine.facts.applied.as_ref() != Some(&record)).then(|| (target.clone(), record))
     };
     let records: Vec<(Target, Documents)> = targets.iter().filter_map(record).collect();
-    let mut execution = ExecutionPlan::of_maintenance(plan, targets, progress, &[], work_of);
+    let mut execution = ExecutionPlan::of_maintenance(plan, targets, progress, [None; 2], work_of);
     if !records.is_empty() && !execution.phases.is_empty() {
         execution.phases.insert(execution.urgent().count(), Phase::Cluster(ClusterStep::Record));
     }
@@ -118,6 +139,11 @@ pub fn proxy_on<'a>(state: &'a ClusterState, node: &str) -> Option<&'a Pod> {
 /// kube-proxy reads its configuration only when it starts. Both times are by an API server's clock.
 pub fn is_stale(proxy: &Pod, config: &ClusterConfig) -> bool {
     config.proxy_changed.is_some_and(|changed| proxy.created < changed)
+}
+
+/// An API server before 1.25 keeps the old time when the same writer changes a value again.
+pub fn differs(record: &Documents, config: &ClusterConfig) -> bool {
+    config.server_version < Version::new(1, 25, 0) && record.get(PROXY).is_some_and(|old| *old != config.proxy)
 }
 
 /// A kubelet that restarts admits its pods anew, and fails those that no longer fit.

@@ -35,12 +35,12 @@ pub struct Work {
 }
 
 impl ExecutionPlan {
-    /// The cluster's steps that come `first`, and then each node's.
+    /// The cluster's step that comes `first`, each node's steps, and then the `last`.
     pub fn of_maintenance(
         plan: &Plan,
         targets: Vec<Target>,
         progress: &Progress,
-        first: &[ClusterStep],
+        [first, last]: [Option<ClusterStep>; 2],
         work_of: impl Fn(&Target) -> Work,
     ) -> Self {
         let mut tasks = Vec::new();
@@ -77,8 +77,9 @@ impl ExecutionPlan {
 
         let mut phases = Phases::new(plan, progress);
         phases.tasks(urgent);
-        phases.phases.extend(first.iter().copied().map(Phase::Cluster));
+        phases.phases.extend(first.map(Phase::Cluster));
         phases.tasks(others);
+        phases.phases.extend(last.map(Phase::Cluster));
         if !phases.phases.is_empty() || progress.hop.is_some() {
             phases.close_pool(None);
             phases.phases.extend([ClusterStep::Verify, ClusterStep::CleanUp].map(Phase::Cluster));

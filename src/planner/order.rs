@@ -18,7 +18,7 @@ impl ExecutionPlan {
         let targets: Vec<Target> =
             targets.into_iter().map(|own| if asks_for_reboot(&own) { own.for_reboot(plan) } else { own }).collect();
         let owns_cluster = targets.iter().any(|target| target.is_control_plane() && target.is_included());
-        let moves_control_plane = targets.iter().any(|target| target.is_control_plane() && target.is_due());
+        let moves_control_plane = targets.iter().any(|target| target.is_due() && target.changes_control_plane());
         let is_behind =
             inventory.config.version() != Some(to) || (moves_control_plane && inventory.starting_version() != to);
         let advances = owns_cluster && (is_behind || progress.cluster.begun.contains(&ClusterStep::Advance));

@@ -33,16 +33,14 @@ pub fn lay_out(plan: &Plan, mut targets: Vec<Target>, inventory: &Inventory, pro
     };
     let has_kubelets =
         have_restarted || progress.cluster.is_open(ClusterStep::RenewKubelets) || included().any(kubelet_is_due);
-    let first = [
-        (included().any(reloads), ClusterStep::Renew),
-        (has_kubelets && !progress.cluster.done.contains(&ClusterStep::RenewKubelets), ClusterStep::RenewKubelets),
-    ];
-    let first: Vec<ClusterStep> = first.into_iter().filter(|(is_due, _)| *is_due).map(|(_, step)| step).collect();
+    let has_kubelets = has_kubelets && !progress.cluster.done.contains(&ClusterStep::RenewKubelets);
+    let around =
+        [included().any(reloads).then_some(ClusterStep::Renew), has_kubelets.then_some(ClusterStep::RenewKubelets)];
     let work_of = |target: &Target| Work {
         steps: Vec::from_iter(reloads(target).then_some(NodeStep::Reload)),
         is_ailing: inventory.machine(&target.name).is_some_and(|own| own.certificates.has_expired(inventory.now)),
     };
-    ExecutionPlan::of_maintenance(plan, targets, progress, &first, work_of)
+    ExecutionPlan::of_maintenance(plan, targets, progress, around, work_of)
 }
 
 /// With the API down, all restart together, unless only certificates have expired that their API servers serve without.

@@ -118,6 +118,11 @@ impl Target {
         self.plan.role == Role::ControlPlane
     }
 
+    /// A reboot alone calls for no snapshot.
+    pub fn changes_control_plane(&self) -> bool {
+        self.is_control_plane() && !self.plan.only_reboots()
+    }
+
     pub fn is_due(&self) -> bool {
         self.standing == Standing::Due
     }

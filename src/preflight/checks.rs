@@ -7,9 +7,11 @@ use super::{
     drift, endpoint, etcd, fitness, hosts, kept_edits, node_deletion, nodes, pods, rehearsal, removed, soak, trial,
     versions,
 };
+use crate::model::host::drift::applied;
 use crate::model::host::drift::edit::KeptEdit;
+use crate::model::k8s::{API_SERVER, ETCD};
 use crate::model::output::{Finding, Id, Severity, Weight, words};
-use crate::model::upgrade::{ClusterStep, Inventory, RunKind};
+use crate::model::upgrade::{ClusterStep, Inventory, NodeStep, RunKind};
 use crate::plan::Plan;
 
 type Check = fn(&Case<'_>) -> Vec<Finding>;
@@ -57,7 +59,27 @@ impl Case<'_> {
         let mut others = self.inventory.state.nodes.keys().filter(|name| !planned.contains(name)).peekable();
         let others = others.peek().is_some().then(|| format!("Not in the plan: {}.", words::some(others)));
         let window = self.plan.window.as_ref().filter(|_| !self.execution.phases.is_empty());
-        others.into_iter().chain(window.and_then(|window| window.note(self.inventory.now))).collect()
+        let window =
+            window.and_then(|window| match self.plan.kind() == RunKind::Renewal && self.inventory.has_expired() {
+                true => Some("The window is ignored, since certificates have expired.".to_owned()),
+                false => window.note(self.inventory.now),
+            });
+        [others, window, self.outage_note()].into_iter().flatten().collect()
+    }
+
+    fn outage_note(&self) -> Option<String> {
+        let restarts = |component: &str| {
+            self.execution.tasks().any(|task| task.steps.contains(&NodeStep::Reload))
+                || self.execution.changing.values().any(|parts| applied::restarts(parts).contains(&component))
+        };
+        let all = self.inventory.state.control_planes().count();
+        let living =
+            self.inventory.state.control_planes().filter(|node| !self.plan.selection.dead.contains(&node.name)).count();
+        if living == 1 && restarts(API_SERVER) {
+            return Some("There is only one control plane, so the API is down while it restarts.".to_owned());
+        }
+        let loses_quorum = self.inventory.config.has_local_etcd() && living <= all / 2 + 1 && restarts(ETCD);
+        loses_quorum.then(|| "etcd has no member to spare, so the API is down while each restarts.".to_owned())
     }
 
     pub fn kept(&self) -> Vec<KeptEdit> {

@@ -2,22 +2,25 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use jiff::Timestamp;
 use serde_json::Value;
 
 use super::case::Case;
 use super::drift;
-use crate::model::host::Facts;
 use crate::model::host::drift::applied::{
     self, Comparison, KUBELET, PROXY, Place, Reconfiguration, SettingChange, file_of,
 };
-use crate::model::host::drift::edit::{Edit, KeptEdit, Kind};
+use crate::model::host::drift::edit::{Edit, KeptEdit};
 use crate::model::host::drift::origin::SUBNET_FLAGS;
 use crate::model::host::drift::pod;
+use crate::model::host::{APPLIED, Documents, Facts};
 use crate::model::k8s::config::host_and_port;
 use crate::model::k8s::{API_SERVER, ClusterConfig, ETCD};
 use crate::model::output::{CLUSTER, Finding, Id, NodeDiff, words};
+use crate::model::upgrade::Version;
 use crate::planner::configure::{Configurations, NodeConfiguration};
 
+const BY_YOUR_CA: &str = "Have your CA issue it with the new names, and put it there.";
 const ASKS: &str =
     " Or, if it is left from an earlier ConfigMap, run `kupgrade configure` on a terminal with no --yes, and it asks.";
 
@@ -45,6 +48,7 @@ pub fn check(case: &Case<'_>, nodes: &Configurations<'_>) -> Vec<Finding> {
             let is_new = findings.iter().all(|own| own.message != finding.message);
             findings.extend(is_new.then_some(finding));
         }
+        findings.extend(certificates(name, node, case.inventory.now));
         let overwrite = case.plan.overwrites(name);
         for of_part in edits(node).chunk_by(|one, other| one.0 == other.0).filter(|_| !case.is_excused(name)) {
             let reported =
@@ -65,6 +69,19 @@ pub fn check(case: &Case<'_>, nodes: &Configurations<'_>) -> Vec<Finding> {
         )
     }));
     findings
+}
+
+fn certificates(name: &str, node: &NodeConfiguration<'_>, now: Timestamp) -> Option<Finding> {
+    let (all, ca_keys, documents) =
+        (&node.machine.certificates, &node.machine.facts.ca_keys, &node.reconfiguration.documents);
+    if !documents.is_empty() && (all.has_expired(now) || all.kubelet_has_expired(now)) {
+        let message = format!("{name} has a certificate that has expired, so what restarts there would not come back");
+        return Some(Finding::new(Id::CertificateExpired, name, message, "Run `kupgrade renew PLAN`."));
+    }
+    let mut reissued =
+        all.of_control_plane().filter(|own| documents.contains_key(&own.name) && ca_keys.contains(own.signer()));
+    let foreign = reissued.find(|own| all.renewable(ca_keys).all(|other| other.name != own.name))?;
+    Some(refusal(format!("another CA than kubeadm's has signed {name}'s {}", foreign.file), BY_YOUR_CA))
 }
 
 fn refusal(message: impl Into<String>, hint: impl Into<String>) -> Finding {
@@ -121,7 +138,11 @@ pub fn refusals(
         facts.kubelet_server.as_ref(),
     ];
     let is_in_use = |name: &str| servers.iter().flatten().any(|url| host_and_port(url).0.eq_ignore_ascii_case(name));
-    let names_issuer = config.extra_args("/apiServer").iter().any(|(name, _)| *name == "service-account-issuer");
+    let issuers = |documents: &Documents| {
+        let words = documents.get(API_SERVER).into_iter().flat_map(pod::words);
+        words.filter(|word| word.starts_with("--service-account-issuer=")).map(str::to_owned).collect::<BTreeSet<_>>()
+    };
+    let keeps_issuers = issuers(&comparison.live).is_subset(&issuers(&reconfiguration.documents));
     let check = |((part, path), [before, after]): (Place, [Option<String>; 2])| {
         let is_flag = |flag: &str| path.ends_with(&format!("[{flag}]"));
         let is_local = |servers: &String| servers.contains("//127.0.0.1:") || servers.contains("//[::1]:");
@@ -130,7 +151,7 @@ pub fn refusals(
                 && !facts.ca_keys.contains(if part == "apiserver" { "ca" } else { "etcd/ca" }) =>
             {
                 let message = format!("{node} has no key for the CA that signs {}", file_of(&part, config));
-                return Some(refusal(message, "Have your CA issue it with the new names, and put it there."));
+                return Some(refusal(message, BY_YOUR_CA));
             }
             "apiserver" if after.is_none() && is_in_use(&path) => {
                 let message =
@@ -141,6 +162,11 @@ pub fn refusals(
                 let message = "the API servers would lose their encryption keys, and with them any Secret that is still encrypted";
                 return Some(Finding::new(Id::SettingLost, CLUSTER, message, "Put the flag back in kubeadm-config."));
             }
+            KUBELET if path == "staticPodPath" && facts.control_plane.is_some() => {
+                let message =
+                    format!("kubelet-config changes staticPodPath, so {node}'s kubelet would stop its control plane");
+                return Some(refusal(message, "Set it back in the kubelet-config ConfigMap."));
+            }
             _ if SUBNET_FLAGS.into_iter().any(is_flag) => {
                 ("a subnet", "running pods and Services keep their addresses")
             }
@@ -150,8 +176,8 @@ pub fn refusals(
             API_SERVER if is_flag("--etcd-servers") && before.iter().chain(&after).any(is_local) => {
                 ("where etcd runs", "its data would stay behind")
             }
-            API_SERVER if is_flag("--service-account-issuer") && !names_issuer => {
-                ("the tokens' issuer", "every pod's token would be refused")
+            API_SERVER if is_flag("--service-account-issuer") && !keeps_issuers => {
+                ("the tokens' issuer", "every pod's token would be refused, unless the old one is listed after the new")
             }
             _ => return None,
         };
@@ -164,18 +190,17 @@ pub fn refusals(
 
 /// For each difference that may be a hand edit or may be left from an earlier ConfigMap, the question that settles it.
 pub fn doubts(case: &Case<'_>, nodes: &Configurations<'_>) -> BTreeMap<Place, String> {
-    let mut doubts: BTreeMap<Place, (Vec<&String>, &Edit)> = BTreeMap::new();
-    for (name, node) in nodes.iter().filter(|(_, node)| node.machine.facts.applied.is_none()) {
-        let is_open = |(part, edit): &&(String, Edit)| {
-            edit.is_kept && (edit.kind == Kind::Ordinary || applied::is_certificate(part))
-        };
-        for (part, edit) in node.reconfiguration.edits.iter().filter(is_open) {
-            doubts.entry((part.clone(), edit.change.path.clone())).or_insert((Vec::new(), edit)).0.push(name);
-        }
+    let mut doubts: BTreeMap<&Place, BTreeMap<&String, Vec<&String>>> = BTreeMap::new();
+    for (name, node) in nodes {
+        node.doubts
+            .iter()
+            .for_each(|(place, words)| doubts.entry(place).or_default().entry(words).or_default().push(name));
     }
-    let question = |(place, (names, edit)): (Place, (Vec<&String>, &Edit))| {
-        let (names, file) = (words::some(names), file_of(&place.0, &case.inventory.config));
-        (place, format!("On {names}, {file} is not as the ConfigMaps say: {}. Undo that?", edit.describe()))
+    let question = |(place, by_words): (&Place, BTreeMap<&String, Vec<&String>>)| {
+        let file = file_of(&place.0, &case.inventory.config);
+        let each: String =
+            by_words.iter().map(|(words, names)| format!("On {}, {file} has {words}. ", words::some(names))).collect();
+        (place.clone(), each + "Take what they have?")
     };
     doubts.into_iter().map(question).collect()
 }
@@ -183,8 +208,10 @@ pub fn doubts(case: &Case<'_>, nodes: &Configurations<'_>) -> BTreeMap<Place, St
 pub fn kept(case: &Case<'_>, nodes: &Configurations<'_>) -> Vec<KeptEdit> {
     let mut kept: BTreeMap<_, Vec<String>> = BTreeMap::new();
     for (name, node) in included(case, nodes) {
-        let is_listed = |edit: &Edit| edit.is_kept && !drift::is_reported(case.plan, case.plan.overwrites(name), edit);
-        for (part, edit) in edits(node).iter().filter(|(_, edit)| is_listed(edit)) {
+        let is_listed = |edit: &Edit| {
+            edit.is_kept && (edits(node).is_empty() || !drift::is_reported(case.plan, case.plan.overwrites(name), edit))
+        };
+        for (part, edit) in node.reconfiguration.edits.iter().filter(|(_, edit)| is_listed(edit)) {
             let entry = (file_of(part, &case.inventory.config), edit.describe(), edit.overruled());
             kept.entry(entry).or_default().push(name.clone());
         }
@@ -250,10 +277,29 @@ pub fn notes(case: &Case<'_>, nodes: &Configurations<'_>) -> Vec<String> {
     }
     let mut notes: Vec<String> =
         by_node.into_iter().map(|(text, names)| format!("{text} on {}.", words::some(names))).collect();
-    let restarts_api =
-        |(_, node): (&String, &NodeConfiguration<'_>)| node.reconfiguration.restarts().contains(&API_SERVER);
-    if case.inventory.state.control_planes().count() == 1 && included(case, nodes).any(restarts_api) {
-        notes.push("There is only one control plane, so the API is down while it restarts.".to_owned());
+    let config = &case.inventory.config;
+    let running = case.inventory.state.versions();
+    for (key, component) in [("/etcd/local/imageTag", ETCD), ("/dns/imageTag", "coredns")] {
+        let tag = config.text(key).filter(|tag| {
+            running.get(component).zip(Version::reported(tag)).is_some_and(|(all, own)| !all.contains(&own))
+        });
+        notes.extend(
+            tag.map(|tag| format!("kubeadm-config gives {component} the tag {tag}, which only an upgrade rolls out.")),
+        );
+    }
+    let encrypts = |pod: &Value| pod::flag(pod, pod::ENCRYPTION).is_some();
+    let begins_to_encrypt = |(_, node): (&String, &NodeConfiguration<'_>)| {
+        node.reconfiguration
+            .documents
+            .get(API_SERVER)
+            .is_some_and(|new| encrypts(new) && !encrypts(&node.comparison.live[API_SERVER]))
+    };
+    if included(case, nodes).filter(|own| begins_to_encrypt(*own)).count() > 1 {
+        notes.push("An API server cannot read what another has encrypted until it has the keys too. List `identity` first in their file for this run.".to_owned());
+    }
+    if case.execution.phases.is_empty() && !case.execution.records.is_empty() {
+        let names = words::some(case.execution.records.iter().map(|(node, _)| &node.name));
+        notes.push(format!("What {names} run is recorded in {APPLIED}, except in a dry run."));
     }
     notes
 }

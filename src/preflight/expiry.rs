@@ -6,7 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::fitness::renewal_hint;
 use crate::model::host::certificate::Certificate;
-use crate::model::host::renewal::{Installed, KUBELET_APPROVED, KUBELET_SERVING, SOON};
+use crate::model::host::renewal::{Installed, KUBELET_APPROVED, KUBELET_NAMED, KUBELET_SERVING, SOON};
 use crate::model::output::checkup::Expiry;
 use crate::model::output::{CLUSTER, Finding, Id, words};
 
@@ -43,12 +43,12 @@ pub fn certificates(all: &[Seen], now: Timestamp) -> Vec<Finding> {
         let hint = match &*own.name {
             OWN => "Get a new kubeconfig. If it is a copy of admin.conf, `kupgrade renew PLAN` saves a new one.",
             KUBELET_APPROVED => "Approve the kubelet's request for a new one: see `kubectl get csr`.",
+            KUBELET_NAMED => "The kubelet's settings name it: issue a new one, and restart the kubelet.",
             _ => renewal_hint(&own.file),
         };
         due.entry((node, hint)).or_default().push(own);
     }
     let finding = |((node, hint), mut due): ((&Option<String>, &str), Vec<&Installed>)| {
-        // Nothing can verify the one that a kubelet has signed itself, so little minds its date.
         due.sort_by_key(|own| {
             (own.name == KUBELET_SERVING, !own.has_expired(now), own.name != SERVING, own.certificate.expiry)
         });
@@ -62,11 +62,13 @@ pub fn certificates(all: &[Seen], now: Timestamp) -> Vec<Finding> {
 }
 
 pub fn repository_keys(all: &[Expiry], now: Timestamp) -> impl Iterator<Item = Finding> {
-    all.iter().filter(move |key| key.expiry.duration_since(now) < SOON).map(move |Expiry { expiry, node, name }| {
-        let node = node.as_deref().unwrap_or(CLUSTER);
-        let message = format!("on {node}, the key for Kubernetes' repository in {name} {}", when(*expiry, now));
-        let hint =
-            "An upgrade renews it once it has expired. For updates before then, fetch the repository's key again.";
-        Finding::new(Id::KeyExpiring, node, message, hint)
-    })
+    all.iter().filter(move |key| key.expiry.duration_since(now) < SOON).map(
+        move |Expiry { expiry, node, name, .. }| {
+            let node = node.as_deref().unwrap_or(CLUSTER);
+            let message = format!("on {node}, the key for Kubernetes' repository in {name} {}", when(*expiry, now));
+            let hint =
+                "An upgrade renews it once it has expired. For updates before then, fetch the repository's key again.";
+            Finding::new(Id::KeyExpiring, node, message, hint)
+        },
+    )
 }

@@ -2,10 +2,12 @@
 
 use jiff::civil::Date;
 
+use super::versions;
 use crate::model::k8s::{API_SERVER, COMPONENTS, ClusterState, ETCD, Node, WorkloadId};
 use crate::model::output::checkup::Readiness;
 use crate::model::output::{CLUSTER, Finding, Id, words};
 use crate::model::upgrade::minors::OLDEST;
+use crate::model::upgrade::saved_node::NO_SCALE_DOWN;
 use crate::model::upgrade::{Inventory, Version};
 
 /// The taints by which the node controller shows a kubelet's other conditions.
@@ -20,7 +22,7 @@ const DAYS_OF_NOTICE: i32 = 60;
 
 pub fn check(inventory: &Inventory, today: Date) -> Vec<Finding> {
     let (state, version) = (&inventory.state, inventory.starting_version());
-    let nodes = state.nodes.values().filter_map(node);
+    let nodes = state.nodes.values().flat_map(|own| node(own).into_iter().chain(cordon(own)));
     nodes.chain(components(inventory)).chain(skew(state, version)).chain(end_of_life(version, today)).collect()
 }
 
@@ -46,6 +48,15 @@ fn node(node: &Node) -> Option<Finding> {
         PRESSURES.iter().filter(|(taint, _)| node.metadata.has_taint(taint)).map(|own| own.1).collect();
     (!troubles.is_empty())
         .then(|| Finding::new(Id::NodePressure, name, format!("{name} {}", words::some(troubles)), hint))
+}
+
+/// One that a person has cordoned is meant to be.
+fn cordon(Node { name, metadata, .. }: &Node) -> Option<Finding> {
+    let is_ours = metadata.annotations.contains_key(NO_SCALE_DOWN);
+    let hint = "If `kupgrade status PLAN` shows an unfinished run, resume it or abort it.";
+    metadata
+        .cordoned
+        .then(|| Finding::new(Id::NodeCordoned, name, format!("{name} is cordoned"), hint).uncertain_if(!is_ours))
 }
 
 fn components(inventory: &Inventory) -> Vec<Finding> {
@@ -124,6 +135,9 @@ fn end_of_life(version: Version, today: Date) -> Option<Finding> {
         None if has_ended => format!("Kubernetes {minor} reached its end of life years ago"),
         _ => return None,
     };
-    let hint = format!("`kupgrade init --to {}` writes a plan for the next minor.", version.next_minor().series());
+    let hint = match version.next_minor() {
+        next if next < OLDEST => versions::too_old_hint("the cluster"),
+        next => format!("`kupgrade init --to {}` writes a plan for the next minor.", next.series()),
+    };
     Some(Finding::new(Id::EndOfLife, CLUSTER, message, hint).uncertain_if(!has_ended))
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{fitness, hosts};
-use crate::model::host::renewal::{Installed, KUBELET_APPROVED};
+use crate::model::host::renewal::{Installed, KUBELET_APPROVED, KUBELET_NAMED};
 use crate::model::output::{Finding, Id, words};
 use crate::model::upgrade::Inventory;
 use crate::planner::{Standing, Target, renew};
@@ -61,8 +61,13 @@ pub fn notes(targets: &[Target], inventory: &Inventory) -> Vec<String> {
     for (name, machine) in machines.filter_map(|target| Some((&target.name, inventory.machine(&target.name)?))) {
         let is_left = |own: &&Installed| renew::due(machine, inventory.now).all(|due| due.name != own.name);
         let cas = machine.certificates.0.iter().filter(|own| own.is_ca() && own.is_due(inventory.now));
-        for own in machine.certificates.of_control_plane().filter(is_left).chain(cas) {
-            let why = if own.is_ca() { "it is a CA" } else { "another CA has signed it" };
+        let named = machine.certificates.get(KUBELET_NAMED).filter(|own| own.is_due(inventory.now));
+        for own in machine.certificates.of_control_plane().filter(is_left).chain(cas).chain(named) {
+            let why = match own {
+                _ if own.is_ca() => "it is a CA",
+                _ if own.is_kubelets() => "the kubelet's settings name it",
+                _ => "another CA has signed it",
+            };
             others.entry((&own.file, why, own.certificate.expiry.strftime("%F").to_string())).or_default().push(name);
         }
         unapproved
@@ -70,6 +75,11 @@ pub fn notes(targets: &[Target], inventory: &Inventory) -> Vec<String> {
     }
     for ((file, why, expiry), names) in others {
         notes.push(format!("{file} on {} stays as it is, since {why}. It lasts until {expiry}.", words::some(names)));
+    }
+    if targets.iter().any(|target| target.is_control_plane() && target.is_included()) {
+        notes.push(
+            "Any other container that has one of these files mounted, such as kube-vip, restarts too.".to_owned(),
+        );
     }
     if !unapproved.is_empty() {
         let names = words::some(unapproved);

@@ -36,7 +36,7 @@ fn skip_hint(from: Version, to: Version) -> String {
     }
 }
 
-fn too_old_hint(what: &str) -> String {
+pub(super) fn too_old_hint(what: &str) -> String {
     let start = Version::new(OLDEST.major, OLDEST.minor - 1, 0).series();
     format!("Take {what} to {start} with kubeadm first, one minor at a time: kupgrade starts there.")
 }

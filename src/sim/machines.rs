@@ -27,7 +27,7 @@ pub const REBOOT_MILLIS: u64 = 3000;
 
 #[async_trait(?Send)]
 impl MachineView for Sim {
-    async fn facts(&self, login: &Login, config: &ClusterConfig) -> Result<Facts, NoAccess> {
+    async fn facts(&self, login: &Login, _: &ClusterConfig) -> Result<Facts, NoAccess> {
         let machine = self.look(|sim| sim.machine(login).cloned()).await?;
         Ok(Facts {
             machine: machine.id(&login.address.host),
@@ -40,7 +40,7 @@ impl MachineView for Sim {
                 .iter()
                 .map(|name| Flag { name: (*name).to_owned(), value: String::new() })
                 .collect(),
-            ca_fingerprints: config.ca_fingerprints.clone(),
+            ca_fingerprints: self.now().config.ca_fingerprints.clone(),
             control_plane: machine.control_plane.filter(|_| !machine.stopped).map(|_| machine.listens()),
             manifests: machine
                 .control_plane

@@ -25,7 +25,8 @@ fn has_unknown(document: &Value) -> bool {
 }
 
 fn certificate(name: &str, expiry: Timestamp) -> Certificate {
-    let (common_name, issuer, names) = (Some(name.to_owned()), Some("ca".to_owned()), [name.to_owned()].into());
+    let (common_name, issuer, names) =
+        (Some(name.to_owned()), Some("ca".to_owned()), [name.to_owned(), "kubernetes.default".to_owned()].into());
     Certificate { common_name, issuer, names, issued: expiry - YEAR, expiry, ..Certificate::default() }
 }
 
@@ -71,7 +72,7 @@ impl MaintenanceView for Sim {
         let installed = |(name, file, expiry): (&str, &str, Timestamp)| Installed {
             name: name.to_owned(),
             file: file.to_owned(),
-            certificate: certificate(name, expiry),
+            certificate: certificate(if name == "apiserver" { &login.address.host } else { name }, expiry),
         };
         let own = machine.expiries;
         let all = [

@@ -55,7 +55,7 @@ fn facts(checkup: &Checkup) -> Vec<(&'static str, String)> {
         count.map(|Readiness { ready, total }| format!("{ready} of {total} {what}"))
     };
     let first = |all: &[Expiry]| {
-        let Expiry { expiry, node, name } = all.first()?;
+        let Expiry { expiry, node, name, .. } = all.first()?;
         let on = node.as_ref().map(|node| format!(" on {node}")).unwrap_or_default();
         Some(format!("{} seen; the first expiry is {}, of {name}{on}", all.len(), date(*expiry)))
     };
@@ -86,7 +86,7 @@ fn facts(checkup: &Checkup) -> Vec<(&'static str, String)> {
         ),
         ("nodes", ready(checkup.nodes, "Ready")),
         ("control plane", ready(checkup.control_plane, "components ready")),
-        ("etcd", ready(checkup.etcd, "members ready")),
+        ("etcd", ready(checkup.etcd, "ready")),
         ("certificates", first(&checkup.certificates)),
         ("repository keys", first(&checkup.repository_keys)),
         ("hand edits", edits),

@@ -69,11 +69,15 @@ impl Gauges {
             ("certificate_expiry_timestamp_seconds", &checkup.certificates),
             ("repository_key_expiry_timestamp_seconds", &checkup.repository_keys),
         ] {
-            for Expiry { expiry, node, name: own } in all {
+            for Expiry { expiry, node, name: own, self_signed } in all {
                 set(
                     name,
                     "When it expires.",
-                    &[("node", node.as_deref().unwrap_or_default()), ("name", own)],
+                    &[
+                        ("node", node.as_deref().unwrap_or_default()),
+                        ("name", own),
+                        ("self_signed", &self_signed.to_string()),
+                    ],
                     expiry.as_second(),
                 );
             }

@@ -31,8 +31,9 @@ pub fn text(status: &Status) -> String {
 /// Why the last line must not say that all is well.
 pub fn concerns(status: &Status) -> Vec<String> {
     let failed: Vec<&str> = status.nodes.iter().filter(|node| node.error.is_some()).map(|node| &*node.node).collect();
+    let kind = status.hop.as_ref().map(|hop| hop.kind).unwrap_or_default();
     let run = match status.state {
-        _ if !failed.is_empty() => Some(format!("the upgrade of {} has failed", words::some(failed))),
+        _ if !failed.is_empty() => Some(format!("the {kind} of {} has failed", words::some(failed))),
         _ if status.error.is_some() => Some("the run has failed".to_owned()),
         RunState::Unfinished => Some("the run is unfinished".to_owned()),
         _ => None,

@@ -11,7 +11,7 @@ use serde_json::Value;
 use super::lines::Lines;
 use super::pages::Pages;
 use super::text::Layout;
-use super::{Display, Mode, json, report};
+use super::{Display, Mode, checkup, json, prometheus, report};
 use crate::model::output::Event;
 use crate::sim::tests::stories::{self, Story};
 
@@ -97,6 +97,21 @@ fn rehearse_soak_rollback_and_restore() {
 }
 
 #[test]
+fn configure_and_renew() {
+    assert_snapshot!(all(stories::between_upgrades()));
+}
+
+#[test]
+fn check() {
+    let checkups = stories::checkups();
+    let table = checkup::Table::for_contexts(&checkups.iter().map(|own| own.context.clone()).collect());
+    let pages: String = checkups.iter().map(|own| checkup::page(Layout::PLAIN, own, false)).collect();
+    let rows: String = checkups.iter().map(|own| table.row(own)).collect();
+    let metrics = prometheus::text(&checkups[1..], jiff::Timestamp::UNIX_EPOCH);
+    assert_snapshot!(console::strip_ansi_codes(&format!("{pages}{}{rows}\n{metrics}", table.head())));
+}
+
+#[test]
 fn reports() {
     let reports = stories::checkpoints().into_iter().map(|(_, hops)| report::write(&hops, report::Format::Markdown));
     assert_snapshot!(steady(&reports.collect::<String>()));
@@ -104,9 +119,18 @@ fn reports() {
 
 #[test]
 fn json_fields() {
-    let stories = [stories::dry_runs, stories::upgrades, stories::stops, stories::recoveries, stories::ways_back]
-        .map(|tell| tell());
-    let lines: String = stories.iter().flatten().flat_map(|story| &story.events).map(json::line).collect();
+    let stories = [
+        stories::dry_runs,
+        stories::upgrades,
+        stories::stops,
+        stories::recoveries,
+        stories::ways_back,
+        stories::between_upgrades,
+    ]
+    .map(|tell| tell());
+    let checks: Vec<Event> = stories::checkups().into_iter().map(|own| Event::Check(Box::new(own))).collect();
+    let lines: String =
+        stories.iter().flatten().flat_map(|story| &story.events).chain(&checks).map(json::line).collect();
     assert_snapshot!(fields_by("type", &lines));
 }
 

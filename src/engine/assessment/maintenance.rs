@@ -15,14 +15,6 @@ use crate::model::k8s::API_SERVER;
 use crate::model::upgrade::{Machine, Version};
 use crate::planner::{Standing, configure};
 
-/// What is read beside a machine's facts.
-#[derive(Clone, Copy)]
-pub struct Wanted {
-    /// What kubeadm would write there.
-    pub generated: bool,
-    pub certificates: bool,
-}
-
 pub async fn look(view: View<'_>, plan: &Plan, targets: &[Target], inventory: &mut Inventory, progress: &Progress) {
     let configures = plan.kind() == RunKind::Configuration;
     // To tell a hand edit from a change to a ConfigMap takes all the nodes.
@@ -30,8 +22,7 @@ pub async fn look(view: View<'_>, plan: &Plan, targets: &[Target], inventory: &m
         let is_known = inventory.state.nodes.contains_key(&target.name) || progress.is_unsettled(&target.name);
         is_known && !target.is_dead() && (configures || target.is_included() || target.is_control_plane())
     };
-    let wanted = Wanted { generated: configures, certificates: !configures };
-    inventory.hosts = machines(view, targets.iter().filter(matters), &inventory.config, wanted).await;
+    inventory.hosts = machines(view, targets.iter().filter(matters), &inventory.config, configures).await;
     inventory.etcd = gather_facts::etcd(view, targets, inventory, progress).await;
 
     let is_stale = |target: &&Target| {
@@ -44,25 +35,24 @@ pub async fn look(view: View<'_>, plan: &Plan, targets: &[Target], inventory: &m
     }
 }
 
+/// Their facts and their certificates. If it `generates`, also what kubeadm would write there.
 pub async fn machines(
     view: View<'_>,
     targets: impl Iterator<Item = &Target>,
     config: &ClusterConfig,
-    wanted: Wanted,
+    generates: bool,
 ) -> BTreeMap<String, Result<Machine, NoAccess>> {
     let look = async |target: &Target| {
         let mut machine = Machine { facts: view.machines.facts(&target.login, config).await?, ..Machine::default() };
         if target.standing == Standing::Omitted || machine.facts.mismatch(&target.name, config, None).is_some() {
             return Ok(machine);
         }
-        if wanted.generated {
+        if generates {
             let generated = generate::base(view.machines, target, &machine.facts, config).await;
             machine.generated = generated.or_else(gather_facts::not_generated)?;
         }
-        if wanted.certificates {
-            let read = view.machines.certificates(&target.login, config).await;
-            machine.certificates = read.map_err(|fault| NoAccess::Unreachable(fault.to_string()))?;
-        }
+        let read = view.machines.certificates(&target.login, config).await;
+        machine.certificates = read.map_err(|fault| NoAccess::Unreachable(fault.to_string()))?.as_used(&machine.facts);
         Ok(machine)
     };
     let looks = targets.map(async |target| (target.name.clone(), Scope::on(&target.name).over(look(target)).await));

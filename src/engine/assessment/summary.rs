@@ -307,7 +307,10 @@ impl Assessment {
         let is_limited = targets.iter().any(|target| target.standing == planner::Standing::HeldBack);
         let which = if is_limited { "chosen node" } else { "node in the plan" };
         let message = match kind {
-            RunKind::Configuration => format!("nothing to do: every {which} runs what the ConfigMaps say"),
+            RunKind::Configuration => {
+                let but = if self.kept.is_empty() { "" } else { ", but for its hand edits" };
+                format!("nothing to do: every {which} runs what the ConfigMaps say{but}")
+            }
             RunKind::Renewal => format!("nothing to do: no {which} is a control plane, or has a kubelet that is due"),
             _ => format!("nothing to do: every {which} runs {to}"),
         };

@@ -8,7 +8,7 @@ use futures::future::join_all;
 use futures::{StreamExt, stream};
 
 use super::gather_facts::{self, HOSTS_AT_ONCE};
-use super::maintenance::{self, Wanted};
+use super::maintenance;
 use crate::engine::prelude::*;
 use crate::model::host::certificate::Certificate;
 use crate::model::k8s::Node;
@@ -20,6 +20,8 @@ use crate::preflight::expiry::{self, SERVING, Seen};
 
 /// A load balancer that takes its API servers in turn shows them all in so many connections.
 const HANDSHAKES: usize = 7;
+/// kubeadm puts it in every API server's certificate.
+const API_NAME: &str = "kubernetes.default";
 const PATIENCE: Duration = Duration::from_secs(6);
 /// For all the objects of a large cluster.
 const LISTING_LIMIT: Duration = Duration::from_mins(2);
@@ -90,9 +92,11 @@ impl<'a> Survey<'a> {
     /// Those that the kubeconfig's server shows.
     pub async fn handshakes(&self) -> Vec<Certificate> {
         let answers = join_all((0..HANDSHAKES).map(|_| self.view.cluster.serving_certificate(None))).await;
-        let mut shown: Vec<Certificate> = answers.iter().flatten().cloned().collect();
-        if let Some(Err(fault)) = answers.first().filter(|_| shown.is_empty()) {
-            self.misses(SERVING, None, fault);
+        let mut shown: Vec<Certificate> =
+            answers.iter().flatten().filter(|own| own.names.contains(API_NAME)).cloned().collect();
+        if let Some(answer) = answers.first().filter(|_| shown.is_empty()) {
+            let why = answer.as_ref().map_or_else(ToString::to_string, |_| "a proxy shows its own".to_owned());
+            self.misses(&format!("{SERVING} at the kubeconfig's server"), None, why);
         }
         shown.sort();
         shown.dedup();
@@ -135,10 +139,9 @@ impl<'a> Survey<'a> {
     /// Adds what takes a login, and gives the repository keys. `is_up` is whether the inventory has come from the API.
     pub async fn machines(&self, targets: &[Target], inventory: &mut Inventory, is_up: bool) -> Vec<Expiry> {
         let (view, machines) = (self.view, self.view.machines);
-        let wanted = Wanted { generated: is_up, certificates: true };
         let known = targets.iter().filter(|target| !is_up || inventory.state.nodes.contains_key(&target.name));
         inventory.hosts =
-            maintenance::machines(view, known.filter(|target| target.is_included()), &inventory.config, wanted).await;
+            maintenance::machines(view, known.filter(|target| target.is_included()), &inventory.config, is_up).await;
         let ask = async |target: &Target| {
             let (login, name) = (&target.login, Some(&target.name));
             let apis =
@@ -162,7 +165,12 @@ impl<'a> Survey<'a> {
         inventory.etcd = etcd;
         let mut all_keys = Vec::new();
         for (node, reboot, keys, apis) in answers {
-            all_keys.extend(keys.into_iter().map(|(name, expiry)| Expiry { expiry, node: Some(node.clone()), name }));
+            all_keys.extend(keys.into_iter().map(|(name, expiry)| Expiry {
+                self_signed: false,
+                expiry,
+                node: Some(node.clone()),
+                name,
+            }));
             inventory
                 .hosts
                 .get_mut(&node)

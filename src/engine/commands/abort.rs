@@ -66,7 +66,7 @@ pub fn plan_of(session: &Session<'_>, plan: &Plan, hop: &Hop) -> Plan {
                 session.journal.progress().nodes.keys().chain(&session.journal.progress().staged).cloned().collect();
             plan.rolling_back(Rollback { undoes: hop.undone(), nodes }, hop.to)
         }
-        RunKind::Configuration => plan.for_maintenance(Maintenance::Configure { undoes: Default::default() }, hop.to),
+        RunKind::Configuration => plan.for_maintenance(Maintenance::Configure { answers: Default::default() }, hop.to),
         RunKind::Renewal => plan.for_maintenance(Maintenance::Renew, hop.to),
         _ => Plan { stops: session.journal.subject.targets.clone(), ..plan.at(hop.to) },
     }

@@ -7,10 +7,13 @@ use crate::engine::assessment::maintenance;
 use crate::engine::assessment::survey::Survey;
 use crate::engine::prelude::*;
 use crate::model::host::certificate;
+use crate::model::host::renewal::KUBELET_SERVING;
 use crate::model::k8s::{COMPONENTS, ETCD};
 use crate::model::output::checkup::{Checkup, Expiry, NextMinor};
+use crate::model::output::secrets::redact;
 use crate::model::output::{Finding, Id};
 use crate::model::upgrade::Version;
+use crate::model::upgrade::minors::OLDEST;
 use crate::plan::Drift;
 use crate::planner;
 use crate::preflight::drain_simulation::DrainSimulation;
@@ -26,7 +29,8 @@ pub async fn check(
     now: Timestamp,
 ) -> Checkup {
     let (survey, progress) = (Survey::new(view, plan), &progress.afresh());
-    let mut checkup = Checkup { context: context.to_owned(), server: view.cluster.server(), ..Checkup::default() };
+    let mut checkup =
+        Checkup { context: context.to_owned(), server: redact(&view.cluster.server()), ..Checkup::default() };
     let read = async {
         let config = survey.config().await?;
         let version = config.server_version;
@@ -56,7 +60,8 @@ pub async fn check(
         checkup.reboots = inventory.hosts.values().any(Result::is_ok).then(|| inventory.reboots.clone());
         newest = if is_up { Some(survey.newest_patch(&targets, &inventory, version).await) } else { None };
     } else {
-        let what = "other certificates, repository keys, hand edits and reboots that are due";
+        let what =
+            "etcd's members and alarms, other certificates, repository keys, hand edits and reboots that are due";
         survey.misses(what, None, "they take SSH, and so a plan, which `kupgrade init` writes");
     }
     let newest = newest.and_then(|newest| survey.or_unseen("the newest patch", None, newest));
@@ -65,15 +70,26 @@ pub async fn check(
     let certificates =
         [survey.serving_certificates(shown, &inventory).await, other_certificates(view, &inventory)].concat();
     findings.extend(expiry::certificates(&certificates, now));
-    let dated = |(node, own): Seen| Expiry { expiry: own.certificate.expiry, node, name: own.file };
+    let dated = |(node, own): Seen| Expiry {
+        self_signed: own.name == KUBELET_SERVING,
+        expiry: own.certificate.expiry,
+        node,
+        name: own.file,
+    };
     checkup.certificates = certificates.into_iter().map(dated).collect();
     checkup.certificates.sort();
 
     findings.extend(if is_up { health::check(&inventory, now.to_zoned(TimeZone::UTC).date()) } else { Vec::new() });
-    checkup.findings = preflight::weigh(plan, findings);
+    // An `allow` in the plan would hold for an upgrade too, so these hints name the flag.
+    checkup.findings = preflight::weigh(&Plan { has_file: false, ..plan.clone() }, findings);
     if is_up {
         describe(&survey, &inventory, &mut checkup);
-        try_next_minor(next, targets, &inventory, progress, &mut checkup);
+        if next.version >= OLDEST {
+            try_next_minor(next, targets, &inventory, progress, &mut checkup);
+        }
+    }
+    for finding in &mut checkup.findings {
+        finding.hint = finding.hint.replace("pass `--dead", "remove it with `kupgrade apply PLAN --dead");
     }
     checkup.findings.sort_by_key(|finding| (finding.severity, finding.id));
     Checkup { unseen: survey.unseen(), ..checkup }
@@ -86,8 +102,13 @@ pub fn unchecked(plan: &Plan, context: &str, reason: &str) -> Checkup {
 }
 
 fn unreachable(context: &str, reason: &str) -> Finding {
-    let hint = "Check that `kubectl get nodes,pods -A` works with this context.";
-    Finding::new(Id::ApiUnreachable, context, format!("the cluster cannot be read: {reason}"), hint)
+    let hint = "With this context, `kubectl get nodes,pods -A` and `kubectl -n kube-system get configmap kubeadm-config` should work.";
+    Finding::new(
+        Id::ApiUnreachable,
+        context,
+        format!("the cluster cannot be read: {}", words::shortened(&redact(reason), 300)),
+        hint,
+    )
 }
 
 /// Midway through an upgrade, it is the patch that some of the cluster already runs.
@@ -106,7 +127,7 @@ fn of_machines(survey: &Survey<'_>, targets: &[Target], inventory: &Inventory) -
     let access = targets.iter().filter_map(|target| hosts::access(target, inventory, &Progress::default()));
     let access = access.inspect(|finding| survey.misses(ALL, Some(&finding.object), "no login"));
     let reboots = inventory.reboots.iter().map(|(node, reason)| {
-        let hint = "With `reboot: if-needed` in the plan, `kupgrade apply` drains and reboots it.";
+        let hint = "Give the plan `reboot: if-needed` and the `version` that the cluster runs, and `kupgrade apply` drains and reboots it.";
         Finding::new(Id::RebootDue, node, format!("{node} asks for a reboot: {reason}"), hint)
     });
     access.chain(reboots).collect()

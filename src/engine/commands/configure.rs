@@ -1,6 +1,6 @@
 //! `configure`: rolls out what the ConfigMaps say and the nodes do not yet run.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::pin::pin;
 
 use futures::{StreamExt, stream};
@@ -14,9 +14,9 @@ use crate::engine::prelude::*;
 use crate::engine::rollout::stop_conditions::StopConditions;
 use crate::engine::session::lease::Caller;
 use crate::model::host::Documents;
-use crate::plan::{Drift, Maintenance};
+use crate::plan::Maintenance;
 
-const UNASKED: Maintenance = Maintenance::Configure { undoes: BTreeSet::new() };
+const UNASKED: Maintenance = Maintenance::Configure { answers: BTreeMap::new() };
 
 pub async fn configure_dry_run(view: View<'_>, plan: &Plan, own: Checkpoint, with_commands: bool) -> Ending {
     maintenance::dry_run(view, plan, UNASKED, own, with_commands).await
@@ -46,33 +46,29 @@ pub async fn configure(
     Ok(summary)
 }
 
-/// Asks about each difference of which no record tells the origin. With nobody to ask, each is a hand edit.
+/// Asks about each difference of which no record tells the origin. With nobody to ask, the guess stands.
 async fn settle_doubts(run: &mut Run<'_>, assessment: Assessment) -> Result<Assessment, Error> {
-    let (mut undoes, mut keeps) = (BTreeSet::new(), false);
+    let mut answers = BTreeMap::new();
     for (place, question) in &assessment.doubts {
-        match run.world.operator.choose(question).await {
-            Some(true) => drop(undoes.insert(place.clone())),
-            Some(false) => keeps = true,
-            None => return Ok(assessment),
-        }
+        let Some(answer) = run.world.operator.choose(question).await else { break };
+        answers.insert(place.clone(), answer);
     }
-    if assessment.doubts.is_empty() {
+    if answers.is_empty() {
         return Ok(assessment);
     }
-    run.plan.maintenance = Some(Maintenance::Configure { undoes });
-    run.plan.drift = run.plan.drift.or(keeps.then_some(Drift::Keep));
+    if answers.values().any(|takes_theirs| !takes_theirs) {
+        run.plan.keep_edits();
+    }
+    run.plan.maintenance = Some(Maintenance::Configure { answers });
     Ok(Assessment::of_maintenance(&run.plan, assessment.inventory, &run.startup.checkpoint.progress()))
 }
 
-/// So that the next change to a ConfigMap can be told from a hand edit. Says what it has done.
+/// So that the next change to a ConfigMap can be told from a hand edit. Says where it could not.
 async fn record(world: World<'_>, records: &[(Target, Documents)]) -> Vec<String> {
     let write = async |(node, record): &(Target, Documents)| {
         let written = Scope::on(&node.name).over(world.machines.record_applied(&node.login, record)).await;
         written.err().map(|fault| format!("{}'s present configuration could not be recorded: {fault}", node.name))
     };
     let failures: Vec<_> = stream::iter(records.iter().map(&write)).buffered(HOSTS_AT_ONCE).collect().await;
-    let recorded = failures.iter().filter(|failure| failure.is_none()).count();
-    let recorded = (recorded > 0)
-        .then(|| format!("the present configuration is now recorded on {}", words::count(recorded, "node")));
-    recorded.into_iter().chain(failures.into_iter().flatten()).collect()
+    failures.into_iter().flatten().collect()
 }

@@ -86,7 +86,10 @@ async fn tidy(cx: &Context<'_>, error: &mut Error) {
         error.details.push("there was no time to return the node to service".to_owned());
     }
     if !timeout(TIDY_LIMIT, pending_taints::remove(cx)).await.is_ok_and(|ended| ended.is_ok()) {
-        error.details.push("nodes may keep the taint kupgrade/pending until the next `apply` or `abort`".to_owned());
+        error.details.push(format!(
+            "nodes may keep the taint kupgrade/pending until the next `{}` or `abort`",
+            cx.hop.kind.command()
+        ));
     }
     if cx.progress().hop.is_some() {
         recorder::record_versions(cx).await.ok();

@@ -23,8 +23,12 @@ pub async fn assess(
 ) -> Result<(Plan, Assessment), Error> {
     checkpoint.saved.check_kind(maintenance.kind())?;
     let (inventory, progress) = (gather_facts::cluster(view, plan).await?, checkpoint.progress());
-    let plan =
+    let mut plan =
         plan.for_maintenance(maintenance, progress.hop.as_ref().map_or(inventory.starting_version(), |hop| hop.to));
+    // The run has been let begin with the hand edits that there are.
+    if progress.hop.is_some() {
+        plan.keep_edits();
+    }
     let assessment = Assessment::of_cluster(view, &plan, inventory, &progress).await;
     nodes::check_selection(&plan, &assessment.execution, &progress)?;
     Ok((plan, assessment))

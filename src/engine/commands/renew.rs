@@ -22,7 +22,7 @@ use crate::ports::Transfer;
 
 pub async fn renew_dry_run(view: View<'_>, plan: &Plan, own: Checkpoint, with_commands: bool) -> Ending {
     borrow_credentials(view, plan, &own.progress).await;
-    match OfflineRenewal::find(view, plan, &own.progress).await? {
+    match OfflineRenewal::find(view, plan, &own).await? {
         Some(offline) => dry_run::show(view, &offline.plan, &offline.assessment, Some(&offline.hop), with_commands),
         None => maintenance::dry_run(view, plan, Maintenance::Renew, own, with_commands).await,
     }
@@ -39,7 +39,7 @@ pub async fn renew(
     let had_expired = world.cluster.credentials_have_expired();
     let look = async {
         borrow_credentials(world.view(), plan, &own.progress).await;
-        let offline = OfflineRenewal::find(world.view(), plan, &own.progress).await?;
+        let offline = OfflineRenewal::find(world.view(), plan, &own).await?;
         match &offline {
             Some(offline) => offline.confirm(world).await,
             None => Ok(()),
@@ -62,7 +62,7 @@ pub async fn renew(
         maintenance::begin((world, caller, stop), plan, Maintenance::Renew, &mut interrupt).await?;
     let renewed = Renewed::of(&assessment.execution.targets, &assessment.inventory);
     // What has expired cannot wait for a window.
-    run.plan.window.take_if(|_| renewed.dates.iter().any(|dates| dates.before <= assessment.inventory.now));
+    run.plan.window.take_if(|_| assessment.inventory.has_expired());
     let question =
         format!("Renew {} at {}?", words::count(renewed.dates.len(), "certificate"), renewed.config.own_server);
     unless_interrupted(&mut interrupt, run.confirm(&assessment, &question)).await?;

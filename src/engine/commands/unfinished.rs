@@ -34,7 +34,7 @@ fn state_of(node: &str, upgrade: &NodeProgress) -> String {
             format!("{node} is being replaced by a new machine, and resumes at its `{step}` step")
         }
         Some(step) if upgrade.has_done(NodeStep::Ready) => {
-            format!("{node} is upgraded, and its `{step}` step has yet to run")
+            format!("{node} is back in service, and its `{step}` step has yet to run")
         }
         Some(step) => format!("{node} is out of service until the run resumes, at its `{step}` step"),
     }

@@ -56,7 +56,7 @@ pub async fn execute(cx: &mut Context<'_>, stop: &StopConditions, mut assessment
         assessment = assess_again(cx).await?;
         refuse_blockers(cx, &assessment, "the nodes that were unfinished are back in service")?;
     }
-    if assessment.execution.due().any(Target::is_control_plane) && !snapshot::is_at_hand(cx).await? {
+    if assessment.execution.due().any(Target::changes_control_plane) && !snapshot::is_at_hand(cx).await? {
         take_cluster_step(cx, ClusterStep::Snapshot).await?;
     }
     loop {

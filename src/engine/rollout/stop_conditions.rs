@@ -1,6 +1,7 @@
 //! `--stop-after`, `--deadline` and `window`: whether another node may start.
 
 use std::cell::{Cell, OnceCell, RefCell};
+use std::time::SystemTime;
 
 use jiff::Timestamp;
 use tokio::time::Instant;
@@ -15,6 +16,7 @@ const LEAST: Duration = Duration::from_mins(1);
 
 #[derive(Debug, Default)]
 pub struct StopConditions {
+    began: Option<(SystemTime, std::time::Instant)>,
     stop_after: Option<usize>,
     deadline: Option<Instant>,
     window: OnceCell<WindowEnd>,
@@ -38,10 +40,17 @@ struct WindowEnd {
 impl StopConditions {
     pub fn new(stop_after: Option<usize>, deadline: Option<Duration>) -> Self {
         Self {
+            began: Some((SystemTime::now(), std::time::Instant::now())),
             stop_after,
             deadline: deadline.and_then(|deadline| Instant::now().checked_add(deadline)),
             ..Self::default()
         }
+    }
+
+    /// With the time for which this machine has slept, and its own clock has stood still.
+    fn now(&self) -> Instant {
+        let slept = self.began.and_then(|(wall, own)| wall.elapsed().ok()?.checked_sub(own.elapsed()));
+        Instant::now() + Duration::from_secs(slept.unwrap_or_default().as_secs())
     }
 
     /// From here on, the plan's window counts too.
@@ -58,7 +67,7 @@ impl StopConditions {
         let last = saved.history().into_iter().rfind(|run| run.hop.kind == kind && run.nodes().next().is_some());
         let slowest: Duration = last.and_then(|run| run.nodes().map(took).max()).unwrap_or_default();
         self.window.get_or_init(|| WindowEnd {
-            at: Instant::now() + left,
+            at: self.now() + left,
             shown: window::shown(&until),
             closed: Cause::WindowClosed { window: own.to_string(), opens: window::shown(&opens) },
             // One node that took for ever must not keep every later window from being used.
@@ -67,7 +76,7 @@ impl StopConditions {
     }
 
     pub fn check_window(&self) -> Result<(), Error> {
-        self.window.get().filter(|end| end.at <= Instant::now()).map_or(Ok(()), |end| Err(end.closed.clone().into()))
+        self.window.get().filter(|end| end.at <= self.now()).map_or(Ok(()), |end| Err(end.closed.clone().into()))
     }
 
     pub fn done(&self) -> usize {
@@ -98,7 +107,7 @@ impl StopConditions {
             slowest if self.done.get() > 0 => (slowest, "the slowest so far"),
             slowest => (slowest.max(LEAST), "the least that a node is given"),
         };
-        if self.deadline.is_some_and(|deadline| Instant::now() + estimate > deadline) {
+        if self.deadline.is_some_and(|deadline| self.now() + estimate > deadline) {
             return Err(Cause::Deadline { basis, estimate: words::span(estimate) }.into());
         }
         self.check_window()?;
@@ -107,7 +116,7 @@ impl StopConditions {
             earlier if earlier > estimate && self.done.get() == 0 => (earlier, "the slowest in the checkpoint"),
             _ => (estimate, basis),
         };
-        match Instant::now() + estimate <= end.at {
+        match self.now() + estimate <= end.at {
             true => Ok(()),
             false => {
                 Err(Cause::WindowCloses { closes: end.shown.clone(), basis, estimate: words::span(estimate) }.into())
@@ -116,7 +125,7 @@ impl StopConditions {
     }
 
     pub fn has_time_for(&self, length: Duration) -> bool {
-        self.deadline.into_iter().chain(self.window.get().map(|end| end.at)).all(|end| Instant::now() + length <= end)
+        self.deadline.into_iter().chain(self.window.get().map(|end| end.at)).all(|end| self.now() + length <= end)
     }
 
     /// For a node that has had to wait since it was admitted.

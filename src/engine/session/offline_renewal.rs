@@ -1,5 +1,6 @@
 //! Expired certificates take the API down. Then the control planes are renewed under their locks, and the rest under
 //! the Lease once there is one again. It keeps no checkpoint, which may hold another run: the machines show what is left.
+//! So it also serves, without its first part, while the API is up and another run is unfinished.
 
 use tokio::time::Instant;
 
@@ -8,9 +9,9 @@ use super::lease::Caller;
 use super::locks::with_locks;
 use super::offline_recovery::COMEBACK;
 use super::startup;
-use crate::checkpoint::Journal;
-use crate::engine::assessment::gather_facts::{SURELY_DOWN, api_answers, check_api_is_down};
-use crate::engine::assessment::maintenance::{self, Wanted};
+use crate::checkpoint::{Checkpoint, Journal};
+use crate::engine::assessment::gather_facts::{self, API_PATIENCE, SURELY_DOWN, api_answers, check_api_is_down};
+use crate::engine::assessment::maintenance;
 use crate::engine::assessment::summary::Assessment;
 use crate::engine::prelude::*;
 use crate::engine::rollout::executor;
@@ -29,6 +30,7 @@ pub struct OfflineRenewal {
     pub plan: Plan,
     pub hop: Hop,
     pub assessment: Assessment,
+    api_is_up: bool,
 }
 
 /// What a renewal has found before it began.
@@ -71,23 +73,30 @@ fn control_planes(plan: &Plan, progress: &Progress) -> Vec<Target> {
 
 impl OfflineRenewal {
     /// If the API is down, unless that is an unfinished run's doing.
-    pub async fn find(view: View<'_>, plan: &Plan, progress: &Progress) -> Result<Option<Self>, Error> {
+    pub async fn find(view: View<'_>, plan: &Plan, own: &Checkpoint) -> Result<Option<Self>, Error> {
+        let progress = &own.progress;
         let patience = if view.cluster.credentials_have_expired() { Duration::from_secs(1) } else { SURELY_DOWN };
         if api_answers(view, patience).await {
-            return Ok(None);
+            return Self::beside_another_run(view, plan, own).await;
         }
-        let targets = control_planes(plan, progress);
-        check_api_is_down(view, &targets).await?;
-        let included = || targets.iter().filter(|node| node.is_included());
-        let (config, version) = maintenance::config_of(view, included()).await;
-        let hosts =
-            maintenance::machines(view, included(), &config, Wanted { generated: false, certificates: true }).await;
+        let mut targets = control_planes(plan, progress);
+        let included = targets.iter().filter(|node| node.is_included());
+        let (config, version) = maintenance::config_of(view, included.clone()).await;
+        let hosts = maintenance::machines(view, included, &config, false).await;
         let inventory = Inventory { config, hosts, now: jiff::Timestamp::now(), ..Inventory::default() };
-        let has_expired =
-            inventory.hosts.values().flatten().any(|machine| machine.certificates.has_expired(inventory.now));
-        if !has_expired && targets.iter().any(|node| progress.is_unsettled(&node.name)) {
-            return Ok(None);
+        let has_expired = |node: &Target| {
+            inventory.machine(&node.name).is_some_and(|own| own.certificates.has_expired(inventory.now))
+        };
+        match (check_api_is_down(view, &targets).await, targets.iter().any(has_expired)) {
+            (Err(error), false) => return Err(error),
+            // The way to the API leads to those that have expired. One that still serves is left to do so.
+            (Err(_), true) => {
+                targets.iter_mut().filter(|node| !has_expired(node)).for_each(|node| node.standing = Standing::HeldBack)
+            }
+            (Ok(()), false) if targets.iter().any(|node| progress.is_unsettled(&node.name)) => return Ok(None),
+            (Ok(()), _) => {}
         }
+        let included = || targets.iter().filter(|node| node.is_included());
 
         let mut findings = preflight::renew::check(&targets, &inventory);
         findings.extend(included().filter_map(|node| hosts::access(node, &inventory, &Progress::default())));
@@ -102,19 +111,45 @@ impl OfflineRenewal {
         execution.notes.extend(notes);
         let mut assessment = Assessment::of_steps(inventory, execution, preflight::weigh(plan, findings));
         assessment.preview = Some(Event::Certificates { certificates: dates });
-        Ok(Some(Self { plan: plan.for_maintenance(Maintenance::Renew, hop.to), hop, assessment }))
+        Ok(Some(Self { plan: plan.for_maintenance(Maintenance::Renew, hop.to), hop, assessment, api_is_up: false }))
+    }
+
+    /// A soak, or an upgrade over several windows, may outlast a certificate.
+    async fn beside_another_run(view: View<'_>, plan: &Plan, own: &Checkpoint) -> Result<Option<Self>, Error> {
+        let progress = startup::load_checkpoint(view, own.clone(), API_PATIENCE).await?.progress();
+        let is_other =
+            progress.hop.as_ref().is_some_and(|hop| !matches!(hop.kind, RunKind::Renewal | RunKind::Restore));
+        if !is_other || progress.unsettled().next().is_some() {
+            return Ok(None);
+        }
+        let inventory = gather_facts::cluster(view, plan).await?;
+        let hop = planner::renew::offline_hop(inventory.starting_version());
+        let plan = Plan { window: None, ..plan.for_maintenance(Maintenance::Renew, hop.to) };
+        let mut assessment = Assessment::of_cluster(view, &plan, inventory, &progress.afresh()).await;
+        assessment
+            .execution
+            .notes
+            .push("Another run is unfinished, and stays so. This one keeps to no window or deadline.".to_owned());
+        Ok(assessment.has_phases().then_some(Self { plan, hop, assessment, api_is_up: true }))
     }
 
     pub async fn confirm(&self, world: World<'_>) -> Result<(), Error> {
         self.assessment.report(world.events);
         self.assessment.check_blockers(UNCHANGED)?;
         let names = words::some(self.assessment.execution.due().map(|node| &node.name));
-        world.operator.confirm(&format!("The API is down. Renew the certificates on {names}, and restart them?")).await
+        world
+            .operator
+            .confirm(&format!(
+                "{}Renew the certificates on {names}, and restart them?",
+                if self.api_is_up { "" } else { "The API is down. " }
+            ))
+            .await
     }
 
     /// `own` is the checkpoint's progress, which knows the machines that have replaced the plan's.
     pub async fn run(&self, world: World<'_>, caller: &Caller, own: &Progress) -> Result<(Summary, Renewed), Error> {
-        let (Self { plan, hop, assessment: Assessment { execution, inventory, .. } }, started) = (self, Instant::now());
+        let (Self { plan, hop, assessment: Assessment { execution, inventory, .. }, api_is_up }, started) =
+            (self, Instant::now());
         let journal =
             &Journal::in_memory(world.clock, Subject { cluster: String::new(), targets: vec![hop.to] }, own.afresh());
         world.events.begin_run(&hop.run);
@@ -134,7 +169,9 @@ impl OfflineRenewal {
             };
             cx.wait_for(None, COMEBACK).until(is_back).await.map_err(|error| error.during(During::ReadingCluster))
         };
-        with_locks(world, caller, &Targets::listed(&execution.targets).included, revive).await?;
+        if !api_is_up {
+            with_locks(world, caller, &Targets::listed(&execution.targets).included, revive).await?;
+        }
 
         let mut renewed = Renewed::of(&execution.targets, inventory);
         let finish = async |lease: &dyn Guard| {
@@ -144,15 +181,21 @@ impl OfflineRenewal {
             renewed.dates.extend(dates.into_iter().filter(is_new).collect::<Vec<_>>());
             (renewed.targets, renewed.config) = (targets, config);
             rest.report_findings(world.events);
-            rest.check_blockers("the control planes have their new certificates")?;
-            rest.report_plan(world.events);
+            rest.check_blockers(if *api_is_up { UNCHANGED } else { "the control planes have their new certificates" })?;
+            if !api_is_up {
+                rest.report_plan(world.events);
+            }
             let targets = Targets::of(&rest.execution.targets, &rest.inventory, &journal.progress());
             let mut cx =
                 Context::new((world, journal, lease), plan, hop.clone(), rest.inventory.config.clone(), targets);
             executor::execute(&mut cx, &StopConditions::default(), rest).await?;
             Ok(Summary::new(
                 Outcome::Renewed,
-                format!("renewed the certificates in {}, and the API is back", words::span(started.elapsed())),
+                format!(
+                    "renewed the certificates in {}{}",
+                    words::span(started.elapsed()),
+                    if *api_is_up { "" } else { ", and the API is back" }
+                ),
             ))
         };
         let summary = with_lease(world, caller, startup::check_lease(world, caller).await?.0.as_ref(), finish).await?;

@@ -20,4 +20,15 @@ restart "$scratch/manifests" "$@"
 
 echo "waiting for the control plane to be healthy"
 comes is_healthy || { last_words 0 && fail "the control plane did not come up within ${seconds}s"; }
+
+# A container that has a single file mounted keeps the old one, as kube-vip does admin.conf. The kubelet starts it again.
+holders() {
+  grep -lsE '^([^ ]+ ){3}[^ ]*/kubernetes/[^ ]*\.(conf|crt|key)//deleted ' /proc/[0-9]*/mountinfo | cut -d/ -f3 |
+    while read -r holder; do ! grep -qs kubepods "/proc/$holder/cgroup" || echo "$holder"; done
+}
+has_no_holders() { [ -z "$(holders)" ]; }
+for each_signal in TERM KILL; do
+  for holder in $(holders); do run kill "-$each_signal" "$holder" || true; done
+  within 100 has_no_holders || true
+done
 await_endpoint

@@ -1,12 +1,13 @@
 # When the last of the keys in each keyring for Kubernetes' repository expires. Runs in a mount namespace of its own.
 . ./lib.sh
 make_unseen_scratch
-store=$scratch/packages version=1.0.0
+store=$scratch/packages version=1.0.0 source=preinstalled
 . ./packages.sh
 
 # report NAME FILE [OWNER]: with OWNER, only of the keys whose user ID has that word. One that never expires outlasts the rest.
 report() {
-  has_gpg || { affirm no-gpg && exit; }
+  has_gpg || { echo "gpg is not installed" | emit problem && exit; }
+  [ -n "${3:-}" ] || [ -n "$(keys_in_file "$2")" ] || echo "$1 is missing, or holds no key" | emit problem
   ring empty --with-colons --import-options show-only --import "$2" | awk -F: -v owner="${3:-}" '
     $1 == "pub" { expiry = $7 }
     $1 == "uid" && tolower($10) ~ owner { if (expiry == "") lasts = 1; else if (expiry > last) last = expiry }

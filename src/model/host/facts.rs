@@ -138,6 +138,13 @@ impl Facts {
         addresses.filter_map(|address| address.parse::<IpAddr>().ok()).any(|address| address.is_loopback())
     }
 
+    /// Whether its kubelet is told which to use. It may not be running.
+    pub fn names_serving_certificate(&self) -> bool {
+        !self.kubelet_config["tlsCertFile"].is_null()
+            || self.running_flags.iter().any(|flag| flag.name == "tls-cert-file")
+            || self.locate("kubelet", "--tls-cert-file").is_some()
+    }
+
     pub fn has_own_kubelet_config(&self) -> bool {
         self.kubelet_config_file.as_ref().is_some_and(|file| file != KUBELET_CONFIG)
     }

@@ -6,6 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 
 use super::certificate::Certificate;
+use super::facts::Facts;
 
 /// Anything that expires within this needs attention.
 pub const SOON: SignedDuration = SignedDuration::from_hours(30 * 24);
@@ -13,12 +14,14 @@ pub const KUBELET_CLIENT: &str = "kubelet-client";
 /// One that the kubelet has signed itself, and one that the cluster has.
 pub const KUBELET_SERVING: &str = "kubelet-serving";
 pub const KUBELET_APPROVED: &str = "kubelet-approved";
+/// One at the same place that the kubelet is told to use, and so would not make again.
+pub const KUBELET_NAMED: &str = "kubelet-named";
 /// With any of these expired, a control plane serves nobody.
 const VITAL: [&str; 4] = ["apiserver", "apiserver-etcd-client", "etcd/server", "etcd/peer"];
 
 #[derive(Clone, Debug, Default)]
 pub struct Installed {
-    /// Its path below the certificates' directory less `.crt`, a kubeconfig's name, or one of the kubelet's three.
+    /// Its path below the certificates' directory less `.crt`, a kubeconfig's name, or one of the kubelet's.
     pub name: String,
     pub file: String,
     pub certificate: Certificate,
@@ -101,6 +104,19 @@ impl Certificates {
             .filter(move |own| own.is_due(now))
     }
 
+    /// As they are to that machine's kubelet.
+    pub fn as_used(mut self, facts: &Facts) -> Self {
+        for own in self.0.iter_mut().filter(|own| own.name == KUBELET_SERVING && facts.names_serving_certificate()) {
+            KUBELET_NAMED.clone_into(&mut own.name);
+        }
+        self
+    }
+
+    pub fn kubelet_has_expired(&self, now: Timestamp) -> bool {
+        self.get(KUBELET_CLIENT).is_some_and(|own| own.has_expired(now))
+    }
+
+    /// Of the control plane's own.
     pub fn has_expired(&self, now: Timestamp) -> bool {
         self.of_control_plane().any(|own| own.has_expired(now))
     }

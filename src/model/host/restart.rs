@@ -30,8 +30,7 @@ impl Restart {
         // A kubelet that does not rotate its certificate starts no pod until it has one, not even its API server.
         let renews_client_certificate = units.any(|(_, text)| text.contains(BOOTSTRAP_FLAG))
             && (!is_control_plane || facts.kubelet_config["rotateCertificates"] == true);
-        let renews_serving_certificate = facts.kubelet_config["tlsCertFile"].is_null()
-            && facts.running_flags.iter().all(|flag| flag.name != "tls-cert-file");
+        let renews_serving_certificate = !facts.names_serving_certificate();
         let dropped_flags = facts.flags_dropped_by(to).collect();
         Self { config, is_control_plane, renews_client_certificate, renews_serving_certificate, dropped_flags }
     }

@@ -26,7 +26,7 @@ pub struct Checkup {
     /// Of the API servers, the controller managers and the schedulers.
     pub control_plane: Option<Readiness>,
     pub etcd: Option<Readiness>,
-    /// Each list begins with the first to expire.
+    /// Each list begins with the first to expire, of those that matter.
     pub certificates: Vec<Expiry>,
     pub repository_keys: Vec<Expiry>,
     pub edits: Option<Vec<KeptEdit>>,
@@ -44,7 +44,10 @@ pub struct Readiness {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Expiry {
+    /// Nothing can verify one that a kubelet has signed itself, so little minds its date.
+    pub self_signed: bool,
     pub expiry: Timestamp,
     pub node: Option<String>,
     /// A file, or else what it is for.

@@ -77,6 +77,7 @@ ids! {
     UnreadableObject "unreadable-object" Overridable,
     ApiUnreachable "api-unreachable" Overridable,
     EndOfLife "end-of-life" Overridable,
+    NodeCordoned "node-cordoned" Overridable,
     NodePressure "node-pressure" Overridable,
     ComponentNotReady "component-not-ready" Overridable,
     CertificateExpiring "certificate-expiring" Overridable,
@@ -173,6 +174,10 @@ pub struct Allowance {
 }
 
 impl Allowance {
+    pub fn is_for(&self, id: Id) -> bool {
+        self.id == id
+    }
+
     pub fn overrides(&self, id: Id, object: &str) -> bool {
         self.id == id && self.object.as_deref().is_none_or(|own| own == object)
     }
@@ -240,7 +245,7 @@ mod tests {
 
     #[test]
     fn the_manual_has_a_row_for_each_id() {
-        let manual = std::fs::read_to_string("docs/findings.md").unwrap();
+        let manual = ["docs/findings.md", "docs/check.md"].map(|page| std::fs::read_to_string(page).unwrap()).concat();
         for id in Id::ALL {
             assert!(manual.contains(&format!("\n| `{id}` |")), "{id}");
         }

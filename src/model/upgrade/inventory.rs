@@ -122,6 +122,12 @@ impl Inventory {
         SafePatches::between(oldest, next.first_etcd())
     }
 
+    /// Whether some control plane or kubelet is cut off by a certificate's date.
+    pub fn has_expired(&self) -> bool {
+        let mut all = self.hosts.values().flatten().map(|machine| &machine.certificates);
+        all.any(|own| own.has_expired(self.now) || own.kubelet_has_expired(self.now))
+    }
+
     pub fn machine(&self, node: &str) -> Option<&Machine> {
         self.hosts.get(node)?.as_ref().ok()
     }

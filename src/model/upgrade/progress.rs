@@ -297,7 +297,9 @@ impl Progress {
     }
 
     fn present_run(&self) -> Option<PastRun> {
-        let hop = self.hop.clone().filter(|hop| hop.kind.is_upgrade() && self.has_set_out())?;
+        let only_reboots = !self.cluster.begun.contains(&ClusterStep::Snapshot)
+            && self.nodes.values().all(|own| own.plan.only_reboots());
+        let hop = self.hop.clone().filter(|hop| hop.kind.is_upgrade() && !only_reboots)?;
         let node = |(name, upgrade): (&String, &NodeProgress)| {
             let NodePlan { role, host, pool, .. } = upgrade.plan.clone();
             let new = upgrade.replacement_in_service().cloned();

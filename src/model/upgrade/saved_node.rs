@@ -18,7 +18,7 @@ pub const UNINITIALIZED_TAINT: &str = "node.cloudprovider.kubernetes.io/uninitia
 /// Keeps pods off a replacement until it has its labels.
 pub const HOLDING_TAINT: &str = "kupgrade/joining";
 pub const REVISION_ANNOTATION: &str = "kupgrade/revision";
-const NO_SCALE_DOWN: &str = "cluster-autoscaler.kubernetes.io/scale-down-disabled";
+pub const NO_SCALE_DOWN: &str = "cluster-autoscaler.kubernetes.io/scale-down-disabled";
 const CRI_SOCKET_ANNOTATION: &str = "kubeadm.alpha.kubernetes.io/cri-socket";
 
 /// `kubeadm join` puts this label on every control plane, including one that it was taken off.

@@ -82,7 +82,7 @@ impl FromStr for Window {
             text: text.trim().to_owned(),
             days: days.map_err(refusal)?.concat(),
             opens: time(opens).map_err(refusal)?,
-            closes: time(closes).map_err(refusal)?,
+            closes: end(closes).map_err(refusal)?,
             zone: time_zone(&zone.join(" ")).map_err(refusal)?,
         })
     }
@@ -107,8 +107,11 @@ fn weekdays(text: &str) -> Result<Vec<Weekday>, String> {
 }
 
 fn time(text: &str) -> Result<Time, String> {
-    let time = if text == "24:00" { Ok(Time::midnight()) } else { Time::strptime("%H:%M", text) };
-    time.map_err(|_| format!("`{text}` is no time of day on the 24-hour clock"))
+    Time::strptime("%H:%M", text).map_err(|_| format!("`{text}` is no time of day on the 24-hour clock"))
+}
+
+fn end(text: &str) -> Result<Time, String> {
+    if text == "24:00" { Ok(Time::midnight()) } else { time(text) }
 }
 
 /// With no name, this machine's.
@@ -145,7 +148,7 @@ impl FromStr for EndBy {
     fn from_str(text: &str) -> Result<Self, String> {
         let (clock, zone) = text.trim().split_once(' ').unwrap_or((text.trim(), ""));
         let read = match clock.contains(':') {
-            true => time(clock).and_then(|time| Ok(Self::Clock(time, time_zone(zone.trim())?))),
+            true => end(clock).and_then(|time| Ok(Self::Clock(time, time_zone(zone.trim())?))),
             false => humantime::parse_duration(text).map(Self::After).map_err(|error| error.to_string()),
         };
         read.map_err(|cause| format!("{cause}; write it like 2h, 04:00 or '04:00 Europe/Berlin'"))
@@ -191,6 +194,7 @@ mod tests {
             ("Sat 22:00 UTC", "has no hours"),
             ("Sa 22:00-04:00", "`Sa` is no day"),
             ("Sat 22:00-25:00", "`25:00` is no time"),
+            ("Sat 24:00-04:00", "`24:00` is no time"),
             ("Sat 10:00pm-4:00am", "`10:00pm` is no time"),
             ("Sat 22:00-04:00 Berlin", "`Berlin` is no time zone"),
         ] {

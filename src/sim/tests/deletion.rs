@@ -57,3 +57,14 @@ async fn a_budget_that_only_waits_for_a_slow_pod_is_not_overruled() {
     bench.assert_finishes().await;
     assert!(!bench.log.mentions("deleting pod"));
 }
+
+#[tokio::test(start_paused = true)]
+async fn no_rerun_deletes_another_pod_while_the_first_has_not_come_back() {
+    let bench = guarded("deletePods: [{workload: shop/web, after: 1m}]");
+    let web = WorkloadId::new("Deployment", "shop", "web");
+    bench.sim.now().apps.get_mut(&web).unwrap().start_millis = 1 << 40;
+    for _ in 0..3 {
+        assert_eq!(bench.apply().await.outcome, Outcome::Failed);
+    }
+    assert_eq!(bench.sim.now().state.ready_replicas(&web), 3);
+}

@@ -23,6 +23,7 @@ const EXEMPT: &[Id] = &[
     Id::CannotRenew,
     Id::ApiUnreachable,
     Id::EndOfLife,
+    Id::NodeCordoned,
     Id::NodePressure,
     Id::ComponentNotReady,
     Id::CertificateExpiring,

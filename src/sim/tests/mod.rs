@@ -1,6 +1,8 @@
 //! The engine and the findings, on the simulator.
 
 mod awkward;
+mod check;
+mod configure;
 mod deletion;
 mod edits;
 mod findings;
@@ -12,6 +14,7 @@ mod person;
 mod reboot;
 mod recovery;
 mod rehearsal;
+mod renew;
 mod restore;
 mod rollback;
 mod rolling_update;
@@ -188,6 +191,18 @@ impl Bench {
     async fn rollback(&self) -> Summary {
         let (runner, caller) = (self.sim.runner(self.runner.get()), self.caller(false));
         Summary::of(Box::pin(engine::rollback(runner.world(&self.log), &self.plan, &caller, pending())).await)
+    }
+
+    async fn configure(&self) -> Summary {
+        let (runner, caller) = (self.sim.runner(self.runner.get()), self.caller(false));
+        let stop = StopConditions::new(self.stop_after, self.deadline);
+        Summary::of(Box::pin(engine::configure(runner.world(&self.log), &self.plan, &caller, &stop, pending())).await)
+    }
+
+    async fn renew(&self) -> Summary {
+        let (runner, caller) = (self.sim.runner(self.runner.get()), self.caller(false));
+        let stop = StopConditions::default();
+        Summary::of(Box::pin(engine::renew(runner.world(&self.log), &self.plan, &caller, &stop, pending())).await)
     }
 
     async fn restore(&self) -> Summary {

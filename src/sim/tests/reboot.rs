@@ -43,6 +43,7 @@ async fn a_node_that_is_up_to_date_is_drained_and_rebooted_and_no_more() {
     let steps = bench.log.steps();
     assert!(!steps.iter().any(|step| ["stage", "reset", "install", "upgrade"].iter().any(|own| step.ends_with(own))));
     assert_eq!(bench.apply().await.outcome, Outcome::NothingToDo);
+    assert!(bench.progress().past_runs().is_empty() && !steps.contains(&"snapshot".to_owned()));
 }
 
 #[tokio::test(start_paused = true)]

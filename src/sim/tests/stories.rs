@@ -3,6 +3,7 @@
 use super::sweep::{actions, bench, in_virtual_time, patch};
 use super::*;
 use crate::model::output::History;
+use crate::model::output::checkup::Checkup;
 use crate::model::upgrade::Step;
 
 pub struct Story {
@@ -141,6 +142,41 @@ pub fn ways_back() -> Vec<Story> {
     })
 }
 
+/// The commands that change no version.
+pub fn between_upgrades() -> Vec<Story> {
+    told(async |stories| {
+        let changed = bench(3, 2, "drift: keep").lived_in().with_flags(&["--event-ttl=2h"]);
+        let changed = changed.with_kubelet_setting("podPidsLimit", 5000).with_proxy_setting("mode", "ipvs");
+        let runner = changed.sim.runner(0);
+        let dry_run =
+            engine::configure_dry_run(runner.world(&changed.log).view(), &changed.plan, changed.saved(), true);
+        stories.push(changed.story("the dry run of configure", Summary::of(dry_run.await)));
+        stories.push(changed.story("configure", changed.configure().await));
+        stories.push(changed.story("configure again", changed.configure().await));
+        let changed = changed.with_flags(&["--no-such-flag=x"]);
+        stories.push(changed.ending("a flag that does not exist", changed.configure().await));
+        stories.push(changed.status_story("status after that").await);
+        stories.push(changed.story("abort after that", changed.abort().await));
+        for (name, bench) in [("renew", bench(3, 0, "")), ("renew when all has expired", bench(1, 1, "").expired())] {
+            stories.push(bench.story(name, bench.renew().await));
+        }
+    })
+}
+
+/// Of a cluster with no plan, of the same with one, and of one that is down.
+pub fn checkups() -> Vec<Checkup> {
+    let mut checkups = Vec::new();
+    in_virtual_time(async {
+        let neglected = || bench(3, 3, "").neglected();
+        for (context, bench) in
+            [("no plan", neglected().with_no_plan()), ("a \"plan\"", neglected()), ("down", bench(1, 0, "").expired())]
+        {
+            checkups.push(Checkup { context: context.to_owned(), ..bench.check_at(super::check::TODAY).await });
+        }
+    });
+    checkups
+}
+
 /// The checkpoint of each strategy's run, and the run as `report` reads it.
 pub fn checkpoints() -> Vec<(String, Vec<History>)> {
     let mut checkpoints = Vec::new();
@@ -245,7 +281,8 @@ pub fn recoveries() -> Vec<Story> {
 
 #[test]
 fn every_step_has_a_place_in_some_upgrade() {
-    let events: Vec<Event> = upgrades().into_iter().chain(ways_back()).flat_map(|story| story.events).collect();
+    let events: Vec<Event> =
+        [upgrades(), ways_back(), between_upgrades()].into_iter().flatten().flat_map(|story| story.events).collect();
     for step in Step::ALL {
         assert!(events.iter().any(|event| matches!(event, Event::Step { step: own, .. } if own == step)), "{step}");
     }

@@ -97,6 +97,12 @@ pub async fn actions(clean: Bench) -> Vec<(usize, bool)> {
     (0..clean.sim.actions.get()).map(|action| (action, clean.sim.writes.borrow().contains(&action))).collect()
 }
 
+/// Those of another command, but for its writes to the journal.
+pub async fn actions_of(clean: Bench, command: impl AsyncFn(&Bench) -> Summary) -> Vec<usize> {
+    assert!(command(&clean).await.outcome.is_success());
+    (0..clean.sim.actions.get()).filter(|action| !clean.sim.writes.borrow().contains(action)).collect()
+}
+
 async fn sweep(bench: impl Fn() -> Bench) {
     for (action, is_write) in actions(bench()).await {
         // The others are about the cluster and the network, for which a write is no moment of its own.

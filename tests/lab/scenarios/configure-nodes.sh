@@ -15,7 +15,7 @@ step "with no record, it asks about a difference"
 on w1 'echo "podPidsLimit: 5000" >>/var/lib/kubelet/config.yaml; systemctl restart kubelet'
 exits 3 configure
 answers '[y/N]' y 'kupgrade configure plan.yaml' 2
-says 'On w1, .*podPidsLimit.*Undo that'
+says 'On w1, .*has podPidsLimit: 5000.*Take what they have'
 on w1 '! grep podPidsLimit /var/lib/kubelet/config.yaml'
 
 step "kube-proxy, the scheduler and etcd"

@@ -38,7 +38,13 @@ says 'cp2 has no key for .*ca.crt'
 says 'generate-csr'
 on cp2 'mv /root/ca.key /etc/kubernetes/pki/'
 
-step "a healthy cluster"
+step "a healthy cluster, with a static pod that mounts admin.conf, and a kubelet's serving certificate that is due"
+on cp1 'cat >/etc/kubernetes/manifests/vip.yaml <<<"{apiVersion: v1, kind: Pod, metadata: {name: vip, namespace: kube-system}, spec: {hostNetwork: true,
+  containers: [{name: vip, image: registry.k8s.io/busybox, command: [sleep, infinity], volumeMounts: [{name: conf, mountPath: /conf}]}],
+  volumes: [{name: conf, hostPath: {path: /etc/kubernetes/admin.conf}}]}}"
+  sed -i "1i ---" /etc/kubernetes/manifests/vip.yaml'
+within 60 kubectl -n kube-system exec vip-cp1 -- true
+on w1 'cd /var/lib/kubelet/pki; openssl req -x509 -key kubelet.key -subj /CN=w1@1 -days 3 -out one.crt; cat one.crt one.crt >kubelet.crt'
 for node in cp1 cp2 cp3; do expires_in 3 "$node" all; done
 show_commands renew
 killed() {
@@ -54,6 +60,9 @@ api_was_down_at_most 1
 ran_as_shown
 same "pods were restarted" "$pods" "$(pods_of web)"
 all_last 360
+on w1 'openssl x509 -noout -checkend 8640000 -in /var/lib/kubelet/pki/kubelet.crt'
+within 30 kubectl -n kube-system exec vip-cp1 -- true
+same "the static pod's admin.conf" "$(on cp1 'md5sum </etc/kubernetes/admin.conf')" "$(kubectl -n kube-system exec vip-cp1 -- cat /conf | md5sum)"
 
 step "all have expired"
 expired() {

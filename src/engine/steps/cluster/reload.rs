@@ -17,5 +17,6 @@ pub fn commands(list: &mut CommandList<'_>) {
     for node in list.control_planes.clone() {
         list.restart_static_pods(&node.name, false);
         list.runs(&node.name, "systemctl restart kubelet");
+        list.may_run(&node.name, "kill …");
     }
 }

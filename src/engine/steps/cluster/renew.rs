@@ -4,8 +4,9 @@ use futures::future::try_join_all;
 
 use crate::engine::steps::prelude::*;
 use crate::engine::steps::shared::{kubelet_certificates, static_pods};
-use crate::model::host::renewal::Certificates;
+use crate::model::host::renewal::{Certificates, Installed};
 use crate::model::k8s::Role;
+use crate::model::upgrade::{Trait, Version};
 use crate::planner::renew::{OFFLINE_RUN, offline_hop};
 use crate::ports::Host;
 
@@ -16,32 +17,36 @@ pub async fn run(cx: &Context<'_>) -> Result<(), Error> {
 }
 
 async fn renew(cx: &Context<'_>, node: &Target) -> Result<(), Error> {
-    let (machines, now) = (cx.world.machines, cx.world.clock.now());
+    let now = cx.world.clock.now();
     // A renewal that began with the API down may have been cut short in the middle of a restart.
     static_pods::outlast(cx, node, &offline_hop(cx.hop.to), JobName::Reload).await?;
     let earlier = static_pods::outlast(cx, node, &cx.hop, JobName::Renew).await?;
     let (facts, before) = tokio::try_join!(hosts::confirm(cx, node), kubelet_certificates::read(cx, node))?;
     let names = |all: &Certificates| all.renewable(&facts.ca_keys).map(|own| own.name.clone()).collect::<Vec<_>>();
     if earlier != JobState::Succeeded || cx.hop.run == OFFLINE_RUN || before.has_expired(now) {
-        // A later kubeadm may put a certificate in a group that this cluster has not bound.
-        let stages =
-            facts.kubeadm.is_none_or(|installed| Some(installed) > facts.api_server_version.max(Some(cx.hop.to)));
-        if stages {
+        // A later kubeadm may put a certificate in a group that this cluster has not bound, or not read its configuration.
+        let is_too_new =
+            |own: Version| [Trait::SuperAdmin, Trait::NoV1Beta3].into_iter().any(|new| own.gains(cx.hop.to, new));
+        if facts.kubeadm.is_none_or(is_too_new) {
             let cri_socket = facts.cri_socket.as_deref();
             let stage = Job::Stage { role: Role::ControlPlane, cri_socket, config: &cx.config, only_kubeadm: true };
             jobs::run(cx, None, node, stage).await?;
         }
         let on = Host { node: &node.name, facts: &facts, config: &cx.config };
         jobs::run(cx, None, node, Job::Renew { on, certificates: &names(&before) }).await?;
-        let after = cx.wait(None).until(async || Ok(machines.certificates(&node.login, &cx.config).await?)).await?;
-        if let Some(own) = after.renewable(&facts.ca_keys).find(|own| own.has_expired(now)) {
+        let after = kubelet_certificates::read(cx, node).await?;
+        let is_as_before =
+            |own: &Installed| before.get(&own.name).is_some_and(|old| old.certificate == own.certificate);
+        if let Some(own) =
+            after.renewable(&facts.ca_keys).find(|own| own.has_expired(now) || (own.is_due(now) && is_as_before(own)))
+        {
             return Err(
                 Cause::NotRenewed { file: own.file.clone(), expiry: format!("{:.0}", own.certificate.expiry) }.into()
             );
         }
     }
     // Only a kubelet starts the components again.
-    match kubelet_certificates::has_expired(&before, now) {
+    match before.kubelet_has_expired(now) {
         true => kubelet_certificates::renew(cx, node, &before, node).await,
         false => Ok(()),
     }

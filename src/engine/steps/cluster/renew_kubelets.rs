@@ -5,7 +5,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use crate::engine::assessment::gather_facts::HOSTS_AT_ONCE;
 use crate::engine::steps::node::ready;
 use crate::engine::steps::prelude::*;
-use crate::engine::steps::shared::kubelet_certificates::{self, has_expired};
+use crate::engine::steps::shared::kubelet_certificates;
 use crate::engine::steps::shared::{serving_certificate, static_pods};
 use crate::model::host::renewal::{Certificates, KUBELET_APPROVED};
 use crate::model::k8s::Request;
@@ -21,12 +21,15 @@ pub async fn run(cx: &Context<'_>) -> Result<(), Error> {
 
     let renew = async |(node, earlier, certificates): &(Target, JobState, Certificates)| {
         let is_due = certificates.of_kubelet_due(now).next().is_some() || matches!(earlier, JobState::Failed(_));
+        // One that is not Ready for another reason stays so.
+        let was_ready = cx.progress().baseline.ready_nodes.contains(&node.name);
+        let gets_ready = was_ready || certificates.kubelet_has_expired(now);
         if is_due {
             hosts::confirm(cx, node).await?;
             kubelet_certificates::renew(cx, node, certificates, signer).await?;
         }
         if is_due || *earlier == JobState::Succeeded {
-            ready::explained(cx, node, reports(cx, node, signer).await).await?;
+            ready::explained(cx, node, reports(cx, node, signer, gets_ready).await).await?;
         }
         if cx.plan.approve_serving_certificates && certificates.get(KUBELET_APPROVED).is_some_and(|own| own.is_due(now))
         {
@@ -36,7 +39,7 @@ pub async fn run(cx: &Context<'_>) -> Result<(), Error> {
     };
     // One that still works is restarted only once the last has come back.
     let (cut_off, working): (Vec<_>, Vec<_>) =
-        nodes.iter().partition(|(_, earlier, own)| has_expired(own, now) || *earlier == JobState::Succeeded);
+        nodes.iter().partition(|(_, earlier, own)| own.kubelet_has_expired(now) || *earlier == JobState::Succeeded);
     for (nodes, at_once) in [(cut_off, HOSTS_AT_ONCE), (working, 1)] {
         let all = nodes.into_iter().map(|own| hosts::on(&own.0, renew(own)));
         stream::iter(all).buffer_unordered(at_once).try_collect::<()>().await?;
@@ -45,7 +48,7 @@ pub async fn run(cx: &Context<'_>) -> Result<(), Error> {
 }
 
 /// A Node stays Ready for as long as no controller manager runs, so only a renewal of its Lease shows a kubelet's health.
-async fn reports(cx: &Context<'_>, node: &Target, through: &Target) -> Result<(), Error> {
+async fn reports(cx: &Context<'_>, node: &Target, through: &Target, gets_ready: bool) -> Result<(), Error> {
     let lease = [Request::get(format!("/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases/{}", node.name))];
     let mut first = None;
     let has_reported = async || {
@@ -55,7 +58,7 @@ async fn reports(cx: &Context<'_>, node: &Target, through: &Target) -> Result<()
         require(first.get_or_insert_with(|| renewed.clone()) != renewed, || {
             format!("{}'s kubelet has not reported yet", node.name)
         })?;
-        require(cx.state().await?.nodes.get(&node.name).is_some_and(|live| live.ready), || {
+        require(cx.state().await?.nodes.get(&node.name).is_some_and(|live| live.ready || !gets_ready), || {
             format!("{} is not Ready yet", node.name)
         })
     };

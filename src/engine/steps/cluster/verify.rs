@@ -42,7 +42,7 @@ fn versions(cx: &Context<'_>, state: &ClusterState, node: &Target) -> Result<(),
     COMPONENTS.iter().filter(|_| node.is_control_plane()).try_for_each(|component| {
         let running = state.component(component, name).is_some_and(|pod| {
             pod.phase == PodPhase::Running
-                && !state.is_soaking(name)
+                && (!state.is_soaking(name) || cx.hop.kind.keeps_versions())
                 && Version::of_image(&pod.image).is_none_or(|own| cx.hop.may_end_at(own))
         });
         require(running, || format!("{name}'s {component} does not run {to}"))
@@ -103,6 +103,9 @@ async fn voters(cx: &Context<'_>) -> Result<(), Halt> {
     }
     let (_, members) = hosts::etcd_members(cx, None).await?;
     members.check_healthy().map_err(not_yet)?;
+    if cx.hop.kind.keeps_versions() {
+        return Ok(());
+    }
     let (voters, nodes) = (members.voters().count(), cx.state().await?.control_planes().count());
     require(voters == nodes, || format!("etcd has {voters} voters for {nodes} control planes"))
 }

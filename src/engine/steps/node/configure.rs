@@ -2,8 +2,9 @@
 
 use super::{ready, reboot};
 use crate::engine::assessment::generate;
+use crate::engine::steps::cluster::verify;
 use crate::engine::steps::prelude::*;
-use crate::engine::steps::shared::static_pods;
+use crate::engine::steps::shared::{pod_network, static_pods};
 use crate::model::host::drift::applied::{self, Comparison, KUBELET, Reconfiguration, is_certificate};
 use crate::model::k8s::{API_SERVER, ETCD};
 use crate::planner::configure::drains_for;
@@ -28,7 +29,11 @@ pub async fn run(cx: &Context<'_>, node: &Target) -> Result<(), Error> {
         if !reconfiguration.documents.is_empty() {
             replace_files(cx, node, &facts, &comparison, &reconfiguration).await?;
         }
-        let Err(error) = ready::explained(cx, node, comes_back(cx, node, &facts).await).await else {
+        let Err(error) = ready::explained(cx, node, comes_back(cx, node).await).await else {
+            // If the trouble is another member's, a second restart here would cost etcd its quorum.
+            if let Some(listens) = &facts.control_plane {
+                ready::explained(cx, node, ready::control_plane(cx, node, listens).await).await?;
+            }
             let left = compare(&hosts::facts(cx, node).await?).1.documents.into_keys().next();
             return left.map_or(Ok(()), |part| Err(Cause::NotConfigured { part }.into()));
         };
@@ -104,16 +109,23 @@ async fn replace_files(
 }
 
 /// The job has seen the components up. This is what the cluster makes of them.
-async fn comes_back(cx: &Context<'_>, node: &Target, facts: &Facts) -> Result<(), Error> {
-    if let Some(listens) = &facts.control_plane {
-        ready::control_plane(cx, node, listens).await?;
-    }
+async fn comes_back(cx: &Context<'_>, node: &Target) -> Result<(), Error> {
     let is_ready = async || {
+        if node.is_control_plane() {
+            verify::api_server(cx, node).await?;
+        }
         let live =
             cx.world.cluster.node(&node.name).await?.ok_or_else(|| Cause::NodeGone { node: node.name.clone() })?;
         require(live.ready, || format!("not Ready: {}", live.not_ready_reason))
     };
-    cx.wait(node).until(is_ready).await
+    cx.wait(node).until(is_ready).await?;
+    if !node.plan.is_drained() {
+        return Ok(());
+    }
+    // A setting that takes a drain may leave a kubelet Ready that can start no pod.
+    let saved = cx.saved(node)?;
+    ready::runs_its_pods(cx, node, &saved).await?;
+    pod_network::after(cx, node, &saved).await
 }
 
 pub fn commands(list: &mut CommandList<'_>, node: &Target) {
@@ -135,5 +147,8 @@ pub fn commands(list: &mut CommandList<'_>, node: &Target) {
     match restarts.contains(&API_SERVER) && !node.plan.is_drained() {
         true => static_pods::commands(list, node, files),
         false => files(list),
+    }
+    if node.plan.is_drained() {
+        list.try_pod_network(own);
     }
 }

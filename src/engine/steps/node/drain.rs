@@ -6,7 +6,7 @@ use tokio::time::Instant;
 
 use crate::engine::in_flight::{Advice, Position, SETTLING};
 use crate::engine::steps::prelude::*;
-use crate::engine::steps::shared::deletion;
+use crate::engine::steps::shared::deletion::Blocked;
 use crate::model::k8s::Verdict;
 use crate::model::k8s::budget::{broken_by, is_stranded};
 use crate::model::output::Id;
@@ -30,6 +30,7 @@ pub async fn run(cx: &Context<'_>, node: &Target) -> Result<(), Error> {
         stuck: BTreeMap::new(),
         is_stuck: false,
         yielded: BTreeSet::new(),
+        blocked: Blocked::default(),
     };
     cx.in_flight.borrow_mut().report(&node.name, Position::Out);
     let drained = cx.wait(node).until(async || drain.attempt().await).await;
@@ -53,6 +54,7 @@ struct Drain<'a> {
     stuck: BTreeMap<WorkloadId, Instant>,
     is_stuck: bool,
     yielded: BTreeSet<WorkloadId>,
+    blocked: Blocked,
 }
 
 impl Drain<'_> {
@@ -211,7 +213,7 @@ impl Drain<'_> {
         // It counts from before the call, whose reply may be lost.
         self.cx.in_flight.borrow_mut().ledger.record(pod, &state);
         drop(state);
-        let Eviction::Deferred(reason) = deletion::evict(self.cx, self.node, pod).await? else {
+        let Eviction::Deferred(reason) = self.blocked.evict(self.cx, self.node, pod).await? else {
             self.leaving.extend(self.staying.extract_if(.., |other| other.uid == pod.uid));
             pod.workload
                 .iter()

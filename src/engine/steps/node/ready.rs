@@ -11,7 +11,7 @@ use crate::model::upgrade::{HOLDING_TAINT, REVISION_ANNOTATION, UNINITIALIZED_TA
 
 pub async fn run(cx: &Context<'_>, node: &Target) -> Result<(), Error> {
     let saved = cx.saved(node)?;
-    let kubelet = async { cx.wait(node).until(async || node_is_ready(cx, node, &saved).await).await };
+    let kubelet = runs_its_pods(cx, node, &saved);
     let healthy = async {
         let healthy = match &saved.control_plane {
             Some(listens) => tokio::try_join!(kubelet, control_plane(cx, node, listens)).map(drop),
@@ -40,6 +40,10 @@ pub async fn run(cx: &Context<'_>, node: &Target) -> Result<(), Error> {
         Ok(cx.world.cluster.revoke_tokens(&cx.hop, Some(&node.name)).await?)
     };
     cx.wait(node).until(finish).await
+}
+
+pub async fn runs_its_pods(cx: &Context<'_>, node: &Target, saved: &SavedNode) -> Result<(), Error> {
+    cx.wait(node).until(async || node_is_ready(cx, node, saved).await).await
 }
 
 async fn node_is_ready(cx: &Context<'_>, node: &Target, saved: &SavedNode) -> Result<(), Halt> {
@@ -123,7 +127,7 @@ pub async fn control_plane(cx: &Context<'_>, node: &Target, listens: &ControlPla
         if cx.config.has_local_etcd() {
             let members = cx.world.etcd.members(&node.login, &cx.config).await.map_err(not_yet)?;
             require(members.at(listens.etcd_host()).is_some(), || "it is not a member of etcd".to_owned())?;
-            members.check_healthy().map_err(not_yet)?;
+            hosts::living(cx, members).check_healthy().map_err(not_yet)?;
         }
         Ok(())
     };

@@ -19,5 +19,8 @@ pub async fn run(cx: &Context<'_>, node: &Target) -> Result<(), Error> {
 }
 
 pub fn commands(list: &mut CommandList<'_>, node: &Target) {
-    static_pods::commands(list, node, |list| list.restart_static_pods(&node.name, false));
+    static_pods::commands(list, node, |list| {
+        list.restart_static_pods(&node.name, false);
+        list.may_run(&node.name, "kill …");
+    });
 }

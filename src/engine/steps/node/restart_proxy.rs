@@ -8,13 +8,15 @@ use crate::engine::steps::prelude::*;
 use crate::model::host::APPLIED;
 use crate::model::host::drift::applied::{self, PROXY, SettingChange};
 use crate::model::k8s::Request;
-use crate::planner::configure::{is_stale, proxy_on};
+use crate::planner::configure::{differs, is_stale, proxy_on};
 
 const CONFIG_MAP: &str = "/api/v1/namespaces/kube-system/configmaps/kube-proxy";
 
 pub async fn run(cx: &Context<'_>, node: &Target) -> Result<(), Error> {
     let mut applied = hosts::confirm(cx, node).await?.applied.unwrap_or_default();
-    if let Err(error) = replace(cx, node, &cx.config.proxy, |pod| is_stale(pod, &cx.config)).await {
+    let first = own_pod(cx, node).await?.filter(|_| differs(&applied, &cx.config));
+    let is_old = |pod: &Pod| is_stale(pod, &cx.config) || first.as_ref() == Some(&pod.uid);
+    if let Err(error) = replace(cx, node, &cx.config.proxy, is_old).await {
         let old = applied
             .get(PROXY)
             .filter(|old| **old != cx.config.proxy && matches!(*error.cause, Cause::ProxyEnds { .. }));
@@ -28,6 +30,10 @@ pub async fn run(cx: &Context<'_>, node: &Target) -> Result<(), Error> {
     }
     applied.insert(PROXY.to_owned(), cx.config.proxy.clone());
     cx.wait(node).until(async || Ok(cx.world.machines.record_applied(&node.login, &applied).await?)).await
+}
+
+async fn own_pod(cx: &Context<'_>, node: &Target) -> Result<Option<String>, Error> {
+    Ok(proxy_on(&*cx.await_state(Some(node)).await?, &node.name).map(|pod| pod.uid.clone()))
 }
 
 /// Returns once the node has a pod that works, and is not one of the old.
@@ -59,11 +65,14 @@ async fn go_back(cx: &Context<'_>, node: &Target, old: &Value) -> Result<(), Err
     let through = cx.control_planes().into_iter().next().ok_or(Cause::NoControlPlane)?;
     let patch = json!({ "data": { "config.conf": serde_yaml::to_string(old).unwrap_or_else(|_| old.to_string()) } });
     let put_back = async || {
+        if ![old, &cx.config.proxy].contains(&&cx.world.cluster.config().await?.proxy) {
+            return Err(Cause::Refused { reason: "the ConfigMap has been changed again since".to_owned() }.into());
+        }
         let reply = cx.world.machines.send(&through.login, Request::patch(CONFIG_MAP, patch.clone())).await?;
         require(reply.is_success(), || reply.message())
     };
     cx.wait(node).until(put_back).await?;
-    let failing = proxy_on(&*cx.await_state(Some(node)).await?, &node.name).map(|pod| pod.uid.clone());
+    let failing = own_pod(cx, node).await?;
     replace(cx, node, old, |pod| Some(&pod.uid) == failing.as_ref()).await
 }
 
@@ -76,5 +85,6 @@ fn undone(cx: &Context<'_>, old: &Value) -> impl Iterator<Item = String> {
 
 pub fn commands(list: &mut CommandList<'_>, node: &Target) {
     list.runs(API, "DELETE /api/v1/namespaces/…/pods/…");
+    list.may_run("(a control plane)", format!("curl -X PATCH {CONFIG_MAP}"));
     list.runs(&node.name, format!("mv … {APPLIED}"));
 }

@@ -53,12 +53,19 @@ pub async fn on<T>(node: &Target, work: impl Future<Output = Result<T, Error>>) 
     Scope::on(&node.name).over(work).await.map_err(|error| error.during(During::OnMachine { node: node.name.clone() }))
 }
 
+/// `configure` and `renew` leave a dead control plane's member in etcd, and do not count on it.
+pub fn living(cx: &Context<'_>, mut members: Members) -> Members {
+    let is_left = |name: &String| cx.hop.kind.keeps_versions() && cx.plan.selection.dead.contains(name);
+    members.0.retain(|member| member.trouble.is_none() || !is_left(&member.name));
+    members
+}
+
 /// etcd's members, from whichever control plane other than `except` answers first.
 pub async fn etcd_members(cx: &Context<'_>, except: Option<&Target>) -> Result<(Target, Members), Halt> {
     let mut halt = Cause::NoOtherControlPlane.into();
     for through in cx.control_planes().into_iter().filter(|own| except.is_none_or(|except| except.name != own.name)) {
         match cx.world.etcd.members(&through.login, &cx.config).await {
-            Ok(members) => return Ok((through, members)),
+            Ok(members) => return Ok((through, living(cx, members))),
             Err(fault) => halt = not_yet(format!("etcd does not answer on {}: {fault}", through.name)),
         }
     }

@@ -1,7 +1,5 @@
 //! A kubelet whose certificate has expired cannot ask for another, so a control plane signs one for it.
 
-use jiff::Timestamp;
-
 use super::command_list::CommandList;
 use super::{hosts, jobs};
 use crate::engine::prelude::*;
@@ -11,11 +9,9 @@ use crate::ports::Host;
 
 /// All of the machine's, and not only its kubelet's.
 pub async fn read(cx: &Context<'_>, node: &Target) -> Result<Certificates, Error> {
-    cx.wait(None).until(async || Ok(cx.world.machines.certificates(&node.login, &cx.config).await?)).await
-}
-
-pub fn has_expired(certificates: &Certificates, now: Timestamp) -> bool {
-    certificates.get(KUBELET_CLIENT).is_some_and(|own| own.has_expired(now))
+    let all = cx.wait(None).until(async || Ok(cx.world.machines.certificates(&node.login, &cx.config).await?)).await?;
+    let matters = all.get(KUBELET_SERVING).is_some_and(|own| own.is_due(cx.world.clock.now()));
+    Ok(if matters { all.as_used(&hosts::facts(cx, node).await?) } else { all })
 }
 
 /// Renews those that are due, and restarts the kubelet.

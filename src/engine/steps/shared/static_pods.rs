@@ -55,7 +55,10 @@ pub async fn attach_after(cx: &Context<'_>, node: &Target, ended: Result<(), Err
         return Err(error);
     }
     if cx.world.machines.api_server(&node.login).await.is_err() {
-        return Err(error.detail("its API server does not answer, so the attach hook is left for `apply` or `abort`"));
+        return Err(error.detail(format!(
+            "its API server does not answer, so the attach hook is left for `{}` or `abort`",
+            cx.hop.kind.command()
+        )));
     }
     let second = attach(cx, node, NodeOutcome::Failed).await.err();
     Err(second.into_iter().fold(error, |error, second| error.detail(second.to_string())))

@@ -20,6 +20,17 @@ use crate::model::output::words;
 /// Beside the components' manifests, the parts of a node are these two, and the names in each of `NAMED_CERTIFICATES`.
 pub const KUBELET: &str = "kubelet";
 pub const PROXY: &str = "kube-proxy";
+const DEFAULTED: [&str; 9] = [
+    "authentication",
+    "authorization",
+    "cgroupDriver",
+    "clusterDNS",
+    "clusterDomain",
+    "healthzBindAddress",
+    "healthzPort",
+    "rotateCertificates",
+    "staticPodPath",
+];
 const LONGEST_VALUE: usize = 300;
 
 /// A part, and a path in it.
@@ -89,7 +100,11 @@ impl Comparison {
         if !(facts.has_own_kubelet_config() || facts.kubelet_config.is_null() || config.kubelet.is_null()) {
             let (live, patches) = (facts.kubelet_config.clone(), generated.kubelet_patches.clone());
             let kubelet = KubeletConfig { live, patches, ..KubeletConfig::default() };
-            add(KUBELET, facts.kubelet_config.clone(), kubelet.written(&config.kubelet));
+            add(
+                KUBELET,
+                facts.kubelet_config.clone(),
+                kubelet.written(&with_defaults(&config.kubelet, &facts.kubelet_config)),
+            );
         }
         all
     }
@@ -172,6 +187,14 @@ impl SettingChange {
         };
         Self { file: file_of(&part, config), setting: setting.to_owned(), before, after }
     }
+}
+
+/// kubeadm fills these in where a ConfigMap lacks them, so the node keeps its own.
+fn with_defaults(shared: &Value, live: &Value) -> Value {
+    let filled = DEFAULTED.into_iter().filter_map(|key| Some((key.to_owned(), live.get(key)?.clone())));
+    let mut all = Value::Object(filled.collect());
+    json_patch::merge(&mut all, shared);
+    all
 }
 
 /// Only an upgrade changes a version, whatever kubeadm-config says of it.

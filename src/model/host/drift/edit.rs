@@ -119,6 +119,16 @@ impl Change {
         (list.ends_with(".command") || list.ends_with(".args")).then_some(name)
     }
 
+    /// `X, and the ConfigMaps have Y`.
+    pub fn contrast(&self) -> String {
+        let place = if self.flag().is_some() { String::new() } else { format!("{}: ", short(&self.path)) };
+        let [live, new] = [&self.live, &self.new].map(|value| match same(&self.path, value, &Value::Null) {
+            true => format!("no {}", self.flag().unwrap_or(short(&self.path))),
+            false => format!("{place}{}", self.show(value)),
+        });
+        format!("{live}, and the ConfigMaps have {new}")
+    }
+
     fn show(&self, value: &Value) -> String {
         let values = flatten(&self.path, value);
         let part = |(path, value): (&String, &String)| match path[self.path.len()..].trim_start_matches('.') {
