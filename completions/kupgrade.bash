@@ -22,8 +22,14 @@ _kupgrade() {
             kupgrade,apply)
                 cmd="kupgrade__subcmd__apply"
                 ;;
+            kupgrade,check)
+                cmd="kupgrade__subcmd__check"
+                ;;
             kupgrade,completions)
                 cmd="kupgrade__subcmd__completions"
+                ;;
+            kupgrade,configure)
+                cmd="kupgrade__subcmd__configure"
                 ;;
             kupgrade,demo)
                 cmd="kupgrade__subcmd__demo"
@@ -42,6 +48,9 @@ _kupgrade() {
                 ;;
             kupgrade,rehearse)
                 cmd="kupgrade__subcmd__rehearse"
+                ;;
+            kupgrade,renew)
+                cmd="kupgrade__subcmd__renew"
                 ;;
             kupgrade,report)
                 cmd="kupgrade__subcmd__report"
@@ -67,8 +76,14 @@ _kupgrade() {
             kupgrade__subcmd__help,apply)
                 cmd="kupgrade__subcmd__help__subcmd__apply"
                 ;;
+            kupgrade__subcmd__help,check)
+                cmd="kupgrade__subcmd__help__subcmd__check"
+                ;;
             kupgrade__subcmd__help,completions)
                 cmd="kupgrade__subcmd__help__subcmd__completions"
+                ;;
+            kupgrade__subcmd__help,configure)
+                cmd="kupgrade__subcmd__help__subcmd__configure"
                 ;;
             kupgrade__subcmd__help,demo)
                 cmd="kupgrade__subcmd__help__subcmd__demo"
@@ -87,6 +102,9 @@ _kupgrade() {
                 ;;
             kupgrade__subcmd__help,rehearse)
                 cmd="kupgrade__subcmd__help__subcmd__rehearse"
+                ;;
+            kupgrade__subcmd__help,renew)
+                cmd="kupgrade__subcmd__help__subcmd__renew"
                 ;;
             kupgrade__subcmd__help,report)
                 cmd="kupgrade__subcmd__help__subcmd__report"
@@ -113,7 +131,7 @@ _kupgrade() {
 
     case "${cmd}" in
         kupgrade)
-            opts="-h -V --help --version apply rehearse status abort rollback restore logs report validate init demo completions schema man help"
+            opts="-h -V --help --version check apply rehearse status abort rollback restore configure renew logs report validate init demo completions schema man help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 1 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -187,7 +205,7 @@ _kupgrade() {
             return 0
             ;;
         kupgrade__subcmd__apply)
-            opts="-y -K -o -v -h --dry-run --yes --take-over --dead --allow --limit --skip --finalize --stop-after --deadline --checkpoint --kubeconfig --context --ask-sudo-password --output --verbose --help"
+            opts="-y -K -o -v -h --dry-run --yes --take-over --dead --allow --checkpoint --kubeconfig --context --ask-sudo-password --limit --skip --finalize --stop-after --deadline --ignore-window --output --verbose --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -198,22 +216,6 @@ _kupgrade() {
                     return 0
                     ;;
                 --allow)
-                    COMPREPLY=($(compgen -f "${cur}"))
-                    return 0
-                    ;;
-                --limit)
-                    COMPREPLY=($(compgen -f "${cur}"))
-                    return 0
-                    ;;
-                --skip)
-                    COMPREPLY=($(compgen -f "${cur}"))
-                    return 0
-                    ;;
-                --stop-after)
-                    COMPREPLY=($(compgen -f "${cur}"))
-                    return 0
-                    ;;
-                --deadline)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
@@ -251,12 +253,77 @@ _kupgrade() {
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
+                --limit)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --skip)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --stop-after)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --deadline)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
                 --output)
                     COMPREPLY=($(compgen -W "text json" -- "${cur}"))
                     return 0
                     ;;
                 -o)
                     COMPREPLY=($(compgen -W "text json" -- "${cur}"))
+                    return 0
+                    ;;
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
+        kupgrade__subcmd__check)
+            opts="-K -o -v -h --kubeconfig --context --all-contexts --allow --mirror --ask-sudo-password --output --verbose --help"
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
+                --kubeconfig)
+                    local oldifs
+                    if [ -n "${IFS+x}" ]; then
+                        oldifs="$IFS"
+                    fi
+                    IFS=$'\n'
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    if [ -n "${oldifs+x}" ]; then
+                        IFS="$oldifs"
+                    fi
+                    if [[ "${BASH_VERSINFO[0]}" -ge 4 ]]; then
+                        compopt -o filenames
+                    fi
+                    return 0
+                    ;;
+                --context)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --allow)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --mirror)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --output)
+                    COMPREPLY=($(compgen -W "text json prometheus" -- "${cur}"))
+                    return 0
+                    ;;
+                -o)
+                    COMPREPLY=($(compgen -W "text json prometheus" -- "${cur}"))
                     return 0
                     ;;
                 *)
@@ -273,6 +340,86 @@ _kupgrade() {
                 return 0
             fi
             case "${prev}" in
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
+        kupgrade__subcmd__configure)
+            opts="-y -K -o -v -h --dry-run --yes --take-over --allow --checkpoint --kubeconfig --context --ask-sudo-password --limit --skip --stop-after --deadline --ignore-window --output --verbose --dead --help"
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
+                --allow)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --checkpoint)
+                    local oldifs
+                    if [ -n "${IFS+x}" ]; then
+                        oldifs="$IFS"
+                    fi
+                    IFS=$'\n'
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    if [ -n "${oldifs+x}" ]; then
+                        IFS="$oldifs"
+                    fi
+                    if [[ "${BASH_VERSINFO[0]}" -ge 4 ]]; then
+                        compopt -o filenames
+                    fi
+                    return 0
+                    ;;
+                --kubeconfig)
+                    local oldifs
+                    if [ -n "${IFS+x}" ]; then
+                        oldifs="$IFS"
+                    fi
+                    IFS=$'\n'
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    if [ -n "${oldifs+x}" ]; then
+                        IFS="$oldifs"
+                    fi
+                    if [[ "${BASH_VERSINFO[0]}" -ge 4 ]]; then
+                        compopt -o filenames
+                    fi
+                    return 0
+                    ;;
+                --context)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --limit)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --skip)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --stop-after)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --deadline)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --output)
+                    COMPREPLY=($(compgen -W "text json" -- "${cur}"))
+                    return 0
+                    ;;
+                -o)
+                    COMPREPLY=($(compgen -W "text json" -- "${cur}"))
+                    return 0
+                    ;;
+                --dead)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
                 *)
                     COMPREPLY=()
                     ;;
@@ -322,7 +469,7 @@ _kupgrade() {
             return 0
             ;;
         kupgrade__subcmd__help)
-            opts="apply rehearse status abort rollback restore logs report validate init demo completions schema man help"
+            opts="check apply rehearse status abort rollback restore configure renew logs report validate init demo completions schema man help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -363,7 +510,35 @@ _kupgrade() {
             COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
             return 0
             ;;
+        kupgrade__subcmd__help__subcmd__check)
+            opts=""
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 3 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
         kupgrade__subcmd__help__subcmd__completions)
+            opts=""
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 3 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
+        kupgrade__subcmd__help__subcmd__configure)
             opts=""
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 3 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
@@ -448,6 +623,20 @@ _kupgrade() {
             return 0
             ;;
         kupgrade__subcmd__help__subcmd__rehearse)
+            opts=""
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 3 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
+        kupgrade__subcmd__help__subcmd__renew)
             opts=""
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 3 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
@@ -598,7 +787,7 @@ _kupgrade() {
                     return 0
                     ;;
                 --step)
-                    COMPREPLY=($(compgen -W "rehearse before stage snapshot emulate soak roll-back etcd advance gate remember provision upgrade before-drain drain detach leave reset delete register maintain install join restart reboot ready attach destroy after-node addons kubeadm prepare stop restore start kubelets verify after clean-up" -- "${cur}"))
+                    COMPREPLY=($(compgen -W "rehearse before stage snapshot emulate soak roll-back etcd advance record renew credentials gate remember provision upgrade reload before-drain drain detach configure kube-proxy leave reset delete register maintain install join restart reboot ready attach destroy after-node addons kubeadm prepare stop restore start kubelets verify after clean-up" -- "${cur}"))
                     return 0
                     ;;
                 *)
@@ -686,6 +875,82 @@ _kupgrade() {
             COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
             return 0
             ;;
+        kupgrade__subcmd__renew)
+            opts="-y -K -o -v -h --dry-run --yes --take-over --allow --checkpoint --kubeconfig --context --ask-sudo-password --limit --skip --deadline --ignore-window --output --verbose --dead --help"
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
+                --allow)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --checkpoint)
+                    local oldifs
+                    if [ -n "${IFS+x}" ]; then
+                        oldifs="$IFS"
+                    fi
+                    IFS=$'\n'
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    if [ -n "${oldifs+x}" ]; then
+                        IFS="$oldifs"
+                    fi
+                    if [[ "${BASH_VERSINFO[0]}" -ge 4 ]]; then
+                        compopt -o filenames
+                    fi
+                    return 0
+                    ;;
+                --kubeconfig)
+                    local oldifs
+                    if [ -n "${IFS+x}" ]; then
+                        oldifs="$IFS"
+                    fi
+                    IFS=$'\n'
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    if [ -n "${oldifs+x}" ]; then
+                        IFS="$oldifs"
+                    fi
+                    if [[ "${BASH_VERSINFO[0]}" -ge 4 ]]; then
+                        compopt -o filenames
+                    fi
+                    return 0
+                    ;;
+                --context)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --limit)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --skip)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --deadline)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --output)
+                    COMPREPLY=($(compgen -W "text json" -- "${cur}"))
+                    return 0
+                    ;;
+                -o)
+                    COMPREPLY=($(compgen -W "text json" -- "${cur}"))
+                    return 0
+                    ;;
+                --dead)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
         kupgrade__subcmd__report)
             opts="-h --format --checkpoint --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
@@ -720,7 +985,7 @@ _kupgrade() {
             return 0
             ;;
         kupgrade__subcmd__restore)
-            opts="-y -K -o -v -h --dry-run --yes --take-over --dead --allow --skip --run --checkpoint --kubeconfig --context --ask-sudo-password --output --verbose --help"
+            opts="-y -K -o -v -h --dry-run --yes --take-over --dead --allow --checkpoint --kubeconfig --context --ask-sudo-password --skip --run --output --verbose --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -731,14 +996,6 @@ _kupgrade() {
                     return 0
                     ;;
                 --allow)
-                    COMPREPLY=($(compgen -f "${cur}"))
-                    return 0
-                    ;;
-                --skip)
-                    COMPREPLY=($(compgen -f "${cur}"))
-                    return 0
-                    ;;
-                --run)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
@@ -773,6 +1030,14 @@ _kupgrade() {
                     return 0
                     ;;
                 --context)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --skip)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --run)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
@@ -792,7 +1057,7 @@ _kupgrade() {
             return 0
             ;;
         kupgrade__subcmd__rollback)
-            opts="-y -K -o -v -h --dry-run --yes --take-over --dead --allow --limit --checkpoint --kubeconfig --context --ask-sudo-password --output --verbose --help"
+            opts="-y -K -o -v -h --dry-run --yes --take-over --dead --allow --checkpoint --kubeconfig --context --ask-sudo-password --limit --output --verbose --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -803,10 +1068,6 @@ _kupgrade() {
                     return 0
                     ;;
                 --allow)
-                    COMPREPLY=($(compgen -f "${cur}"))
-                    return 0
-                    ;;
-                --limit)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
@@ -841,6 +1102,10 @@ _kupgrade() {
                     return 0
                     ;;
                 --context)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --limit)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;

@@ -26,12 +26,15 @@ end
 
 complete -c kupgrade -n "__fish_kupgrade_needs_command" -s h -l help -d 'Print help'
 complete -c kupgrade -n "__fish_kupgrade_needs_command" -s V -l version -d 'Print version'
+complete -c kupgrade -n "__fish_kupgrade_needs_command" -f -a "check" -d 'Show what needs attention in a cluster, and what would block its next minor; changes nothing'
 complete -c kupgrade -n "__fish_kupgrade_needs_command" -f -a "apply" -d 'Check the cluster, show the execution plan, and upgrade; run again, it resumes'
 complete -c kupgrade -n "__fish_kupgrade_needs_command" -f -a "rehearse" -d 'Try the target on a copy of the cluster\'s own data, and change nothing'
 complete -c kupgrade -n "__fish_kupgrade_needs_command" -f -a "status" -d 'Show where the run stands, node by node, beside the live versions'
 complete -c kupgrade -n "__fish_kupgrade_needs_command" -f -a "abort" -d 'End an unfinished run: uncordon the unfinished nodes, and remove kupgrade\'s taints and annotations'
 complete -c kupgrade -n "__fish_kupgrade_needs_command" -f -a "rollback" -d 'Undo as much of the latest run as can be undone with no write lost'
 complete -c kupgrade -n "__fish_kupgrade_needs_command" -f -a "restore" -d 'Bring the cluster back to a run\'s snapshot, even with the API down; every later write is lost'
+complete -c kupgrade -n "__fish_kupgrade_needs_command" -f -a "configure" -d 'Roll out what kubeadm-config, kubelet-config and kube-proxy say, and the nodes do not yet run'
+complete -c kupgrade -n "__fish_kupgrade_needs_command" -f -a "renew" -d 'Renew the control planes\' certificates and kubeconfigs, even if they have expired and the API is down'
 complete -c kupgrade -n "__fish_kupgrade_needs_command" -f -a "logs" -d 'Print the last run\'s log: each command with its output, and each write to the API'
 complete -c kupgrade -n "__fish_kupgrade_needs_command" -f -a "report" -d 'Print what a run did, from its checkpoint; it needs no cluster'
 complete -c kupgrade -n "__fish_kupgrade_needs_command" -f -a "validate" -d 'Check a plan, and the version jump, with no cluster'
@@ -41,22 +44,34 @@ complete -c kupgrade -n "__fish_kupgrade_needs_command" -f -a "completions" -d '
 complete -c kupgrade -n "__fish_kupgrade_needs_command" -f -a "schema" -d 'Print the plan\'s JSON Schema, for an editor to check and complete plans by'
 complete -c kupgrade -n "__fish_kupgrade_needs_command" -f -a "man" -d 'Write the man pages into a directory'
 complete -c kupgrade -n "__fish_kupgrade_needs_command" -f -a "help" -d 'Print this message or the help of the given subcommand(s)'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand check" -l kubeconfig -d 'The kubeconfig to use [default: the plan\'s, or as kubectl]' -r -F
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand check" -l context -d 'Its context [default: the plan\'s, or the current one]' -r
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand check" -l allow -d 'Accept a finding, as a plan\'s `allow` does' -r
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand check" -l mirror -d 'Ask this for the newest patch, in place of dl.k8s.io' -r
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand check" -s o -l output -d 'How to show it' -r -f -a "text\t'A page, or with --all-contexts a table'
+json\t'One JSON object a line: one for each cluster, and then the summary'
+prometheus\t'Metrics, in Prometheus\' text format'"
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand check" -l all-contexts -d 'Check every context of the kubeconfig, all at once'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand check" -s K -l ask-sudo-password -d 'Ask for the nodes\' sudo password; KUPGRADE_SUDO_PASSWORD gives it with no terminal'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand check" -s v -l verbose -d 'List every finding and every hand edit, for each cluster'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand check" -s h -l help -d 'Print help (see more with \'--help\')'
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand apply" -l dead -d 'These machines are off for good: remove their Nodes and etcd members without logging in' -r
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand apply" -l allow -d 'Accept a finding, as the plan\'s `allow` does' -r
-complete -c kupgrade -n "__fish_kupgrade_using_subcommand apply" -l limit -d 'Upgrade only these nodes or pools' -r
-complete -c kupgrade -n "__fish_kupgrade_using_subcommand apply" -l skip -d 'Leave these nodes or pools for later' -r
-complete -c kupgrade -n "__fish_kupgrade_using_subcommand apply" -l stop-after -d 'Stop after this many nodes, as a canary; the dry run says what else has changed by then' -r
-complete -c kupgrade -n "__fish_kupgrade_using_subcommand apply" -l deadline -d 'Start no node that, going by the slowest so far or else a minute, would end later than this from now, such as 2h' -r
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand apply" -l checkpoint -d 'The run\'s journal [default: PLAN.checkpoint]' -r -F
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand apply" -l kubeconfig -d 'Overrides the plan\'s `kubeconfig`' -r -F
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand apply" -l context -d 'Overrides the plan\'s `context`' -r
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand apply" -l limit -d 'Only these nodes or pools' -r
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand apply" -l skip -d 'Leave these nodes or pools for later' -r
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand apply" -l stop-after -d 'Stop after this many nodes, as a canary; the dry run says what else has changed by then' -r
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand apply" -l deadline -d 'Start no node that, going by the slowest so far or else a minute, would end later than this: 2h, or 04:00' -r
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand apply" -s o -l output -d 'How to show what happens' -r -f -a "text\t'Progress bars on a terminal, and timestamped lines elsewhere'
 json\t'One JSON object a line'"
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand apply" -l dry-run -d 'Check and show the execution plan, and change nothing'
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand apply" -s y -l yes -d 'Do not ask before starting; required with no terminal'
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand apply" -l take-over -d 'Take the cluster from a run that is alive but stuck; that one stops'
-complete -c kupgrade -n "__fish_kupgrade_using_subcommand apply" -l finalize -d 'End the soak that is under way, and go on; after that there is no rollback of a minor'
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand apply" -s K -l ask-sudo-password -d 'Ask for the nodes\' sudo password; KUPGRADE_SUDO_PASSWORD gives it with no terminal'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand apply" -l finalize -d 'End the soak that is under way, and go on; after that there is no rollback of a minor'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand apply" -l ignore-window -d 'Go on outside the plan\'s `window`'
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand apply" -s v -l verbose -d 'Show what hooks print, the whole of a long execution plan, how long the checks took, and a dry run\'s commands'
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand apply" -s h -l help -d 'Print help (see more with \'--help\')'
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand rehearse" -l dead -d 'These machines are off for good: remove their Nodes and etcd members without logging in' -r
@@ -93,10 +108,10 @@ complete -c kupgrade -n "__fish_kupgrade_using_subcommand abort" -s v -l verbose
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand abort" -s h -l help -d 'Print help (see more with \'--help\')'
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand rollback" -l dead -d 'These machines are off for good: remove their Nodes and etcd members without logging in' -r
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand rollback" -l allow -d 'Accept a finding, as the plan\'s `allow` does' -r
-complete -c kupgrade -n "__fish_kupgrade_using_subcommand rollback" -l limit -d 'Return only these workers or pools to their previous kubelets' -r
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand rollback" -l checkpoint -d 'The run\'s journal [default: PLAN.checkpoint]' -r -F
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand rollback" -l kubeconfig -d 'Overrides the plan\'s `kubeconfig`' -r -F
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand rollback" -l context -d 'Overrides the plan\'s `context`' -r
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand rollback" -l limit -d 'Return only these workers or pools to their previous kubelets' -r
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand rollback" -s o -l output -d 'How to show what happens' -r -f -a "text\t'Progress bars on a terminal, and timestamped lines elsewhere'
 json\t'One JSON object a line'"
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand rollback" -l dry-run -d 'Say how much can be undone, and change nothing'
@@ -107,11 +122,11 @@ complete -c kupgrade -n "__fish_kupgrade_using_subcommand rollback" -s v -l verb
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand rollback" -s h -l help -d 'Print help (see more with \'--help\')'
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand restore" -l dead -d 'These machines are off for good: remove their Nodes and etcd members without logging in' -r
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand restore" -l allow -d 'Accept a finding, as the plan\'s `allow` does' -r
-complete -c kupgrade -n "__fish_kupgrade_using_subcommand restore" -l skip -d 'Leave these workers or pools as they are' -r
-complete -c kupgrade -n "__fish_kupgrade_using_subcommand restore" -l run -d 'The run whose snapshot to restore [default: the latest]' -r
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand restore" -l checkpoint -d 'The run\'s journal [default: PLAN.checkpoint]' -r -F
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand restore" -l kubeconfig -d 'Overrides the plan\'s `kubeconfig`' -r -F
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand restore" -l context -d 'Overrides the plan\'s `context`' -r
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand restore" -l skip -d 'Leave these workers or pools as they are' -r
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand restore" -l run -d 'The run whose snapshot to restore [default: the latest]' -r
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand restore" -s o -l output -d 'How to show what happens' -r -f -a "text\t'Progress bars on a terminal, and timestamped lines elsewhere'
 json\t'One JSON object a line'"
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand restore" -l dry-run -d 'Check the snapshot and the machines, and change nothing'
@@ -120,6 +135,41 @@ complete -c kupgrade -n "__fish_kupgrade_using_subcommand restore" -l take-over 
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand restore" -s K -l ask-sudo-password -d 'Ask for the nodes\' sudo password; KUPGRADE_SUDO_PASSWORD gives it with no terminal'
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand restore" -s v -l verbose -d 'Show what hooks print, the whole of a long execution plan, how long the checks took, and a dry run\'s commands'
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand restore" -s h -l help -d 'Print help (see more with \'--help\')'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand configure" -l allow -d 'Accept a finding, as the plan\'s `allow` does' -r
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand configure" -l checkpoint -d 'The run\'s journal [default: PLAN.checkpoint]' -r -F
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand configure" -l kubeconfig -d 'Overrides the plan\'s `kubeconfig`' -r -F
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand configure" -l context -d 'Overrides the plan\'s `context`' -r
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand configure" -l limit -d 'Only these nodes or pools' -r
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand configure" -l skip -d 'Leave these nodes or pools for later' -r
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand configure" -l stop-after -d 'Stop after this many nodes, as a canary' -r
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand configure" -l deadline -d 'Start no node that, going by the slowest so far or else a minute, would end later than this: 2h, or 04:00' -r
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand configure" -s o -l output -d 'How to show what happens' -r -f -a "text\t'Progress bars on a terminal, and timestamped lines elsewhere'
+json\t'One JSON object a line'"
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand configure" -l dead -d 'These machines are off for good: leave them out' -r
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand configure" -l dry-run -d 'Show each node\'s diff and the execution plan, and change nothing'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand configure" -s y -l yes -d 'Do not ask before starting; required with no terminal'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand configure" -l take-over -d 'Take the cluster from a run that is alive but stuck; that one stops'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand configure" -s K -l ask-sudo-password -d 'Ask for the nodes\' sudo password; KUPGRADE_SUDO_PASSWORD gives it with no terminal'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand configure" -l ignore-window -d 'Go on outside the plan\'s `window`'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand configure" -s v -l verbose -d 'Show what hooks print, the whole of a long execution plan, how long the checks took, and a dry run\'s commands'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand configure" -s h -l help -d 'Print help (see more with \'--help\')'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand renew" -l allow -d 'Accept a finding, as the plan\'s `allow` does' -r
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand renew" -l checkpoint -d 'The run\'s journal [default: PLAN.checkpoint]' -r -F
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand renew" -l kubeconfig -d 'Overrides the plan\'s `kubeconfig`' -r -F
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand renew" -l context -d 'Overrides the plan\'s `context`' -r
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand renew" -l limit -d 'Only these nodes or pools' -r
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand renew" -l skip -d 'Leave these nodes or pools for later' -r
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand renew" -l deadline -d 'Start no node that, going by the slowest so far or else a minute, would end later than this: 2h, or 04:00' -r
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand renew" -s o -l output -d 'How to show what happens' -r -f -a "text\t'Progress bars on a terminal, and timestamped lines elsewhere'
+json\t'One JSON object a line'"
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand renew" -l dead -d 'These machines are off for good: leave them out' -r
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand renew" -l dry-run -d 'Show the dates and the execution plan, and change nothing'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand renew" -s y -l yes -d 'Do not ask before starting; required with no terminal'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand renew" -l take-over -d 'Take the cluster from a run that is alive but stuck; that one stops'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand renew" -s K -l ask-sudo-password -d 'Ask for the nodes\' sudo password; KUPGRADE_SUDO_PASSWORD gives it with no terminal'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand renew" -l ignore-window -d 'Go on outside the plan\'s `window`'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand renew" -s v -l verbose -d 'Show what hooks print, the whole of a long execution plan, how long the checks took, and a dry run\'s commands'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand renew" -s h -l help -d 'Print help (see more with \'--help\')'
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand logs" -l node -d 'Only what is about this node, or has run on it' -r
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand logs" -l step -d 'Only this step' -r -f -a "rehearse\t''
 before\t''
@@ -130,13 +180,19 @@ soak\t''
 roll-back\t''
 etcd\t''
 advance\t''
+record\t''
+renew\t''
+credentials\t''
 gate\t''
 remember\t''
 provision\t''
 upgrade\t''
+reload\t''
 before-drain\t''
 drain\t''
 detach\t''
+configure\t''
+kube-proxy\t''
 leave\t''
 reset\t''
 delete\t''
@@ -187,18 +243,21 @@ complete -c kupgrade -n "__fish_kupgrade_using_subcommand demo" -s h -l help -d 
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand completions" -s h -l help -d 'Print help'
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand schema" -s h -l help -d 'Print help'
 complete -c kupgrade -n "__fish_kupgrade_using_subcommand man" -s h -l help -d 'Print help'
-complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from apply rehearse status abort rollback restore logs report validate init demo completions schema man help" -f -a "apply" -d 'Check the cluster, show the execution plan, and upgrade; run again, it resumes'
-complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from apply rehearse status abort rollback restore logs report validate init demo completions schema man help" -f -a "rehearse" -d 'Try the target on a copy of the cluster\'s own data, and change nothing'
-complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from apply rehearse status abort rollback restore logs report validate init demo completions schema man help" -f -a "status" -d 'Show where the run stands, node by node, beside the live versions'
-complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from apply rehearse status abort rollback restore logs report validate init demo completions schema man help" -f -a "abort" -d 'End an unfinished run: uncordon the unfinished nodes, and remove kupgrade\'s taints and annotations'
-complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from apply rehearse status abort rollback restore logs report validate init demo completions schema man help" -f -a "rollback" -d 'Undo as much of the latest run as can be undone with no write lost'
-complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from apply rehearse status abort rollback restore logs report validate init demo completions schema man help" -f -a "restore" -d 'Bring the cluster back to a run\'s snapshot, even with the API down; every later write is lost'
-complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from apply rehearse status abort rollback restore logs report validate init demo completions schema man help" -f -a "logs" -d 'Print the last run\'s log: each command with its output, and each write to the API'
-complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from apply rehearse status abort rollback restore logs report validate init demo completions schema man help" -f -a "report" -d 'Print what a run did, from its checkpoint; it needs no cluster'
-complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from apply rehearse status abort rollback restore logs report validate init demo completions schema man help" -f -a "validate" -d 'Check a plan, and the version jump, with no cluster'
-complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from apply rehearse status abort rollback restore logs report validate init demo completions schema man help" -f -a "init" -d 'Print a commented plan for the live cluster'
-complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from apply rehearse status abort rollback restore logs report validate init demo completions schema man help" -f -a "demo" -d 'Watch an upgrade of a simulated cluster; it needs nothing, and touches nothing'
-complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from apply rehearse status abort rollback restore logs report validate init demo completions schema man help" -f -a "completions" -d 'Print completions for a shell'
-complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from apply rehearse status abort rollback restore logs report validate init demo completions schema man help" -f -a "schema" -d 'Print the plan\'s JSON Schema, for an editor to check and complete plans by'
-complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from apply rehearse status abort rollback restore logs report validate init demo completions schema man help" -f -a "man" -d 'Write the man pages into a directory'
-complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from apply rehearse status abort rollback restore logs report validate init demo completions schema man help" -f -a "help" -d 'Print this message or the help of the given subcommand(s)'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from check apply rehearse status abort rollback restore configure renew logs report validate init demo completions schema man help" -f -a "check" -d 'Show what needs attention in a cluster, and what would block its next minor; changes nothing'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from check apply rehearse status abort rollback restore configure renew logs report validate init demo completions schema man help" -f -a "apply" -d 'Check the cluster, show the execution plan, and upgrade; run again, it resumes'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from check apply rehearse status abort rollback restore configure renew logs report validate init demo completions schema man help" -f -a "rehearse" -d 'Try the target on a copy of the cluster\'s own data, and change nothing'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from check apply rehearse status abort rollback restore configure renew logs report validate init demo completions schema man help" -f -a "status" -d 'Show where the run stands, node by node, beside the live versions'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from check apply rehearse status abort rollback restore configure renew logs report validate init demo completions schema man help" -f -a "abort" -d 'End an unfinished run: uncordon the unfinished nodes, and remove kupgrade\'s taints and annotations'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from check apply rehearse status abort rollback restore configure renew logs report validate init demo completions schema man help" -f -a "rollback" -d 'Undo as much of the latest run as can be undone with no write lost'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from check apply rehearse status abort rollback restore configure renew logs report validate init demo completions schema man help" -f -a "restore" -d 'Bring the cluster back to a run\'s snapshot, even with the API down; every later write is lost'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from check apply rehearse status abort rollback restore configure renew logs report validate init demo completions schema man help" -f -a "configure" -d 'Roll out what kubeadm-config, kubelet-config and kube-proxy say, and the nodes do not yet run'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from check apply rehearse status abort rollback restore configure renew logs report validate init demo completions schema man help" -f -a "renew" -d 'Renew the control planes\' certificates and kubeconfigs, even if they have expired and the API is down'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from check apply rehearse status abort rollback restore configure renew logs report validate init demo completions schema man help" -f -a "logs" -d 'Print the last run\'s log: each command with its output, and each write to the API'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from check apply rehearse status abort rollback restore configure renew logs report validate init demo completions schema man help" -f -a "report" -d 'Print what a run did, from its checkpoint; it needs no cluster'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from check apply rehearse status abort rollback restore configure renew logs report validate init demo completions schema man help" -f -a "validate" -d 'Check a plan, and the version jump, with no cluster'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from check apply rehearse status abort rollback restore configure renew logs report validate init demo completions schema man help" -f -a "init" -d 'Print a commented plan for the live cluster'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from check apply rehearse status abort rollback restore configure renew logs report validate init demo completions schema man help" -f -a "demo" -d 'Watch an upgrade of a simulated cluster; it needs nothing, and touches nothing'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from check apply rehearse status abort rollback restore configure renew logs report validate init demo completions schema man help" -f -a "completions" -d 'Print completions for a shell'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from check apply rehearse status abort rollback restore configure renew logs report validate init demo completions schema man help" -f -a "schema" -d 'Print the plan\'s JSON Schema, for an editor to check and complete plans by'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from check apply rehearse status abort rollback restore configure renew logs report validate init demo completions schema man help" -f -a "man" -d 'Write the man pages into a directory'
+complete -c kupgrade -n "__fish_kupgrade_using_subcommand help; and not __fish_seen_subcommand_from check apply rehearse status abort rollback restore configure renew logs report validate init demo completions schema man help" -f -a "help" -d 'Print this message or the help of the given subcommand(s)'

@@ -1,15 +1,15 @@
 # yaml-language-server: $schema=plan.schema.json
 # Patches the operating system of every node, with no change of Kubernetes. A node is drained, gets its packages,
-# and reboots only if it then asks to. Run it from cron, every Saturday at 22:00 in Berlin:
+# and reboots only if it then asks to. Each node is patched once for each `revision`.
 #
-#   PATCH_ROUND=$(date +%Y-%m) kupgrade apply os-patches.yaml --yes
-#
-# Each node is patched once a round. What does not fit in the window waits for the next Saturday, with exit code 4.
+# For cron, write `revision: os-${MONTH}`, and run this every Saturday at 22:00 in Berlin:
+#   MONTH=$(date +%Y-%m) kupgrade apply os-patches.yaml --yes
+# What does not fit in the window waits for the next Saturday, with exit code 4.
 # On RHEL, the hook is `dnf -y upgrade --exclude 'kube*'`.
 #
 # Run against: the lab, in the `os-patches` scenario, with apt and a package that asks for a reboot.
 version: 1.33.4 # what the cluster runs
-revision: os-${PATCH_ROUND}
+revision: os-2026-12
 strategy: in-place
 reboot: if-needed
 window: Sat 22:00-04:00 Europe/Berlin

@@ -18,7 +18,7 @@ use crate::ports::{Answer, Credential, Host, Maintenance, MaintenanceView};
 #[async_trait(?Send)]
 impl MaintenanceView for Fleet<'_> {
     async fn reboot_due(&self, login: &Login) -> Answer<Option<String>> {
-        Ok(self.ssh.run(login, script!("reboot-due")).await?.get("reason").map(str::to_owned))
+        Ok(self.ssh.run(login, script!("reboot-due").unseen()).await?.get("reason").map(str::to_owned))
     }
 
     async fn certificates(&self, login: &Login, config: &ClusterConfig) -> Answer<Certificates> {

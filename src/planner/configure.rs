@@ -76,7 +76,8 @@ pub fn compare<'a>(plan: &Plan, targets: &[Target], inventory: &'a Inventory) ->
             // Another file of keys than the one in use is no thing to guess at.
             let guess = origins.is_of_config_map(place, change)
                 && (is_added || part == ETCD || !matches!(kind, Kind::Vital(_)));
-            if kind == Kind::Ordinary && !(plan.overwrites(&name) || (guess && is_added)) {
+            let is_open = if matches!(kind, Kind::Vital(_)) { part != ETCD } else { !plan.overwrites(&name) };
+            if is_open && !(guess && is_added) {
                 doubts.insert(place.clone(), change.contrast());
             }
             plan.answer(place).unwrap_or(guess)
@@ -108,6 +109,7 @@ pub fn lay_out(
                 Some(_) => [&[Remember, BeforeDrain, Drain, Detach], &own[..], &[Ready, Attach, AfterNode]].concat(),
                 None => own,
             },
+            skips_gate: false,
             is_ailing: inventory.state.component(API_SERVER, &target.name).is_some_and(|pod| !pod.ready),
         }
     };

@@ -6,6 +6,7 @@ use super::execution_plan::ExecutionPlan;
 use super::maintenance::Work;
 use super::target::{Standing, Target};
 use crate::model::host::renewal::{Dates, Installed};
+use crate::model::k8s::Node;
 use crate::model::upgrade::{ClusterStep, Hop, Inventory, Machine, NodeStep, Progress, RunKind, Version};
 use crate::plan::Plan;
 
@@ -36,9 +37,20 @@ pub fn lay_out(plan: &Plan, mut targets: Vec<Target>, inventory: &Inventory, pro
     let has_kubelets = has_kubelets && !progress.cluster.done.contains(&ClusterStep::RenewKubelets);
     let around =
         [included().any(reloads).then_some(ClusterStep::Renew), has_kubelets.then_some(ClusterStep::RenewKubelets)];
+    // Such a node is about to turn NotReady, which a gate would wait on.
+    let is_fading = |node: &Node| {
+        node.ready
+            && inventory.machine(&node.name).is_some_and(|own| own.certificates.kubelet_has_expired(inventory.now))
+    };
+    let some_fade = inventory.state.nodes.values().any(is_fading);
+    // A renewal that was cut short may have left it running on its old certificates.
+    let members = || inventory.etcd.iter().flatten().flat_map(|members| &members.0);
+    let has_no_vote = |node: &str| members().any(|member| member.name == node && member.trouble.is_some());
     let work_of = |target: &Target| Work {
         steps: Vec::from_iter(reloads(target).then_some(NodeStep::Reload)),
-        is_ailing: inventory.machine(&target.name).is_some_and(|own| own.certificates.has_expired(inventory.now)),
+        skips_gate: some_fade,
+        is_ailing: has_no_vote(&target.name)
+            || inventory.machine(&target.name).is_some_and(|own| own.certificates.has_expired(inventory.now)),
     };
     ExecutionPlan::of_maintenance(plan, targets, progress, around, work_of)
 }

@@ -46,6 +46,8 @@ impl Case<'_> {
         let has_expired = hosts.values().flatten().any(|machine| machine.certificates.has_expired(*now));
         let bears = |finding: &Finding| match finding.id {
             Id::NodeNotReady => !renews,
+            // That node goes first, and the others wait for it.
+            Id::EtcdQuorum if renews && self.execution.due().any(|node| node.name == finding.object) => false,
             Id::EtcdQuorum => !has_expired && !self.progress.cluster.begun.contains(&ClusterStep::Renew),
             id => !matches!(id, Id::NodeOmitted | Id::PinnedImage),
         };

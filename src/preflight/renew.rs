@@ -78,7 +78,7 @@ pub fn notes(targets: &[Target], inventory: &Inventory) -> Vec<String> {
     }
     if targets.iter().any(|target| target.is_control_plane() && target.is_included()) {
         notes.push(
-            "Any other container that has one of these files mounted, such as kube-vip, restarts too.".to_owned(),
+            "Any other container that mounts one of these files by itself, such as kube-vip, restarts too.".to_owned(),
         );
     }
     if !unapproved.is_empty() {

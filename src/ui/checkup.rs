@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use super::text::{Layout, clean};
 use crate::model::output::checkup::{Checkup, Expiry, Readiness};
-use crate::model::output::{Finding, words};
+use crate::model::output::{Finding, Id, words};
 
 /// Of the findings with one id, and of a finding's details.
 const SHOWN: usize = 3;
@@ -101,7 +101,8 @@ fn section(page: Layout, title: &str, findings: &[&Finding], whole: bool) -> Str
     let more =
         |indent: &str, all: usize| (all > most).then(|| format!("{indent}and {} more; -v lists them\n", all - most));
     for alike in findings.chunk_by(|one, other| one.id == other.id) {
-        for (index, finding) in alike.iter().take(most).enumerate() {
+        let mut hints = BTreeSet::new();
+        for finding in alike.iter().take(most) {
             let label = style(format!("{}{}:", finding.id, if finding.allowed { " (allowed)" } else { "" }));
             text += &page.hang(
                 &format!("  {} ", if finding.blocks() { label.red() } else { label.yellow() }),
@@ -110,7 +111,7 @@ fn section(page: Layout, title: &str, findings: &[&Finding], whole: bool) -> Str
             );
             text.extend(finding.details.iter().take(most).map(|detail| page.hang("    ", 6, detail)));
             text.extend(more("    ", finding.details.len()));
-            let shows_hint = !finding.allowed && (whole || index == 0);
+            let shows_hint = !finding.allowed && (hints.insert(finding.hint.replace(&finding.object, "")) || whole);
             text.extend(shows_hint.then(|| page.hang(&format!("    {} ", style("hint:").cyan()), 10, &finding.hint)));
         }
         text.extend(more("  ", alike.len()));
@@ -137,7 +138,7 @@ impl Table {
         let ready = |count: Option<Readiness>| cell(count.map(|own| format!("{}/{}", own.ready, own.total)));
         let ids: BTreeSet<_> = checkup.needing_attention().map(|finding| finding.id).collect();
         let reason =
-            checkup.findings.first().filter(|_| checkup.version.is_none()).map(|own| format!(" ({})", own.message));
+            checkup.findings.iter().find(|own| own.id == Id::ApiUnreachable).map(|own| format!(" ({})", own.message));
         let cells = [
             cell(checkup.version.map(|version| version.to_string())),
             cell(checkup.newest_patch.map(|version| version.to_string())),

@@ -96,8 +96,11 @@ impl Layout {
 
     /// Unless it is to be `whole`, a long pool is cut short.
     pub fn execution(self, execution: &PlanView, whole: bool) -> String {
-        let names =
-            execution.phases.iter().map(|phase| if let PhaseView::Node(stop) = phase { stop.node.len() } else { 0 });
+        let names = execution.phases.iter().map(|phase| match phase {
+            PhaseView::Node(stop) => stop.node.len(),
+            PhaseView::Cluster { step } => step.to_string().len(),
+            PhaseView::Stage { .. } => 0,
+        });
         let columns = (execution.phases.len().to_string().len() + 1, names.max().unwrap_or(0).clamp(8, 32));
         let indent = columns.0 + columns.1 + 4;
         let mut text = execution.path.as_ref().map(path).unwrap_or_default() + &heading(execution);

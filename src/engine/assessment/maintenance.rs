@@ -52,7 +52,7 @@ pub async fn machines(
             machine.generated = generated.or_else(gather_facts::not_generated)?;
         }
         let read = view.machines.certificates(&target.login, config).await;
-        machine.certificates = read.map_err(|fault| NoAccess::Unreachable(fault.to_string()))?.as_used(&machine.facts);
+        machine.certificates = read.map_err(|fault| NoAccess::Unreachable(fault.to_string()))?.used_by(&machine.facts);
         Ok(machine)
     };
     let looks = targets.map(async |target| (target.name.clone(), Scope::on(&target.name).over(look(target)).await));

@@ -2,6 +2,8 @@
 //! the Lease once there is one again. It keeps no checkpoint, which may hold another run: the machines show what is left.
 //! So it also serves, without its first part, while the API is up and another run is unfinished.
 
+use std::collections::BTreeSet;
+
 use tokio::time::Instant;
 
 use super::holder::with_lease;
@@ -20,9 +22,10 @@ use crate::engine::steps::runner::take_cluster_step;
 use crate::engine::targets::Targets;
 use crate::engine::wait::Guard;
 use crate::model::host::renewal::Dates;
+use crate::model::k8s::Role;
 use crate::model::output::{CLUSTER, Finding, Id, UNCHANGED};
 use crate::model::upgrade::Subject;
-use crate::plan::Maintenance;
+use crate::plan::{Maintenance, NodeEntry};
 use crate::planner::{self, Phase, Standing};
 use crate::preflight::{self, hosts};
 
@@ -89,7 +92,7 @@ impl OfflineRenewal {
         };
         match (check_api_is_down(view, &targets).await, targets.iter().any(has_expired)) {
             (Err(error), false) => return Err(error),
-            // The way to the API leads to those that have expired. One that still serves is left to do so.
+            // The way to the API leads to those that have expired. One that still serves does so until they are back.
             (Err(_), true) => {
                 targets.iter_mut().filter(|node| !has_expired(node)).for_each(|node| node.standing = Standing::HeldBack)
             }
@@ -119,12 +122,15 @@ impl OfflineRenewal {
         let progress = startup::load_checkpoint(view, own.clone(), API_PATIENCE).await?.progress();
         let is_other =
             progress.hop.as_ref().is_some_and(|hop| !matches!(hop.kind, RunKind::Renewal | RunKind::Restore));
-        if !is_other || progress.unsettled().next().is_some() {
+        if !is_other || progress.unsettled().any(|(_, upgrade)| upgrade.plan.role == Role::ControlPlane) {
             return Ok(None);
         }
         let inventory = gather_facts::cluster(view, plan).await?;
         let hop = planner::renew::offline_hop(inventory.starting_version());
-        let plan = Plan { window: None, ..plan.for_maintenance(Maintenance::Renew, hop.to) };
+        let mut plan = Plan { window: None, ..plan.for_maintenance(Maintenance::Renew, hop.to) };
+        // An unfinished worker may have no Node.
+        plan.members.retain(|member| !matches!(member, NodeEntry::Node(node) if progress.is_unsettled(&node.name)));
+        plan.selection.skip.extend(progress.unsettled().map(|(name, _)| name.clone()));
         let mut assessment = Assessment::of_cluster(view, &plan, inventory, &progress.afresh()).await;
         assessment
             .execution
@@ -136,7 +142,8 @@ impl OfflineRenewal {
     pub async fn confirm(&self, world: World<'_>) -> Result<(), Error> {
         self.assessment.report(world.events);
         self.assessment.check_blockers(UNCHANGED)?;
-        let names = words::some(self.assessment.execution.due().map(|node| &node.name));
+        let dates = planner::renew::dates(&self.assessment.execution.targets, &self.assessment.inventory);
+        let names = words::some(dates.iter().map(|own| &own.node).collect::<BTreeSet<_>>());
         world
             .operator
             .confirm(&format!(
@@ -150,10 +157,16 @@ impl OfflineRenewal {
     pub async fn run(&self, world: World<'_>, caller: &Caller, own: &Progress) -> Result<(Summary, Renewed), Error> {
         let (Self { plan, hop, assessment: Assessment { execution, inventory, .. }, api_is_up }, started) =
             (self, Instant::now());
-        let journal =
-            &Journal::in_memory(world.clock, Subject { cluster: String::new(), targets: vec![hop.to] }, own.afresh());
+        let open = || {
+            let journal = Journal::in_memory(
+                world.clock,
+                Subject { cluster: String::new(), targets: vec![hop.to] },
+                own.afresh(),
+            );
+            journal.record(Record::Opened(hop.clone())).map(|()| journal)
+        };
         world.events.begin_run(&hop.run);
-        journal.record(Record::Opened(hop.clone()))?;
+        let journal = &open()?;
         let revive = async |locks: &dyn Guard| {
             let targets = Targets::listed(&execution.targets);
             let cx = &Context::new((world, journal, locks), plan, hop.clone(), inventory.config.clone(), targets);
@@ -173,6 +186,9 @@ impl OfflineRenewal {
             with_locks(world, caller, &Targets::listed(&execution.targets).included, revive).await?;
         }
 
+        // Those that still served have yet to be renewed, so the rest is a whole renewal.
+        let has_spared = |node: &Target| !node.is_included() && inventory.hosts.contains_key(&node.name);
+        let journal = if execution.targets.iter().any(has_spared) { &open()? } else { journal };
         let mut renewed = Renewed::of(&execution.targets, inventory);
         let finish = async |lease: &dyn Guard| {
             let rest = Assessment::take(world.view(), plan, &journal.progress()).await?;

@@ -10,12 +10,12 @@ copy_certificates() {
 
 # kubeadm_in TREE DIRECTORY ARGUMENT...: kubeadm finds those copies in the place of the originals.
 kubeadm_in() (
-  tree=$1 directory=$2
+  tree=$1 pki=$2
   shift 2
   trace "$kubeadm" "$@"
   # shellcheck disable=SC2016 # for the inner shell
   unshare -m sh -ec 'mount --bind "$1/etc/kubernetes" /etc/kubernetes; mount --bind "$1$2" "$2"; shift 2; exec "$@"' \
-    aside "$tree" "$directory" "$kubeadm" "$@"
+    aside "$tree" "$pki" "$kubeadm" "$@"
 )
 
 # files_in TREE: each by its path on the machine.

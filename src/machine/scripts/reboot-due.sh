@@ -1,5 +1,6 @@
-# Why the operating system asks for a reboot, if it does.
+# Why the operating system asks for a reboot, if it does. Runs in a mount namespace of its own.
 . ./lib.sh
+make_unseen_scratch
 {
   for file in /run/reboot-required /run/reboot-needed; do
     [ -e "$file" ] || continue
@@ -7,7 +8,8 @@
     echo "$file is there${packages:+, for $packages}"
   done
   # It also exits 1 for a plugin that is missing.
-  ! dnf --cacheonly --disablerepo '*' needs-restarting -r 2>/dev/null | grep -q '^Reboot is required' || echo "dnf needs-restarting says so"
+  ! dnf --cacheonly --disablerepo '*' "--setopt=cachedir=$scratch" "--setopt=logdir=$scratch" needs-restarting -r 2>/dev/null |
+    grep -q '^Reboot is required' || echo "dnf needs-restarting says so"
   ! update_engine_client -status 2>/dev/null | grep -q UPDATED_NEED_REBOOT || echo "update_engine has installed an update"
   # Debian with no unattended-upgrades does not ask, nor does RHEL with no dnf plugin.
   find /boot -maxdepth 1 -name 'vmlinuz-*' ! -name '*rescue*' ! -name "vmlinuz-$(uname -r)" -newerct "@$(sed -n 's/^btime //p' /proc/stat)" \

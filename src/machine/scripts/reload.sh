@@ -6,7 +6,7 @@ make_scratch
 seconds=$2
 . ./swap.sh
 
-trap 'bring_back; rm -rf "$scratch"' EXIT
+trap 'bring_back; rm -rf "$scratch"; [ -z "${is_down:-}" ] || systemctl start kubelet' EXIT
 bring_back
 cp -aLT "$manifests/." "$scratch/manifests"
 set --
@@ -14,9 +14,10 @@ for name in etcd $components; do [ ! -f "$manifests/$name.yaml" ] || set -- "$@"
 
 pid=$(kubelet_pid)
 [ -n "${is_down:-}" ] || within 10 kubelet_is_steady || fail "the kubelet does not stay up, so the control plane has been left running as it was"
+# With no API, a kubelet is slow to stop a pod, and it may be putting off components that have kept failing.
+[ -z "${is_down:-}" ] || run systemctl stop kubelet
 restart "$scratch/manifests" "$@"
-# It may be putting off components that have kept failing, or be off itself.
-[ -z "${is_down:-}" ] || run systemctl restart kubelet
+[ -z "${is_down:-}" ] || run systemctl start kubelet
 
 echo "waiting for the control plane to be healthy"
 comes is_healthy || { last_words 0 && fail "the control plane did not come up within ${seconds}s"; }

@@ -105,7 +105,7 @@ impl Certificates {
     }
 
     /// As they are to that machine's kubelet.
-    pub fn as_used(mut self, facts: &Facts) -> Self {
+    pub fn used_by(mut self, facts: &Facts) -> Self {
         for own in self.0.iter_mut().filter(|own| own.name == KUBELET_SERVING && facts.names_serving_certificate()) {
             KUBELET_NAMED.clone_into(&mut own.name);
         }

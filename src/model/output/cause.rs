@@ -207,6 +207,7 @@ errors! {
     TakingLease = "cannot take the Lease kube-system/kupgrade: ";
     Locking { node: String } = "cannot lock {node}: ";
     CopyingCheckpoint = "cannot keep the checkpoint in the cluster: ";
+    Configuring = "" hint "If a setting is at fault, correct its ConfigMap.";
     Soaking = "" hint "Fix that, or go back with `kupgrade rollback PLAN`.";
     ComparingAfterSoak = "the cluster is worse than before the soak: "
         hint "Go back with `kupgrade rollback PLAN`. From now on, --finalize accepts the cluster as it is.";

@@ -199,7 +199,7 @@ impl Progress {
     }
 
     fn close(&mut self, end: End) {
-        let run = self.present_run();
+        let run = self.present_run().filter(|_| !self.has_only_rebooted());
         self.lineage.runs.extend(run.map(Rc::new));
         *self = Self {
             lineage: std::mem::take(&mut self.lineage),
@@ -296,10 +296,13 @@ impl Progress {
         self.lineage.runs.iter().map(|run| PastRun::clone(run)).chain(self.present_run()).collect()
     }
 
+    /// Such a run leaves nothing to go back from.
+    fn has_only_rebooted(&self) -> bool {
+        !self.cluster.begun.contains(&ClusterStep::Snapshot) && self.nodes.values().all(|own| own.plan.only_reboots())
+    }
+
     fn present_run(&self) -> Option<PastRun> {
-        let only_reboots = !self.cluster.begun.contains(&ClusterStep::Snapshot)
-            && self.nodes.values().all(|own| own.plan.only_reboots());
-        let hop = self.hop.clone().filter(|hop| hop.kind.is_upgrade() && !only_reboots)?;
+        let hop = self.hop.clone().filter(|hop| hop.kind.is_upgrade() && self.has_set_out())?;
         let node = |(name, upgrade): (&String, &NodeProgress)| {
             let NodePlan { role, host, pool, .. } = upgrade.plan.clone();
             let new = upgrade.replacement_in_service().cloned();

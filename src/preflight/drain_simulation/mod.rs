@@ -14,6 +14,7 @@ use std::collections::BTreeMap;
 use self::budgets::{Blocked, Eviction, Sums};
 use self::obstacle::Obstacle;
 use self::scheduler::Scheduler;
+use crate::model::k8s::budget::is_stranded;
 use crate::model::k8s::{ClusterState, Node, Pod, PodPhase, WorkloadId};
 use crate::model::output::{Finding, Id, Move, Outage, words};
 use crate::model::upgrade::{Inventory, NodeStep, Progress, Strategy};
@@ -156,7 +157,10 @@ impl<'a> Stage<'a> {
                 (answer, _) => answer,
             }
         };
-        if let Some((workload, wait)) = pod.workload.as_ref().zip(self.plan.deletes_after(pod.workload.as_ref()))
+        let deletion = pod.workload.as_ref().zip(self.plan.deletes_after(pod.workload.as_ref()));
+        let lacks_a_pod =
+            |own: &WorkloadId| self.state.ready_replicas(own) < self.replicas(own) && !is_stranded(self.state, own);
+        if let Some((workload, wait)) = deletion.filter(|(workload, _)| !(pod.ready && lacks_a_pod(workload)))
             && answer != Eviction::Allows
         {
             let (name, wait, budget) = (&pod.name, words::span(wait), budget.object());
@@ -168,8 +172,11 @@ impl<'a> Stage<'a> {
             let (budget, pod) = (budget.object(), pod.object());
             let message =
                 format!("{node} {verb} be drained: PodDisruptionBudget {budget} blocks the eviction of pod {pod}");
-            let deletion = workload.map(|own| {
-                format!(" To have the pod deleted, add `deletePods: [{{workload: {own}, after: 1m}}]` to the plan.")
+            let deletion = workload.map(|own| match deletion {
+                Some(_) => " `deletePods` takes no ready pod while another is not ready.".to_owned(),
+                None => {
+                    format!(" To have the pod deleted, add `deletePods: [{{workload: {own}, after: 1m}}]` to the plan.")
+                }
             });
             let hint =
                 format!("{hint}{} Allow it if an operator moves the pod on cordon.", deletion.unwrap_or_default());

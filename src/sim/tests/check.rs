@@ -85,7 +85,8 @@ async fn a_plan_adds_what_takes_a_login() {
 
 #[tokio::test(start_paused = true)]
 async fn each_kind_of_trouble_is_named_with_no_login() {
-    let cases: [(fn(&mut SimState), &str); 9] = [
+    type Plant = fn(&mut SimState);
+    let cases: [(Plant, &str); 9] = [
         (|sim| sim.edit_pod("kube-system/kube-scheduler-cp2", |pod| pod.ready = false), "component-not-ready:cp2"),
         (|sim| drop(sim.state().pods.remove("kube-system/kube-scheduler-cp3")), "component-not-ready:cp3"),
         (

@@ -144,8 +144,9 @@ async fn a_drained_node_whose_pods_lose_their_network_gets_its_old_files() {
     let breaks = async {
         bench.reaches("w1:configure").await;
         bench.sim.now().edit("w1", |machine| machine.network_breaks_at = Some(OLD));
+        pending().await
     };
-    let (summary, ()) = tokio::join!(bench.configure(), breaks);
+    let summary = tokio::select! { summary = bench.configure() => summary, never = breaks => never };
     assert!(summary.details.contains(&"w1 has its old files again".to_owned()), "{summary:?}");
     assert_eq!(bench.sim.now().machines["w1"].configured.kubelet, None);
 }

@@ -63,8 +63,10 @@ async fn no_rerun_deletes_another_pod_while_the_first_has_not_come_back() {
     let bench = guarded("deletePods: [{workload: shop/web, after: 1m}]");
     let web = WorkloadId::new("Deployment", "shop", "web");
     bench.sim.now().apps.get_mut(&web).unwrap().start_millis = 1 << 40;
-    for _ in 0..3 {
-        assert_eq!(bench.apply().await.outcome, Outcome::Failed);
-    }
+    assert_eq!(bench.apply().await.outcome, Outcome::Failed);
+    assert!(!bench.apply().await.outcome.is_success() && bench.log.mentions("takes no ready pod while another"));
+    let mut bench = bench;
+    bench.plan.allow.push("pdb-blocks-drain".parse().unwrap());
+    assert_eq!(bench.apply().await.outcome, Outcome::Failed);
     assert_eq!(bench.sim.now().state.ready_replicas(&web), 3);
 }

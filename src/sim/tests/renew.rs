@@ -101,7 +101,7 @@ async fn a_soak_goes_on_around_it() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_control_plane_that_still_serves_is_not_restarted_with_the_expired_one_in_front() {
+async fn a_control_plane_that_still_serves_restarts_only_once_the_expired_one_in_front_is_back() {
     let bench = bench(3, 0, "");
     bench
         .sim
@@ -111,11 +111,22 @@ async fn a_control_plane_that_still_serves_is_not_restarted_with_the_expired_one
     bench.sim.now().excuse_outage();
     let mended = async {
         bench.reaches("reload").await;
+        sleep(Duration::from_secs(20)).await;
+        assert_eq!(bench.restarts(), [1, 0, 0]);
         bench.sim.now().load_balancer_outages = 0;
     };
     let summary =
         tokio::select! { summary = bench.renew() => summary, never = async { mended.await; pending().await } => never };
-    assert_eq!((summary.outcome, bench.restarts()), (Outcome::Renewed, vec![1, 0, 0]), "{summary:?}");
+    assert_eq!((summary.outcome, bench.restarts()), (Outcome::Renewed, vec![2, 1, 1]), "{summary:?}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_worker_that_an_upgrade_has_left_unfinished_is_left_out() {
+    let bench = bench(3, 2, "");
+    bench.kill_at("w1:register").await;
+    let summary = bench.renew().await;
+    assert_eq!((summary.outcome, bench.restarts()), (Outcome::Renewed, vec![1; 3]), "{summary:?}");
+    bench.assert_finishes().await;
 }
 
 #[test]

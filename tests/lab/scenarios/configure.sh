@@ -15,7 +15,7 @@ all_pods() { kubectl get pods -A -o json | jq -r '.items[] | select(.metadata.ow
 
 step "an API server flag, a name in its certificate and a kubelet setting, with no record yet"
 api_server '{certSANs: [k8s.example.com], extraArgs: [{name: event-ttl, value: 2h}]}'
-edit_config kubelet-config kubelet '$a maxPods: 90'
+edit_config kubelet-config kubelet '1i maxPods: 90'
 exits 0 configure --dry-run
 says 'event-ttl.*2h'
 says 'k8s\.example\.com'

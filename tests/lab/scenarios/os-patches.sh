@@ -47,6 +47,7 @@ on w2 'rm /run/reboot-required'
 same "files that hold the webhook's URL" "" "$(grep -rl secret-path state plan.yaml.checkpoint || true)"
 
 step "the OS is patched, and a package on w2 asks for a reboot"
+# shellcheck disable=SC2016 # for the node
 on w2 'mkdir -p /srv/repository /root/kernel/DEBIAN; cd /root
   printf "#!/bin/sh\n[ -z \"\$2\" ] || touch /run/reboot-required\n" >kernel/DEBIAN/postinst; chmod +x kernel/DEBIAN/postinst
   for version in 1 2; do
@@ -57,7 +58,6 @@ on w2 'mkdir -p /srv/repository /root/kernel/DEBIAN; cd /root
   { cat /root/kernel/DEBIAN/control; echo "Filename: ./2.deb"; echo "Size: $(stat -c %s 2.deb)"; echo "SHA256: $(sha256sum <2.deb | cut -d" " -f1)"; } >Packages
   echo "deb [trusted=yes] file:/srv/repository ./" >/etc/apt/sources.list.d/os.list'
 recipe os-patches.yaml
-export PATCH_ROUND=one
 before=$(boots)
 sed -i "s/^window: .*/window: $(date -u -d '3 days' +%a) 22:00-04:00 UTC/" plan.yaml
 exits 4 apply

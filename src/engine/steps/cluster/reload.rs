@@ -15,8 +15,9 @@ pub async fn run(cx: &Context<'_>) -> Result<(), Error> {
 
 pub fn commands(list: &mut CommandList<'_>) {
     for node in list.control_planes.clone() {
+        list.runs(&node.name, "systemctl stop kubelet");
         list.restart_static_pods(&node.name, false);
-        list.runs(&node.name, "systemctl restart kubelet");
+        list.runs(&node.name, "systemctl start kubelet");
         list.may_run(&node.name, "kill …");
     }
 }

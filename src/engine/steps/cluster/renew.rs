@@ -4,7 +4,7 @@ use futures::future::try_join_all;
 
 use crate::engine::steps::prelude::*;
 use crate::engine::steps::shared::{kubelet_certificates, static_pods};
-use crate::model::host::renewal::{Certificates, Installed};
+use crate::model::host::renewal::Installed;
 use crate::model::k8s::Role;
 use crate::model::upgrade::{Trait, Version};
 use crate::planner::renew::{OFFLINE_RUN, offline_hop};
@@ -22,18 +22,23 @@ async fn renew(cx: &Context<'_>, node: &Target) -> Result<(), Error> {
     static_pods::outlast(cx, node, &offline_hop(cx.hop.to), JobName::Reload).await?;
     let earlier = static_pods::outlast(cx, node, &cx.hop, JobName::Renew).await?;
     let (facts, before) = tokio::try_join!(hosts::confirm(cx, node), kubelet_certificates::read(cx, node))?;
-    let names = |all: &Certificates| all.renewable(&facts.ca_keys).map(|own| own.name.clone()).collect::<Vec<_>>();
     if earlier != JobState::Succeeded || cx.hop.run == OFFLINE_RUN || before.has_expired(now) {
         // A later kubeadm may put a certificate in a group that this cluster has not bound, or not read its configuration.
         let is_too_new =
             |own: Version| [Trait::SuperAdmin, Trait::NoV1Beta3].into_iter().any(|new| own.gains(cx.hop.to, new));
-        if facts.kubeadm.is_none_or(is_too_new) {
+        let installed = facts.kubeadm.filter(|own| !is_too_new(*own));
+        if installed.is_none() {
             let cri_socket = facts.cri_socket.as_deref();
             let stage = Job::Stage { role: Role::ControlPlane, cri_socket, config: &cx.config, only_kubeadm: true };
             jobs::run(cx, None, node, stage).await?;
         }
         let on = Host { node: &node.name, facts: &facts, config: &cx.config };
-        jobs::run(cx, None, node, Job::Renew { on, certificates: &names(&before) }).await?;
+        // An upgrade that is under way may have made one that this kubeadm does not know.
+        let is_known =
+            |name: &String| name != "super-admin.conf" || installed.unwrap_or(cx.hop.to).has(Trait::SuperAdmin);
+        let names: Vec<String> =
+            before.renewable(&facts.ca_keys).map(|own| own.name.clone()).filter(is_known).collect();
+        jobs::run(cx, None, node, Job::Renew { on, certificates: &names }).await?;
         let after = kubelet_certificates::read(cx, node).await?;
         let is_as_before =
             |own: &Installed| before.get(&own.name).is_some_and(|old| old.certificate == own.certificate);

@@ -2,7 +2,6 @@
 
 use super::{ready, reboot};
 use crate::engine::assessment::generate;
-use crate::engine::steps::cluster::verify;
 use crate::engine::steps::prelude::*;
 use crate::engine::steps::shared::{pod_network, static_pods};
 use crate::model::host::drift::applied::{self, Comparison, KUBELET, Reconfiguration, is_certificate};
@@ -31,8 +30,11 @@ pub async fn run(cx: &Context<'_>, node: &Target) -> Result<(), Error> {
         }
         let Err(error) = ready::explained(cx, node, comes_back(cx, node).await).await else {
             // If the trouble is another member's, a second restart here would cost etcd its quorum.
-            if let Some(listens) = &facts.control_plane {
-                ready::explained(cx, node, ready::control_plane(cx, node, listens).await).await?;
+            if node.is_control_plane() && cx.config.has_local_etcd() {
+                let members = async || cx.world.etcd.members(&node.login, &cx.config).await.map_err(not_yet);
+                cx.wait(node)
+                    .until(async || hosts::living(cx, members().await?).check_healthy().map_err(not_yet))
+                    .await?;
             }
             let left = compare(&hosts::facts(cx, node).await?).1.documents.into_keys().next();
             return left.map_or(Ok(()), |part| Err(Cause::NotConfigured { part }.into()));
@@ -105,15 +107,16 @@ async fn replace_files(
     let applied = &facts.applied.clone().into_iter().flatten().chain(comparison.wanted.clone()).collect();
     let on = Host { node: &node.name, facts, config: &cx.config };
     let new = Configuration { on, documents: &reconfiguration.documents, restarts, applied, is_drained };
-    jobs::run(cx, Some(node), node, Job::Configure { node: &node.name, new: Some(new) }).await
+    let ended = jobs::run(cx, Some(node), node, Job::Configure { node: &node.name, new: Some(new) }).await;
+    ended.map_err(|error| if error.hint().is_some() { error } else { error.during(During::Configuring) })
 }
 
 /// The job has seen the components up. This is what the cluster makes of them.
 async fn comes_back(cx: &Context<'_>, node: &Target) -> Result<(), Error> {
+    if node.is_control_plane() {
+        ready::serves(cx, node, None).await?;
+    }
     let is_ready = async || {
-        if node.is_control_plane() {
-            verify::api_server(cx, node).await?;
-        }
         let live =
             cx.world.cluster.node(&node.name).await?.ok_or_else(|| Cause::NodeGone { node: node.name.clone() })?;
         require(live.ready, || format!("not Ready: {}", live.not_ready_reason))

@@ -116,6 +116,11 @@ fn daemons(
 
 /// Its own API server is ready at the target version, its member votes, and a controller manager leads.
 pub async fn control_plane(cx: &Context<'_>, node: &Target, listens: &ControlPlane) -> Result<(), Error> {
+    serves(cx, node, Some(listens)).await
+}
+
+/// The same, but with no `listens` it leaves out etcd's members.
+pub async fn serves(cx: &Context<'_>, node: &Target, listens: Option<&ControlPlane>) -> Result<(), Error> {
     let mut first_stamp = None;
     let healthy = async || {
         // A renewal is proof of life that needs no two clocks to agree.
@@ -124,7 +129,7 @@ pub async fn control_plane(cx: &Context<'_>, node: &Target, listens: &ControlPla
         let elects = !cx.config.disables_leader_election();
         require(renewed || !elects, || "no controller manager has renewed its lease yet".to_owned())?;
         verify::api_server(cx, node).await?;
-        if cx.config.has_local_etcd() {
+        if let Some(listens) = listens.filter(|_| cx.config.has_local_etcd()) {
             let members = cx.world.etcd.members(&node.login, &cx.config).await.map_err(not_yet)?;
             require(members.at(listens.etcd_host()).is_some(), || "it is not a member of etcd".to_owned())?;
             hosts::living(cx, members).check_healthy().map_err(not_yet)?;

@@ -11,7 +11,7 @@ use crate::ports::Host;
 pub async fn read(cx: &Context<'_>, node: &Target) -> Result<Certificates, Error> {
     let all = cx.wait(None).until(async || Ok(cx.world.machines.certificates(&node.login, &cx.config).await?)).await?;
     let matters = all.get(KUBELET_SERVING).is_some_and(|own| own.is_due(cx.world.clock.now()));
-    Ok(if matters { all.as_used(&hosts::facts(cx, node).await?) } else { all })
+    Ok(if matters { all.used_by(&hosts::facts(cx, node).await?) } else { all })
 }
 
 /// Renews those that are due, and restarts the kubelet.

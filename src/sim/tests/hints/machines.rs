@@ -79,7 +79,7 @@ pub const FAULTS: &[Fault] = &[
     Fault {
         id: Id::CertificateExpired,
         plant: |it| expires_in(it, "/var/lib/kubelet/pki/kubelet-client-current.pem", -1),
-        hint: "Give the kubelet a new one",
+        hint: "Run `kupgrade renew PLAN`.",
         fixes: &[|it| expires_in(it, "/var/lib/kubelet/pki/kubelet-client-current.pem", 365)],
     },
     Fault {
