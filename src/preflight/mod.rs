@@ -1,6 +1,7 @@
 //! Findings: a pure function of the plan and what was observed. One file a subject.
 
 mod case;
+pub mod changes;
 mod checks;
 pub mod chores;
 pub mod configure;

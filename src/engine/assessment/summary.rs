@@ -14,7 +14,7 @@ use crate::model::upgrade::Version;
 use crate::planner::{self, canary::Canary};
 use crate::ports::Events;
 use crate::preflight::drain_simulation::DrainSimulation;
-use crate::preflight::{Case, chores, configure, forecast, nodes, preview, rehearsal, renew};
+use crate::preflight::{Case, changes, chores, configure, forecast, nodes, preview, rehearsal, renew};
 
 #[derive(Default)]
 pub struct Assessment {
@@ -173,10 +173,10 @@ impl Assessment {
         let mut own = Self::default();
         let (findings, notes) = match &nodes {
             Some(nodes) => {
-                (own.doubts, own.kept) = (configure::doubts(case, nodes), configure::kept(case, nodes));
-                let diffs = configure::diffs(case, nodes);
+                (own.doubts, own.kept) = (changes::doubts(case, nodes), changes::kept(case, nodes));
+                let diffs = changes::diffs(case, nodes);
                 own.preview = (!diffs.is_empty()).then_some(Event::Diff { nodes: diffs });
-                (configure::check(case, nodes), configure::notes(case, nodes))
+                (configure::check(case, nodes), changes::notes(case, nodes))
             }
             None => {
                 own.preview =

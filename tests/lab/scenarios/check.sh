@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # `check` with no SSH, with a plan, for Prometheus, and of several contexts.
 # lab: 3 2
-# needs: tool prometheus
+# needs: deb prometheus
 
 plan <<'YAML'
 version: 1.33.4
@@ -18,7 +18,7 @@ trap 'kill $mirror $silent' EXIT
 export no_proxy=127.0.0.1
 # With no ssh to be found.
 check() { PATH=$PWD/bin kupgrade check --mirror http://127.0.0.1:8098 "$@"; }
-promtool() { "$LAB_DIR/tools/prometheus/bin/promtool" "$@"; }
+promtool() { "$LAB_DIR/tools/prometheus/usr/bin/promtool" "$@"; }
 within 10 curl -f http://127.0.0.1:8098/
 
 step "a healthy cluster"
