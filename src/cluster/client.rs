@@ -161,7 +161,10 @@ impl ApiClient {
 
     pub fn fault(&self, error: &kube::Error) -> Fault {
         let kube::Error::Api(status) = error else {
-            return Fault::Unknown(format!("the API does not answer: {}", chain(error)));
+            // rustls counts the seconds since a certificate has expired, which would make each attempt news.
+            let said = chain(error);
+            let said = said.split(": verification time").next().unwrap_or_default();
+            return Fault::Unknown(format!("the API does not answer: {said}"));
         };
         let lacks_access = status.code == 401 || (status.code == 403 && status.message.contains(" cannot "));
         match status.code {

@@ -53,6 +53,7 @@ pub fn certificates(all: &[Seen], now: Timestamp) -> Vec<Finding> {
             (own.name == KUBELET_SERVING, !own.has_expired(now), own.name != SERVING, own.certificate.expiry)
         });
         let line = |own: &&Installed| format!("{} {}", own.file, when(own.certificate.expiry, now));
+        due.dedup_by_key(|own| line(own));
         let id = if due[0].has_expired(now) { Id::CertificateExpired } else { Id::CertificateExpiring };
         let message = node.iter().fold(line(&due[0]), |line, node| format!("on {node}, {line}"));
         let finding = Finding::new(id, node.as_deref().unwrap_or(CLUSTER), message, hint);
