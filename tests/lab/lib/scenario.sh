@@ -149,7 +149,8 @@ show_commands() { "${1:-apply}" --dry-run -v -o json | jq 'select(.type == "comm
 ran_as_shown() { "$LAB_SRC/commands-match" shown.json "${XDG_STATE_HOME:-$HOME/.local/state}"/kupgrade/logs/*/*.jsonl; }
 
 # quoted FILE START: the command in that page's text that starts so.
-quoted() { grep -om1 "\`$2[^\`]*\`" "$LAB_SRC/../../$1" | tr -d '`'; }
+# shellcheck disable=SC2016 # the backticks are Markdown's
+quoted() { grep -om1 "\`$2[^\`]*\`" <(sed '/^```/,/^```$/d' "$LAB_SRC/../../$1") | tr -d '`'; }
 
 # serves NODE: its API server's version, and the minor that it emulates if that is another.
 serves() {
