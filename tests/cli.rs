@@ -374,3 +374,13 @@ fn check_gives_each_context_a_row_whatever_is_wrong_with_it() {
     let ran = kupgrade(&directory, &["check"]);
     assert!(ran.code == 2 && ran.stderr.contains("kubeconfig"), "{}", ran.stderr);
 }
+
+#[test]
+fn each_command_with_a_deadline_by_the_clock_says_when_that_is() {
+    let directory = with_plan("version: 1.33.4");
+    for command in ["apply", "configure", "renew"] {
+        let ran = kupgrade(&directory, &[command, "plan.yaml", "--dry-run", "--deadline", "04:00 UTC", "-o", "json"]);
+        let said = events(&ran.stdout)[0]["message"].to_string();
+        assert!(said.contains("The deadline is ") && said.contains(" 04:00 UTC, in "), "{command}: {said}");
+    }
+}

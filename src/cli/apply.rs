@@ -38,11 +38,12 @@ pub struct Args {
 pub async fn run(args: &Args, display: &Display, signals: &Signals) -> Ending {
     let mut plan = args.nodes.select(args.time.limit(args.run.plan()?));
     (plan.selection.stop_after, plan.finalizes) = (args.stop_after, args.finalize);
+    let time_left = args.time.start(display);
     if args.dry_run {
         let dry_run = async |view: View<'_>, own| engine::dry_run(view, &plan, own, args.output.verbose).await;
         return in_view(&args.run.cluster, &plan, (display, signals), dry_run).await;
     }
-    let stop = StopConditions::new(args.stop_after, args.time.left());
+    let stop = StopConditions::new(args.stop_after, time_left);
     let consent = async |assessment: &Assessment| {
         if args.run.authority.yes {
             return Ok(Consent::Beforehand);

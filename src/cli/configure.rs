@@ -37,12 +37,13 @@ pub struct Args {
 
 pub async fn run(args: &Args, display: &Display, signals: &Signals) -> Ending {
     let plan = args.nodes.select(args.time.limit(args.run.plan()?));
+    let time_left = args.time.start(display);
     if args.dry_run {
         let dry_run =
             async |view: View<'_>, own| engine::configure_dry_run(view, &plan, own, args.output.verbose).await;
         return in_view(&args.run.cluster, &plan, (display, signals), dry_run).await;
     }
-    let stop = StopConditions::new(args.stop_after, args.time.left());
+    let stop = StopConditions::new(args.stop_after, time_left);
     let configure = async |world: World<'_>, caller: &Caller| {
         engine::configure(world, &plan, caller, &stop, signals.received()).await
     };

@@ -8,9 +8,10 @@ use std::time::Duration;
 use clap::ValueHint;
 
 use crate::log;
-use crate::model::output::{Cause, Error};
+use crate::model::output::{Cause, Error, Event};
 use crate::model::upgrade::window::EndBy;
 use crate::plan::{self, Plan};
+use crate::ports::Events;
 use crate::ui::{Display, Format};
 
 #[derive(clap::Args)]
@@ -63,8 +64,13 @@ impl TimeArgs {
         Plan { window: plan.window.filter(|_| !self.ignore_window), ..plan }
     }
 
-    pub fn left(&self) -> Option<Duration> {
-        self.deadline.as_ref().map(|deadline| deadline.time_left(jiff::Timestamp::now()))
+    /// Says when the deadline is, and returns the time until then.
+    pub fn start(&self, display: &Display) -> Option<Duration> {
+        let (deadline, now) = (self.deadline.as_ref()?, jiff::Timestamp::now());
+        if let Some(message) = deadline.note(now) {
+            display.emit(Event::Notice { node: None, message });
+        }
+        Some(deadline.time_left(now))
     }
 }
 

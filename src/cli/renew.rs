@@ -33,11 +33,12 @@ pub struct Args {
 
 pub async fn run(args: &Args, display: &Display, signals: &Signals) -> Ending {
     let plan = args.nodes.select(args.time.limit(args.run.plan()?));
+    let time_left = args.time.start(display);
     if args.dry_run {
         let dry_run = async |view: View<'_>, own| engine::renew_dry_run(view, &plan, own, args.output.verbose).await;
         return in_view(&args.run.cluster, &plan, (display, signals), dry_run).await;
     }
-    let stop = StopConditions::new(None, args.time.left());
+    let stop = StopConditions::new(None, time_left);
     let renew =
         async |world: World<'_>, caller: &Caller| engine::renew(world, &plan, caller, &stop, signals.received()).await;
     in_the_world(&args.run.cluster, &args.run.authority, &plan, (display, signals), renew).await

@@ -11,7 +11,7 @@ use crate::model::host::drift::edit::Edit;
 use crate::model::host::drift::origin::SUBNET_FLAGS;
 use crate::model::host::drift::pod;
 use crate::model::host::{Documents, Facts};
-use crate::model::k8s::config::host_and_port;
+use crate::model::k8s::config::{api_host_and_port, host_and_port};
 use crate::model::k8s::{API_SERVER, ClusterConfig, ETCD};
 use crate::model::output::{CLUSTER, Finding, Id};
 use crate::planner::configure::{Configurations, NodeConfiguration};
@@ -105,12 +105,12 @@ fn unreadable(case: &Case<'_>) -> Vec<Finding> {
 /// No manifest shows the endpoint. It has changed if nothing in the cluster uses it.
 fn endpoint(case: &Case<'_>) -> Option<Finding> {
     let config = &case.inventory.config;
-    let with_port = |url| (host_and_port(url).0, host_and_port(url).1.unwrap_or(6443));
     let kubelets =
         case.inventory.hosts.values().flatten().filter_map(|machine| machine.facts.kubelet_server.as_deref());
     let mut used = kubelets.chain([&*config.join_server]).chain(config.proxy_server.as_deref());
-    let endpoint = config.endpoint().filter(|endpoint| !used.any(|url| with_port(url) == with_port(endpoint)))?;
-    let (host, port) = with_port(&config.join_server);
+    let endpoint =
+        config.endpoint().filter(|endpoint| !used.any(|url| api_host_and_port(url) == api_host_and_port(endpoint)))?;
+    let (host, port) = api_host_and_port(&config.join_server);
     let message =
         format!("kubeadm-config changes controlPlaneEndpoint to {endpoint}, and every kubeconfig has {host}:{port}");
     Some(refusal(

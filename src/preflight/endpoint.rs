@@ -6,7 +6,7 @@ use super::case::Case;
 use super::nodes;
 use crate::model::host::Facts;
 use crate::model::k8s::Node;
-use crate::model::k8s::config::host_and_port;
+use crate::model::k8s::config::api_host_and_port;
 use crate::model::output::{Finding, Id};
 use crate::model::upgrade::Strategy;
 use crate::planner::Target;
@@ -49,11 +49,11 @@ fn dependence(case: &Case<'_>, node: &Node) -> Option<String> {
             || listens.is_some_and(|listens| listens.advertise_address == ip && node.internal_ips.is_empty())
     };
     let leads_here = |url: &str, seen_from: Option<&Facts>, loopback: bool| {
-        let (host, port) = host_and_port(url);
+        let (host, port) = api_host_and_port(url);
         let is_local = |ip: &str| {
             loopback
                 && ip.parse::<IpAddr>().is_ok_and(|ip| ip.is_loopback())
-                && listens.is_some_and(|listens| port.unwrap_or(6443) == listens.port)
+                && listens.is_some_and(|listens| port == listens.port)
         };
         match seen_from.and_then(|facts| facts.resolves.get(host)).filter(|ips| !ips.is_empty()) {
             Some(ips) => ips.iter().all(|ip| is_own(ip) || is_local(ip)),

@@ -118,6 +118,12 @@ pub fn host_and_port(address: &str) -> (&str, Option<u16>) {
     (host.unwrap_or(address), uri.port_u16())
 }
 
+/// For an API server, whose port is kubeadm's default unless the address has one.
+pub fn api_host_and_port(address: &str) -> (&str, u16) {
+    let (host, port) = host_and_port(address);
+    (host, port.unwrap_or(6443))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

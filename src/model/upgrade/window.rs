@@ -8,6 +8,8 @@ use jiff::civil::{Date, Time, Weekday};
 use jiff::tz::TimeZone;
 use jiff::{Timestamp, ToSpan, Zoned};
 
+use crate::model::output::words;
+
 const DAYS: [&str; 7] = ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"];
 
 /// The hours in which nodes may be upgraded. One that passes midnight belongs to the day on which it opens.
@@ -140,6 +142,14 @@ impl EndBy {
         let mut times = days.filter_map(|day| zone.to_timestamp(day.to_datetime(time)).ok());
         times.find_map(|end| end.duration_since(now).try_into().ok()).unwrap_or_default()
     }
+
+    /// A time of day that has just passed means tomorrow's, and one with no zone may be another zone's than was meant.
+    pub fn note(&self, now: Timestamp) -> Option<String> {
+        let Self::Clock(_, zone) = self else { return None };
+        let left = self.time_left(now);
+        let end = now.checked_add(left).ok()?.to_zoned(zone.clone());
+        Some(format!("The deadline is {}, in {}.", shown(&end), words::span(left)))
+    }
 }
 
 impl FromStr for EndBy {
@@ -210,5 +220,12 @@ mod tests {
         let read = ["1h 60m", "21:00 UTC", "19:00 UTC", "4:00 Europe/Berlin"].map(hours);
         assert_eq!(read, [Ok(2), Ok(1), Ok(23), Ok(7)]);
         assert!(["25:00", "04:00 Mars", "soon"].map(hours).iter().all(Result::is_err));
+    }
+
+    #[test]
+    fn a_deadline_by_the_clock_says_which_day_it_is() {
+        let note = |text: &str| text.parse::<EndBy>().unwrap().note("2026-12-31T03:05Z".parse().unwrap());
+        assert_eq!(note("04:00 Europe/Berlin").unwrap(), "The deadline is Fri 2027-01-01 04:00 CET, in 23h55m.");
+        assert_eq!(note("2h"), None);
     }
 }

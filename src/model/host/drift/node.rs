@@ -13,7 +13,7 @@ use super::pod;
 use super::rename::Renames;
 use crate::model::host::facts::{Facts, Flag, Generated, Manifests};
 use crate::model::k8s::cluster::ETCD;
-use crate::model::k8s::config::{ClusterConfig, host_and_port};
+use crate::model::k8s::config::{ClusterConfig, api_host_and_port, host_and_port};
 use crate::model::k8s::node::NodeMetadata;
 
 /// Each certificate that has names, with the place for more of them in a ClusterConfiguration.
@@ -64,9 +64,8 @@ impl NodeSettings {
         let listens = facts.control_plane.as_ref();
         let is_kubeadms = |server: &String| {
             let own = listens.map(|listens| (&*listens.advertise_address, listens.port));
-            let with_port = |url| (host_and_port(url).0, host_and_port(url).1.unwrap_or(6443));
-            let usual = [Some(&*config.join_server), config.endpoint()].map(|url| url.map(with_port));
-            usual.contains(&Some(with_port(server))) || own == Some(with_port(server))
+            let usual = [Some(&*config.join_server), config.endpoint()].map(|url| url.map(api_host_and_port));
+            usual.contains(&Some(api_host_and_port(server))) || own == Some(api_host_and_port(server))
         };
         let extra = |(certificate, place): (&str, &[&str])| {
             let usual = usual_names(name, facts, config, place);
