@@ -109,7 +109,6 @@ pub fn lay_out(
                 Some(_) => [&[Remember, BeforeDrain, Drain, Detach], &own[..], &[Ready, Attach, AfterNode]].concat(),
                 None => own,
             },
-            skips_gate: false,
             is_ailing: inventory.state.component(API_SERVER, &target.name).is_some_and(|pod| !pod.ready),
         }
     };

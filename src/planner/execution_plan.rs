@@ -42,6 +42,8 @@ pub struct ExecutionPlan {
     /// For `configure`: the records that the machines get first, and by node, the parts that change.
     pub records: Rc<[(Target, Documents)]>,
     pub changing: BTreeMap<String, Vec<String>>,
+    /// For `renew`: the nodes that are Ready although their kubelet's certificate has expired. No gate waits for them.
+    pub soon_not_ready: Vec<String>,
     pub(super) concurrency: BTreeMap<Option<String>, Concurrency>,
 }
 

@@ -37,22 +37,20 @@ pub fn lay_out(plan: &Plan, mut targets: Vec<Target>, inventory: &Inventory, pro
     let has_kubelets = has_kubelets && !progress.cluster.done.contains(&ClusterStep::RenewKubelets);
     let around =
         [included().any(reloads).then_some(ClusterStep::Renew), has_kubelets.then_some(ClusterStep::RenewKubelets)];
-    // Such a node is about to turn NotReady, which a gate would wait on.
-    let is_fading = |node: &Node| {
+    let is_cut_off = |node: &&Node| {
         node.ready
             && inventory.machine(&node.name).is_some_and(|own| own.certificates.kubelet_has_expired(inventory.now))
     };
-    let some_fade = inventory.state.nodes.values().any(is_fading);
+    let soon_not_ready = inventory.state.nodes.values().filter(is_cut_off).map(|node| node.name.clone()).collect();
     // A renewal that was cut short may have left it running on its old certificates.
     let members = || inventory.etcd.iter().flatten().flat_map(|members| &members.0);
     let has_no_vote = |node: &str| members().any(|member| member.name == node && member.trouble.is_some());
     let work_of = |target: &Target| Work {
         steps: Vec::from_iter(reloads(target).then_some(NodeStep::Reload)),
-        skips_gate: some_fade,
         is_ailing: has_no_vote(&target.name)
             || inventory.machine(&target.name).is_some_and(|own| own.certificates.has_expired(inventory.now)),
     };
-    ExecutionPlan::of_maintenance(plan, targets, progress, around, work_of)
+    ExecutionPlan { soon_not_ready, ..ExecutionPlan::of_maintenance(plan, targets, progress, around, work_of) }
 }
 
 /// With the API down, all restart together, unless only certificates have expired that their API servers serve without.
@@ -62,8 +60,9 @@ pub fn lay_out_offline(hop: &Hop, targets: Vec<Target>, inventory: &Inventory) -
     let together = expired.is_empty() || expired.iter().any(|own| own.is_vital());
     let steps = [ClusterStep::Renew].into_iter().chain(together.then_some(ClusterStep::Reload));
     let first = if together { "" } else { "the control planes restart one at a time, and " };
-    let note =
-        format!("The API is down. Once it is back, {first}each kubelet whose certificate is due gets a new one.");
+    let note = format!(
+        "The API is down. Once it is back, {first}each kubelet whose certificate is due gets a new one. Neither a window nor a deadline applies."
+    );
     ExecutionPlan::of_steps(hop, targets, &steps.collect::<Vec<_>>(), vec![note])
 }
 

@@ -44,10 +44,14 @@ impl Case<'_> {
         let renews = self.plan.kind() == RunKind::Renewal;
         // Expired certificates make nodes NotReady, and keep etcd from answering.
         let has_expired = hosts.values().flatten().any(|machine| machine.certificates.has_expired(*now));
+        // That node goes first, and the others wait for it.
+        let unhealthy = self.inventory.etcd.iter().flatten().find_map(|members| members.only_unhealthy());
+        let goes_first = |name: &str| {
+            unhealthy.is_some_and(|member| member.name == name) && self.execution.due().any(|node| node.name == name)
+        };
         let bears = |finding: &Finding| match finding.id {
             Id::NodeNotReady => !renews,
-            // That node goes first, and the others wait for it.
-            Id::EtcdQuorum if renews && self.execution.due().any(|node| node.name == finding.object) => false,
+            Id::EtcdQuorum if renews && goes_first(&finding.object) => false,
             Id::EtcdQuorum => !has_expired && !self.progress.cluster.begun.contains(&ClusterStep::Renew),
             id => !matches!(id, Id::NodeOmitted | Id::PinnedImage),
         };

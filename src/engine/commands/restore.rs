@@ -233,7 +233,7 @@ impl Restore<'_> {
         self.take(cx, &[ClusterStep::Kubelets]).await?;
         // Every workload gets time to start, but none can be held to have been healthy.
         if is_unknown {
-            executor::take_baseline(cx).await?;
+            executor::take_baseline(cx, &[]).await?;
         }
         self.take(cx, &WITH_API).await?;
         recorder::record_versions(cx).await?;

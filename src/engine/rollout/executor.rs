@@ -38,7 +38,7 @@ pub async fn execute(cx: &mut Context<'_>, stop: &StopConditions, mut assessment
             .is_some_and(|error| error.starts_with(&During::ComparingAfterSoak.to_string()));
     let keeps_baseline = cx.progress().is_soaking() && !is_overruled;
     if !keeps_baseline && !assessment.execution.urgent().any(|task| task.resumed) {
-        take_baseline(cx).await?;
+        take_baseline(cx, &assessment.execution.soon_not_ready).await?;
     }
     if assessment.execution.urgent().next().is_some() {
         let settle = async |task: &NodeTask| {
@@ -92,7 +92,7 @@ pub async fn abandon_dead_replacements(cx: &Context<'_>, execution: &ExecutionPl
 
 /// A resumed run takes a new baseline, so that what has broken since does not hold it up for good.
 /// But the pods that the last command evicted first get time to start, or they would count as broken.
-pub async fn take_baseline(cx: &Context<'_>) -> Result<(), Error> {
+pub async fn take_baseline(cx: &Context<'_>, soon_not_ready: &[String]) -> Result<(), Error> {
     let has_recovered = async || {
         let state = cx.state().await?;
         cx.progress().baseline.check_workloads(&state, |_| 0).map_err(not_yet)
@@ -101,7 +101,7 @@ pub async fn take_baseline(cx: &Context<'_>) -> Result<(), Error> {
         cx.notice(None, format!("going on from the cluster as it is now: {error}"));
     }
     let state = cx.await_state(None).await?;
-    cx.record(Record::Baseline(Baseline::of(&state)))
+    cx.record(Record::Baseline(Baseline::of(&state).without(&state, soon_not_ready)))
 }
 
 /// An assessment reads the watches, which may still show the nodes that have just been settled as out of service.

@@ -74,6 +74,13 @@ fn control_planes(plan: &Plan, progress: &Progress) -> Vec<Target> {
     machines.into_iter().filter(Target::is_control_plane).map(unless_left_out).collect()
 }
 
+/// If some control planes still serve, and so are left as they are while the API is down.
+fn later_restarts(targets: &[Target], inventory: &Inventory) -> Option<String> {
+    let read = || targets.iter().filter(|node| inventory.hosts.contains_key(&node.name));
+    let names = words::some(read().map(|node| &node.name));
+    read().any(|node| !node.is_included()).then(|| format!("Then {names} are all renewed, and restart one at a time."))
+}
+
 impl OfflineRenewal {
     /// If the API is down, unless that is an unfinished run's doing.
     pub async fn find(view: View<'_>, plan: &Plan, own: &Checkpoint) -> Result<Option<Self>, Error> {
@@ -111,7 +118,7 @@ impl OfflineRenewal {
         let (dates, notes) =
             (planner::renew::dates(&targets, &inventory), preflight::renew::notes(&targets, &inventory));
         let mut execution = planner::renew::lay_out_offline(&hop, targets, &inventory);
-        execution.notes.extend(notes);
+        execution.notes.extend(notes.into_iter().chain(later_restarts(&execution.targets, &inventory)));
         let mut assessment = Assessment::of_steps(inventory, execution, preflight::weigh(plan, findings));
         assessment.preview = Some(Event::Certificates { certificates: dates });
         Ok(Some(Self { plan: plan.for_maintenance(Maintenance::Renew, hop.to), hop, assessment, api_is_up: false }))
@@ -144,13 +151,13 @@ impl OfflineRenewal {
         self.assessment.check_blockers(UNCHANGED)?;
         let dates = planner::renew::dates(&self.assessment.execution.targets, &self.assessment.inventory);
         let names = words::some(dates.iter().map(|own| &own.node).collect::<BTreeSet<_>>());
-        world
-            .operator
-            .confirm(&format!(
-                "{}Renew the certificates on {names}, and restart them?",
-                if self.api_is_up { "" } else { "The API is down. " }
-            ))
-            .await
+        let state = if self.api_is_up { "" } else { "The API is down. " };
+        let later = self.later_restarts().map(|later| format!(" {later}")).unwrap_or_default();
+        world.operator.confirm(&format!("{state}Renew the certificates on {names}, and restart them?{later}")).await
+    }
+
+    fn later_restarts(&self) -> Option<String> {
+        later_restarts(&self.assessment.execution.targets, &self.assessment.inventory).filter(|_| !self.api_is_up)
     }
 
     /// `own` is the checkpoint's progress, which knows the machines that have replaced the plan's.
@@ -187,8 +194,7 @@ impl OfflineRenewal {
         }
 
         // Those that still served have yet to be renewed, so the rest is a whole renewal.
-        let has_spared = |node: &Target| !node.is_included() && inventory.hosts.contains_key(&node.name);
-        let journal = if execution.targets.iter().any(has_spared) { &open()? } else { journal };
+        let journal = if self.later_restarts().is_some() { &open()? } else { journal };
         let mut renewed = Renewed::of(&execution.targets, inventory);
         let finish = async |lease: &dyn Guard| {
             let rest = Assessment::take(world.view(), plan, &journal.progress()).await?;
@@ -197,7 +203,11 @@ impl OfflineRenewal {
             renewed.dates.extend(dates.into_iter().filter(is_new).collect::<Vec<_>>());
             (renewed.targets, renewed.config) = (targets, config);
             rest.report_findings(world.events);
-            rest.check_blockers(if *api_is_up { UNCHANGED } else { "the control planes have their new certificates" })?;
+            rest.check_blockers(if *api_is_up {
+                UNCHANGED
+            } else {
+                "the control planes that were down have their new certificates"
+            })?;
             if !api_is_up {
                 rest.report_plan(world.events);
             }

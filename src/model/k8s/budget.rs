@@ -31,6 +31,17 @@ impl Baseline {
         }
     }
 
+    /// As if these nodes, and so their pods, were not ready.
+    pub fn without(mut self, state: &ClusterState, nodes: &[String]) -> Self {
+        self.ready_nodes.retain(|name| !nodes.contains(name));
+        for pod in nodes.iter().flat_map(|node| state.pods.on(node)).filter(|pod| pod.serves()) {
+            if let Some(replicas) = pod.workload.as_ref().and_then(|id| self.workloads.get_mut(id)) {
+                replicas.ready = replicas.ready.saturating_sub(1);
+            }
+        }
+        self
+    }
+
     /// For a cluster that need not have the same Nodes.
     pub fn of_workloads(&self) -> Self {
         Self { ready_nodes: BTreeSet::new(), workloads: self.workloads.clone() }

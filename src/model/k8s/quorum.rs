@@ -55,6 +55,12 @@ impl Members {
         self.0.iter().find_map(Member::weakness).map_or(Ok(()), Err)
     }
 
+    /// The voter that is unhealthy, if all other members can be counted on.
+    pub fn only_unhealthy(&self) -> Option<&Member> {
+        let mut weak = self.0.iter().filter(|member| member.weakness().is_some());
+        weak.next().filter(|member| !member.learner && weak.next().is_none())
+    }
+
     /// Whether `leaving` may go. A bare majority is not enough: kubeadm joins no control plane
     /// while any member is unhealthy, so the node could not come back.
     pub fn check_quorum_without(&self, leaving: &Member) -> Result<(), String> {

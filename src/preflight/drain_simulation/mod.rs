@@ -160,12 +160,16 @@ impl<'a> Stage<'a> {
         let deletion = pod.workload.as_ref().zip(self.plan.deletes_after(pod.workload.as_ref()));
         let lacks_a_pod =
             |own: &WorkloadId| self.state.ready_replicas(own) < self.replicas(own) && !is_stranded(self.state, own);
-        if let Some((workload, wait)) = deletion.filter(|(workload, _)| !(pod.ready && lacks_a_pod(workload)))
+        if let Some((workload, wait)) = deletion
             && answer != Eviction::Allows
         {
             let (name, wait, budget) = (&pod.name, words::span(wait), budget.object());
             let reason = format!("pod {name} is deleted once PodDisruptionBudget {budget} has blocked it for {wait}");
-            return self.result.outages.push(Outage { workload: workload.clone(), node: node.to_owned(), reason });
+            let is_held_back = pod.ready && lacks_a_pod(workload);
+            self.result.outages.push(Outage { workload: workload.clone(), node: node.to_owned(), reason });
+            if !is_held_back {
+                return;
+            }
         }
         let workload = pod.workload.as_ref().map(WorkloadId::object);
         let finding = |verb: &str, Blocked { reason, hint }| {

@@ -1,7 +1,7 @@
 //! `deletePods`: a drain that a PodDisruptionBudget never allows.
 
 use super::*;
-use crate::model::k8s::WorkloadId;
+use crate::model::k8s::{Pod, WorkloadId};
 use crate::model::output::Id;
 
 /// No pod of shop/web may go. The simulator lets it lose one at a time, and no more.
@@ -34,6 +34,16 @@ async fn the_dry_run_lists_each_deletion_and_the_run_makes_them_one_at_a_time() 
         tokio::join!(bench.assert_finishes(), waits);
         assert!(pods.iter().all(|pod| bench.log.mentions(&format!("deleting pod {}", pod.object()))));
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_deletion_is_listed_even_while_another_pod_is_not_ready() {
+    let bench = guarded("allow: [pdb-blocks-drain]\ndeletePods: [{workload: shop/web, after: 1m}]");
+    let web = WorkloadId::new("Deployment", "shop", "web");
+    let pods: Vec<Pod> = bench.sim.now().state.pods.of(&web).cloned().collect();
+    bench.sim.now().state().pods.insert(Pod { ready: false, ..pods[0].clone() });
+    assert_eq!(bench.dry_run_with(false).await.outcome, Outcome::Clear);
+    assert!(pods[1..].iter().all(|pod| bench.log.mentions(&format!("pod {} is deleted once", pod.name))));
 }
 
 #[tokio::test(start_paused = true)]

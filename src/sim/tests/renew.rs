@@ -3,6 +3,7 @@
 use super::rollback::HOOKS;
 use super::sweep::{bench, in_virtual_time, sweep_command};
 use super::*;
+use crate::model::k8s::Pod;
 use crate::model::output::Id;
 use crate::sim::state::{Expiries, FAR_OFF, LONG_AGO};
 
@@ -118,6 +119,40 @@ async fn a_control_plane_that_still_serves_restarts_only_once_the_expired_one_in
     let summary =
         tokio::select! { summary = bench.renew() => summary, never = async { mended.await; pending().await } => never };
     assert_eq!((summary.outcome, bench.restarts()), (Outcome::Renewed, vec![2, 1, 1]), "{summary:?}");
+    let later = "Then cp1, cp2 and cp3 are all renewed";
+    assert!(bench.log.mentions(later) && bench.sim.question.take().contains(later));
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_gate_hook_runs_while_a_node_with_an_expired_kubelet_turns_not_ready() {
+    let bench = Bench::of(&ClusterSpec::demo(), "hooks: {gate: ok}");
+    bench.sim.now().edit("w2", |machine| machine.expiries.kubelet = LONG_AGO);
+    let turns = async {
+        bench.reaches("cp1:reload").await;
+        let mut sim = bench.sim.now();
+        sim.excuse_outage();
+        sim.node("w2").unwrap().ready = false;
+        for pod in sim.state.pods.on("w2").cloned().collect::<Vec<_>>() {
+            sim.state().pods.insert(Pod { ready: false, ..pod });
+        }
+    };
+    let (summary, ()) = tokio::join!(bench.renew(), turns);
+    assert_eq!((summary.outcome, bench.restarts()), (Outcome::Renewed, vec![1; 3]), "{summary:?}");
+    assert!(bench.hook_calls().starts_with("gate:cp1 gate:cp2 gate:cp3"), "{}", bench.hook_calls());
+}
+
+#[tokio::test(start_paused = true)]
+async fn of_unhealthy_etcd_members_only_a_single_one_is_no_blocker() {
+    let with_stopped = |nodes: &[&str]| {
+        let bench = bench(5, 0, "");
+        nodes.iter().for_each(|node| bench.sim.now().edit(node, |machine| machine.etcd_stopped = true));
+        bench.sim.now().excuse_outage();
+        bench
+    };
+    with_stopped(&["cp2"]).assert_renews().await;
+    let bench = with_stopped(&["cp2", "cp4"]);
+    assert_eq!((bench.renew().await.outcome, bench.sim.actions.get()), (Outcome::Blocked, 0));
+    assert_eq!(bench.blockers(), ["cp2", "cp4"].map(|node| (Id::EtcdQuorum, node.to_owned())));
 }
 
 #[tokio::test(start_paused = true)]

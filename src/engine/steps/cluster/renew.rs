@@ -36,15 +36,17 @@ async fn renew(cx: &Context<'_>, node: &Target) -> Result<(), Error> {
         // An upgrade that is under way may have made one that this kubeadm does not know.
         let is_known =
             |name: &String| name != "super-admin.conf" || installed.unwrap_or(cx.hop.to).has(Trait::SuperAdmin);
-        let names: Vec<String> =
-            before.renewable(&facts.ca_keys).map(|own| own.name.clone()).filter(is_known).collect();
+        let (names, unknown): (Vec<String>, Vec<String>) =
+            before.renewable(&facts.ca_keys).map(|own| own.name.clone()).partition(is_known);
+        for name in &unknown {
+            cx.notice(Some(node), format!("{name} stays as it is, since kubeadm {} does not know it", cx.hop.to));
+        }
         jobs::run(cx, None, node, Job::Renew { on, certificates: &names }).await?;
         let after = kubelet_certificates::read(cx, node).await?;
         let is_as_before =
             |own: &Installed| before.get(&own.name).is_some_and(|old| old.certificate == own.certificate);
-        if let Some(own) =
-            after.renewable(&facts.ca_keys).find(|own| own.has_expired(now) || (own.is_due(now) && is_as_before(own)))
-        {
+        let is_stale = |own: &&Installed| own.has_expired(now) || (own.is_due(now) && is_as_before(own));
+        if let Some(own) = after.renewable(&facts.ca_keys).filter(|own| is_known(&own.name)).find(is_stale) {
             return Err(
                 Cause::NotRenewed { file: own.file.clone(), expiry: format!("{:.0}", own.certificate.expiry) }.into()
             );
