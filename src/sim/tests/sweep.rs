@@ -7,6 +7,10 @@ use crate::sim::faults::OUTAGE_MILLIS;
 use crate::sim::jobs::HANG_MILLIS;
 use crate::sim::state::Hang;
 
+/// The sweeps would spend a quarter of their time in the C library's.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 pub const FAULTS: [InjectedFault; 10] = [
     InjectedFault::CrashBefore,
     InjectedFault::CrashAfter,
