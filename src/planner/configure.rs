@@ -104,12 +104,15 @@ pub fn lay_out(
         let Some(node) = nodes.get(&target.name) else { return Work::default() };
         let own = [(!node.reconfiguration.documents.is_empty(), Configure), (node.stale_proxy.is_some(), RestartProxy)];
         let own: Vec<NodeStep> = own.into_iter().filter(|(is_due, _)| *is_due).map(|(_, step)| step).collect();
+        // A pod's status lags, so by itself it is no reason to do without the gate.
+        let is_ailing = inventory.state.component(API_SERVER, &target.name).is_some_and(|pod| !pod.ready);
         Work {
             steps: match node.drains_for {
                 Some(_) => [&[Remember, BeforeDrain, Drain, Detach], &own[..], &[Ready, Attach, AfterNode]].concat(),
                 None => own,
             },
-            is_ailing: inventory.state.component(API_SERVER, &target.name).is_some_and(|pod| !pod.ready),
+            is_ailing,
+            has_no_gate: is_ailing && inventory.has_unhealthy_member(&target.name),
         }
     };
     let record = |target: &Target| {

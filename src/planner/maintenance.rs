@@ -30,8 +30,10 @@ pub fn targets(plan: &Plan, state: &ClusterState, progress: &Progress) -> Vec<Ta
 #[derive(Default)]
 pub struct Work {
     pub steps: Vec<NodeStep>,
-    /// Whether it is out of order already. Then it goes first, and waits at no gate for a cluster that it keeps unhealthy.
+    /// Whether it is out of order already. Then it goes first.
     pub is_ailing: bool,
+    /// Whether it keeps the cluster unhealthy, so that a gate would wait in vain.
+    pub has_no_gate: bool,
 }
 
 impl ExecutionPlan {
@@ -51,7 +53,8 @@ impl ExecutionPlan {
                 tasks.push((NodeTask { resumed: true, urgent: true, ..task }, true));
                 return target;
             }
-            let Work { mut steps, is_ailing } = if target.is_included() { work_of(&target) } else { Work::default() };
+            let Work { mut steps, is_ailing, has_no_gate } =
+                if target.is_included() { work_of(&target) } else { Work::default() };
             let open = own.and_then(|own| own.open_in_service());
             if let Some(step) = open.filter(|step| !steps.contains(step)) {
                 steps = vec![step];
@@ -59,7 +62,7 @@ impl ExecutionPlan {
             if steps.is_empty() {
                 return target;
             }
-            let gate = (open.is_none() && !is_ailing).then_some(NodeStep::Gate);
+            let gate = (open.is_none() && !has_no_gate).then_some(NodeStep::Gate);
             let target = target.with_steps(plan, gate.into_iter().chain(steps));
             let task = NodeTask {
                 resumed: open.is_some(),

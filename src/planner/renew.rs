@@ -42,13 +42,11 @@ pub fn lay_out(plan: &Plan, mut targets: Vec<Target>, inventory: &Inventory, pro
             && inventory.machine(&node.name).is_some_and(|own| own.certificates.kubelet_has_expired(inventory.now))
     };
     let soon_not_ready = inventory.state.nodes.values().filter(is_cut_off).map(|node| node.name.clone()).collect();
-    // A renewal that was cut short may have left it running on its old certificates.
-    let members = || inventory.etcd.iter().flatten().flat_map(|members| &members.0);
-    let has_no_vote = |node: &str| members().any(|member| member.name == node && member.trouble.is_some());
-    let work_of = |target: &Target| Work {
-        steps: Vec::from_iter(reloads(target).then_some(NodeStep::Reload)),
-        is_ailing: has_no_vote(&target.name)
-            || inventory.machine(&target.name).is_some_and(|own| own.certificates.has_expired(inventory.now)),
+    let work_of = |target: &Target| {
+        // A renewal that was cut short may have left etcd running on its old certificates.
+        let is_ailing = inventory.has_unhealthy_member(&target.name)
+            || inventory.machine(&target.name).is_some_and(|own| own.certificates.has_expired(inventory.now));
+        Work { steps: Vec::from_iter(reloads(target).then_some(NodeStep::Reload)), is_ailing, has_no_gate: is_ailing }
     };
     ExecutionPlan { soon_not_ready, ..ExecutionPlan::of_maintenance(plan, targets, progress, around, work_of) }
 }

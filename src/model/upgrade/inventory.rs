@@ -105,6 +105,11 @@ impl Inventory {
         self.config.pinned_etcd().or(early).or_else(named).unwrap_or(kubernetes.first_etcd())
     }
 
+    pub fn has_unhealthy_member(&self, node: &str) -> bool {
+        let mut members = self.etcd.iter().flatten().flat_map(|members| &members.0);
+        members.any(|member| member.name == node && member.trouble.is_some())
+    }
+
     /// By what the members run, whatever their images' tags say.
     pub fn oldest_etcd(&self) -> Option<Version> {
         self.etcd.as_ref()?.as_ref().ok()?.0.iter().filter_map(|member| member.version).min()

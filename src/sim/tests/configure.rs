@@ -5,6 +5,7 @@ use serde_json::json;
 use super::rollback::HOOKS;
 use super::sweep::{actions_of, bench, in_virtual_time, sweep_command};
 use super::*;
+use crate::model::k8s::{API_SERVER, Pod};
 use crate::model::output::Id;
 
 const TTL: &str = "--event-ttl=2h";
@@ -47,6 +48,11 @@ impl Bench {
         self.sim.now().machines.values().filter(|own| own.control_plane.is_some()).map(|own| own.restarts).collect()
     }
 
+    fn show_api_server(&self, node: &str, ready: bool) {
+        let pod = self.sim.now().state.component(API_SERVER, node).cloned().unwrap();
+        self.sim.now().state().pods.insert(Pod { ready, ..pod });
+    }
+
     async fn assert_configures(&self) {
         let summary = self.configure().await;
         assert_eq!((summary.outcome, self.faults_at(OLD)), (Outcome::Configured, Vec::new()), "{summary:?}");
@@ -76,6 +82,32 @@ async fn only_what_has_changed_restarts_and_no_pod_is_evicted() {
     assert_eq!(sim.configured.kubelet.unwrap()["maxPods"], 90);
     assert_eq!((bench.restarts(), bench.sim.now().invariants.evictions), (vec![1; 3], 0));
     assert!(bench.log.steps().contains(&"w2:kube-proxy".to_owned()));
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_api_server_whose_pod_is_not_ready_goes_first_and_through_the_gate() {
+    let bench = bench(3, 0, "hooks: {gate: ok}").with_flags(&[TTL]);
+    bench.show_api_server("cp3", false);
+    let recovers = async {
+        bench.reaches("cp3:configure").await;
+        bench.show_api_server("cp3", true);
+    };
+    tokio::join!(bench.assert_configures(), recovers);
+    assert_eq!(bench.hook_calls(), "gate:cp3 gate:cp1 gate:cp2 gate:cp2");
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_run_ends_only_once_the_pods_of_its_api_servers_are_ready() {
+    let bench = bench(3, 0, "").with_flags(&[TTL]);
+    let lags = async {
+        bench.reaches("cp3:configure").await;
+        bench.show_api_server("cp1", false);
+        sleep(Duration::from_secs(120)).await;
+        assert!(bench.log.mentions("the pod of cp1's API server is not ready"));
+        bench.show_api_server("cp1", true);
+    };
+    let (summary, ()) = tokio::join!(bench.configure(), lags);
+    assert_eq!(summary.outcome, Outcome::Configured, "{summary:?}");
 }
 
 #[tokio::test(start_paused = true)]

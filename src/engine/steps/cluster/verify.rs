@@ -25,6 +25,9 @@ pub async fn run(cx: &Context<'_>) -> Result<(), Error> {
             proxy_template(cx, &state)?;
             addons.iter_mut().try_for_each(|(addon, behind)| rolled_out(&state, addon, behind))?;
         }
+        if cx.hop.kind.keeps_versions() {
+            control_planes.iter().try_for_each(|node| is_shown_ready(&state, node))?;
+        }
         nodes::present(cx).await.iter().try_for_each(|node| versions(cx, &state, node))?;
         cx.progress().baseline.check(&state).map_err(not_yet)
     };
@@ -32,6 +35,12 @@ pub async fn run(cx: &Context<'_>) -> Result<(), Error> {
     let compare = async { if cx.hop.kind.keeps_versions() { Ok(()) } else { compare::run(cx).await } };
     let (compared, ()) = tokio::join!(compare, pod_network::await_clearing(cx));
     compared
+}
+
+/// The kubelet may say so only some seconds after a restart, and the next command goes by it.
+fn is_shown_ready(state: &ClusterState, node: &Target) -> Result<(), Halt> {
+    let is_ready = state.component(API_SERVER, &node.name).is_some_and(|pod| pod.ready);
+    require(is_ready, || format!("the pod of {}'s API server is not ready", node.name))
 }
 
 fn versions(cx: &Context<'_>, state: &ClusterState, node: &Target) -> Result<(), Halt> {
