@@ -14,6 +14,12 @@ fail() {
 # on HOST SCRIPT: runs a script as root on a machine.
 on() { ssh -o BatchMode=yes "$1" sudo bash -es <<<"$2"; }
 
+# install_deb HOST PACKAGE: one that the scenario's header has `lab debs` fetch.
+install_deb() {
+  tar -C "$LAB_DIR/cache/debs" --exclude partial -c "$2" | ssh "$1" tar -xC /var/tmp
+  on "$1" "DEBIAN_FRONTEND=noninteractive apt-get install -qq -o Dpkg::Options::=--force-confold /var/tmp/$2/*.deb >/dev/null"
+}
+
 # plan: standard input becomes plan.yaml.
 plan() { { cat && echo "backupDir: backups"; } >plan.yaml; }
 

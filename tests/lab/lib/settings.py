@@ -19,7 +19,6 @@ from typing import Any
 Json = Any
 Get = Callable[[str], Json]
 
-ENDPOINT = "https://api.lab:6443"
 COMPONENTS = ("etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler")
 POD_FIELDS = ("initContainers", "volumes", "hostNetwork", "hostAliases", "priorityClassName", "securityContext")
 CERTIFICATES = ("apiserver", "etcd/server", "etcd/peer")
@@ -85,6 +84,7 @@ class Reading:
     unread: list[str] = field(default_factory=list)
     addresses: dict[str, str] = field(default_factory=dict)
     oldest_minor: int = 0
+    endpoint: str = ""
 
 
 def flatten(name: str, value: Json) -> Iterator[tuple[str, Json]]:
@@ -236,6 +236,8 @@ def read(get: Get, nodes: dict[str, Json]) -> Reading:
     mirror_pods = get("/api/v1/namespaces/kube-system/pods?labelSelector=tier%3Dcontrol-plane")["items"]
     kubelets = filter(None, (node["status"]["nodeInfo"]["kubeletVersion"] for node in nodes.values()))
     reading = Reading(oldest_minor=min(int(version.split(".")[1]) for version in kubelets))
+    config = get("/api/v1/namespaces/kube-system/configmaps/kubeadm-config")["data"]["ClusterConfiguration"]
+    reading.endpoint = "https://" + "".join(re.findall(r"^controlPlaneEndpoint: (.*)", config, re.M))
     with ThreadPoolExecutor(8) as pool:
         for own in pool.map(lambda node: read_node(get, node, mirror_pods), nodes.values()):
             reading.values |= own.values
@@ -303,7 +305,7 @@ def faults(before: Reading, after: Reading, replacements: dict[str, str], versio
         # kubeadm points a control plane's kubelet at its own API server.
         for node, address in after.addresses.items():
             name = f"{node}/kubelet/server"
-            if f"{node}/kube-apiserver/flags/secure-port" in now and (was.get(name), now.get(name)) == (ENDPOINT, f"https://{address}:6443"):
+            if f"{node}/kube-apiserver/flags/secure-port" in now and (was.get(name), now.get(name)) == (before.endpoint, f"https://{address}:6443"):
                 changed.discard(name)
     found += [f"{name}: {difference(was.get(name), now.get(name))}" for name in sorted(changed - changes)]
     found += [f"{name}: has not changed" for name in sorted(changes - changed)]

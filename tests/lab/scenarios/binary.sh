@@ -1,6 +1,7 @@
 # shellcheck shell=bash
 # Plain binaries from a mirror upgrade a cluster with external etcd, which is not touched.
 # lab: 0 0
+# load: 6
 
 step "etcd on a machine of its own, with TLS"
 lab create w9 >/dev/null
