@@ -1,8 +1,13 @@
 //! The report as one page. It has no script, and may load nothing.
 
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::time::Duration;
+
 use super::content::{self, Table};
-use super::timeline;
-use crate::model::output::History;
+use super::{critical_path, timeline};
+use crate::model::output::{History, words};
+use crate::model::upgrade::Step;
 use crate::ui::text::html;
 
 /// A longer table starts folded.
@@ -28,7 +33,7 @@ pub fn page(hops: &[History]) -> String {
 
 fn hop(history: &History) -> String {
     let verdict = content::verdict(history);
-    let tables: String = content::tables(history).iter().map(table).collect();
+    let tables: String = content::tables(history).iter().chain(&critical_steps(history)).map(table).collect();
     format!(
         "<article>\n<h1>{} <mark class=\"{}\">{verdict}</mark></h1>\n<p>{}</p>\n{}{tables}</article>\n",
         content::title(history),
@@ -36,6 +41,27 @@ fn hop(history: &History) -> String {
         html(&content::lead(history)),
         timeline::draw(history)
     )
+}
+
+/// Where a faster step would make a faster run.
+fn critical_steps(history: &History) -> Option<Table> {
+    let mut steps: BTreeMap<Step, (usize, Duration)> = BTreeMap::new();
+    for (_, span) in critical_path::of(history) {
+        let (times, took) = steps.entry(span.step).or_default();
+        (*times, *took) = (*times + 1, *took + span.took);
+    }
+    let mut steps: Vec<_> = steps.into_iter().filter(|(_, (_, took))| took.as_secs() > 0).collect();
+    steps.sort_by_key(|(_, (_, took))| Reverse(*took));
+    let row = |(step, (times, took)): (Step, (usize, Duration))| {
+        let share = 100.0 * took.div_duration_f64(history.took);
+        vec![step.to_string(), times.to_string(), words::span(took), format!("{share:.0}%")]
+    };
+    let rows: Vec<_> = steps.into_iter().map(row).collect();
+    (!rows.is_empty()).then_some(Table {
+        title: "Critical path",
+        columns: &["Step", "Times", "Took", "Of the run"],
+        rows,
+    })
 }
 
 fn table(Table { title, columns, rows }: &Table) -> String {

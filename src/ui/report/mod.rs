@@ -1,6 +1,7 @@
 //! A run's report.
 
 pub mod content;
+mod critical_path;
 mod html;
 mod markdown;
 mod timeline;

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use super::critical_path;
 use crate::model::output::{History, Lane, Span, SpanEnd, words};
 use crate::model::upgrade::Step;
 use crate::ui::text::html;
@@ -34,10 +35,12 @@ pub fn draw(history: &History) -> String {
     let percent =
         |time: Duration| format!("{:.2}%", 100.0 * time.as_secs_f64() / history.took.as_secs_f64().max(0.001));
     let is_thin = history.lanes.len() > ROOMY_LANES;
+    let path = critical_path::of(history);
     let lane = |(number, lane): (usize, &Lane)| {
         let bar = |span: &Span| {
-            let (left, width, class, title) =
-                (percent(span.start), percent(span.took), kind(span).0, title(lane, span));
+            let is_critical = path.iter().any(|(_, own)| std::ptr::eq(*own, span));
+            let (left, width, title) = (percent(span.start), percent(span.took), title(lane, span, is_critical));
+            let class = format!("{}{}", kind(span).0, if is_critical { " critical" } else { "" });
             let label = if is_thin { String::new() } else { format!("<span>{}</span>", span.step) };
             format!(r#"<i class="{class}" style="left:{left};width:{width}" title="{title}">{label}</i>"#)
         };
@@ -57,6 +60,7 @@ pub fn draw(history: &History) -> String {
     let mut kinds: Vec<_> = history.spans().map(|(_, span)| kind(span)).collect();
     let mut seen = BTreeSet::new();
     kinds.retain(|kind| seen.insert(*kind));
+    kinds.extend((!path.is_empty()).then_some(("critical", "critical path")));
     kinds.extend((!history.resumes.is_empty()).then_some(("resume", "resumed; the pause is left out")));
     let legend: String =
         kinds.iter().map(|(class, words)| format!(r#"<span><i class="{class}"></i>{words}</span>"#)).collect();
@@ -67,7 +71,7 @@ pub fn draw(history: &History) -> String {
     )
 }
 
-fn title(lane: &Lane, span: &Span) -> String {
+fn title(lane: &Lane, span: &Span, is_critical: bool) -> String {
     let ending = match &span.ending {
         SpanEnd::Done => String::new(),
         SpanEnd::Failed(error) => format!(", failed: {error}"),
@@ -79,5 +83,6 @@ fn title(lane: &Lane, span: &Span) -> String {
         .waits
         .iter()
         .map(|wait| format!("waited {}: {}", words::span(Duration::from_millis(wait.millis)), wait.reason));
-    [first].into_iter().chain(waits).map(|line| html(&line)).collect::<Vec<_>>().join("&#10;")
+    let critical = is_critical.then(|| "on the critical path".to_owned());
+    [first].into_iter().chain(critical).chain(waits).map(|line| html(&line)).collect::<Vec<_>>().join("&#10;")
 }
