@@ -64,6 +64,7 @@ impl Requests {
         }
         let writes = request.method() != Method::GET && !line.ends_with("selfsubjectaccessreviews");
         let transcript = writes.then(|| Transcript::new(&self.log, Kind::Request, None, &line));
+        self.log.count(|calls| calls.to_api += 1);
         let answer = client.send(request).await;
         let status = answer.as_ref().map_or_else(|error| chain(error), |response| response.status().to_string());
         transcript.into_iter().for_each(|transcript| transcript.end(&status));

@@ -1,5 +1,6 @@
 //! Writes entries with their secrets taken out. A log that cannot be written stops no run.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -8,6 +9,7 @@ use super::files::{LIMITS, Limits, Writer};
 use crate::model::host::drift::edit::KeptEdit;
 use crate::model::output::secrets::redact;
 use crate::model::output::{Event, HIDDEN, StepState, Summary, words};
+use crate::model::upgrade::Step;
 use crate::ports::Events;
 
 const LONGEST_LINE: usize = 4000;
@@ -24,6 +26,15 @@ struct State {
     password: Option<String>,
     /// Why it has stopped, until the operator has been told.
     failure: Option<String>,
+    /// Of each step that is under way, by its node.
+    calls: BTreeMap<(Option<String>, Step), Calls>,
+}
+
+/// Each takes a round trip. Many of them are reads, which the log does not list.
+#[derive(Default)]
+pub struct Calls {
+    pub to_machines: usize,
+    pub to_api: usize,
 }
 
 impl Log {
@@ -37,7 +48,7 @@ impl Log {
             failure: directory.is_none().then(|| "neither XDG_STATE_HOME nor HOME is set".to_owned()),
             writer: directory.map(|directory| Writer::new(directory, limits)),
             header: vec![Entry::new(Kind::Message, redact(invocation))],
-            password: None,
+            ..State::default()
         })))
     }
 
@@ -73,6 +84,18 @@ impl Log {
         }
     }
 
+    pub fn count(&self, add: impl FnOnce(&mut Calls)) {
+        if let Scope { node, step: Some(step), .. } = Scope::current() {
+            add(self.state().calls.entry((node, step)).or_default());
+        }
+    }
+
+    /// Those that a step has made, and a fresh start for its next try.
+    fn take_calls(&self, node: Option<String>, step: Step) -> String {
+        let Calls { to_machines, to_api } = self.state().calls.remove(&(node, step)).unwrap_or_default();
+        format!("{} to machines and {to_api} to the API", words::count(to_machines, "call"))
+    }
+
     pub fn has_begun(&self) -> bool {
         self.state().writer.as_ref().is_some_and(Writer::has_begun)
     }
@@ -100,10 +123,11 @@ impl Events for LoggedEvents<'_> {
         let current = Scope::current();
         let told = match &event {
             Event::Step { node, step, state, error } => {
+                let calls = || self.log.take_calls(node.clone(), *step);
                 let text = match state {
                     StepState::Started => format!("started: {}", step.summary()),
-                    StepState::Finished => "finished".to_owned(),
-                    StepState::Failed => format!("failed: {}", error.as_deref().unwrap_or_default()),
+                    StepState::Finished => format!("finished, after {}", calls()),
+                    StepState::Failed => format!("failed, after {}: {}", calls(), error.as_deref().unwrap_or_default()),
                 };
                 Some((node.clone(), Some(*step), text))
             }

@@ -100,8 +100,11 @@ impl Connections {
     }
 
     async fn execute(&self, login: &Login, script: &Script) -> Answer<Output> {
-        let connection = self.connection(login).await?;
-        let output = async { start(&connection, script).await?.wait_with_output().await.map_err(lost) };
+        let connection = self.for_call(login).await?;
+        let output = async {
+            let child = start(&connection, script).await?;
+            tokio::join!(child.wait_with_output(), connection.start_next_shell()).0.map_err(lost)
+        };
         let silent = |_| Fault::Unknown(format!("{} did not answer within {}s", login.address, script.limit.as_secs()));
         let output = timeout(script.limit, output).await.map_err(silent).flatten()?;
         let (stdout, stderr) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
@@ -121,7 +124,7 @@ impl Connections {
 
     /// Runs a script that prints a size and then that many bytes, and streams them into `sink`.
     pub async fn receive(&self, login: &Login, script: Script, sink: &mut (impl AsyncWrite + Unpin)) -> Answer {
-        let connection = self.connection(login).await?;
+        let connection = self.for_call(login).await?;
         let mut child = start(&connection, &script).await?;
         let mut stdout =
             BufReader::new(child.stdout().take().ok_or_else(|| Fault::Unknown("ssh gave no output".to_owned()))?);
@@ -145,7 +148,7 @@ impl Connections {
 
     /// Streams `source` into the one file that `receive.sh` takes uploads from.
     pub async fn send(&self, login: &Login, source: &mut (impl AsyncRead + Unpin)) -> Answer {
-        let connection = self.connection(login).await?;
+        let connection = self.for_call(login).await?;
         let (child, mut stdin) = connection.as_root(UPLOAD).await?;
         // If dd has given up, as on a full disk, it is what can say why.
         let copied = tokio::io::copy(source, &mut stdin).await;
@@ -158,13 +161,18 @@ impl Connections {
         }
     }
 
+    async fn for_call(&self, login: &Login) -> Result<Rc<SshConnection>, NoAccess> {
+        self.log.count(|calls| calls.to_machines += 1);
+        self.connection(login).await
+    }
+
     /// The machine's connection, made anew if the last has been lost.
     pub async fn connection(&self, login: &Login) -> Result<Rc<SshConnection>, NoAccess> {
         self.connections.get(login, SshConnection::open(login, self.sudo_password.as_deref())).await
     }
 }
 
-async fn start<'l>(connection: &'l SshConnection, script: &Script) -> Answer<Child<'l>> {
+async fn start(connection: &SshConnection, script: &Script) -> Answer<Child> {
     let (child, mut stdin) = connection.as_root(if script.unseen { "exec unshare -m sh" } else { "exec sh" }).await?;
     // One compound command: the shell runs none of it unless all of it has arrived.
     let input = format!(

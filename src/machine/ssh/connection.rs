@@ -4,13 +4,14 @@ use std::error::Error;
 use std::io::Write;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use openssh::{ChildStdin, ControlPersist, ForwardType, KnownHosts, Session, SessionBuilder, Socket, Stdio};
 use tempfile::NamedTempFile;
 use tokio::io::AsyncWriteExt;
-use tokio::sync::OnceCell;
-use tokio::time::timeout;
+use tokio::sync::{Mutex, OnceCell};
+use tokio::time::{Instant, timeout};
 
 use super::pool::Connection;
 use crate::model::host::{Address, NoAccess};
@@ -26,11 +27,18 @@ const KEEPALIVE: Duration = Duration::from_secs(4);
 /// How long a connection outlives its last use, and so a killed kupgrade.
 const IDLE_SECONDS: usize = 90;
 
-pub type Child<'l> = openssh::Child<&'l Session>;
+/// A shell that has waited longer may have been ended by a limit on idle sessions.
+const SHELL_LIFE: Duration = Duration::from_secs(10);
+/// Runs the line that follows the marker. The loop swallows a password that sudo turns out not to want.
+const SHELL: &str = r#"while read -r line; do [ "$line" = --kupgrade-go-- ] && read -r line && eval "$line"; done"#;
+
+pub type Child = openssh::Child<Arc<Session>>;
 
 pub struct SshConnection {
-    session: Session,
+    session: Arc<Session>,
     way_to_root: WayToRoot,
+    /// A shell for the next command, and when it was started.
+    next_shell: Mutex<Option<(Instant, (Child, ChildStdin))>>,
     forward: OnceCell<PathBuf>,
 }
 
@@ -53,8 +61,12 @@ impl Connection for SshConnection {
 impl SshConnection {
     pub async fn open(login: &Login, sudo_password: Option<&str>) -> Result<Self, NoAccess> {
         let open = async {
-            let mut connection =
-                Self { session: connect(login).await?, way_to_root: WayToRoot::Already, forward: OnceCell::new() };
+            let mut connection = Self {
+                session: connect(login).await?.into(),
+                way_to_root: WayToRoot::Already,
+                next_shell: Mutex::default(),
+                forward: OnceCell::new(),
+            };
             let mut refusal = String::new();
             let password = sudo_password.map(|password| WayToRoot::Password(password.to_owned()));
             for way in [WayToRoot::Already, WayToRoot::Sudo].into_iter().chain(password) {
@@ -84,23 +96,32 @@ impl SshConnection {
         Ok(if is_root { Ok(()) } else { Err(said.lines().last().unwrap_or("sudo failed").to_owned()) })
     }
 
-    /// Starts a fixed command as root, with the rest of standard input left for it. The loop
-    /// swallows a password that sudo turns out not to want.
-    pub async fn as_root(&self, command: &'static str) -> Answer<(Child<'_>, ChildStdin)> {
-        let (child, mut stdin) =
-            self.spawn(&format!(r#"while read -r line; do [ "$line" = --kupgrade-go-- ] && {command}; done"#)).await?;
-        stdin.write_all(b"--kupgrade-go--\n").await.map_err(lost)?;
+    /// Starts a fixed command of one line as root, with the rest of standard input left for it.
+    pub async fn as_root(&self, command: &'static str) -> Answer<(Child, ChildStdin)> {
+        let waiting = self.next_shell.try_lock().ok().and_then(|mut next| next.take());
+        let (child, mut stdin) = match waiting.filter(|(since, _)| since.elapsed() < SHELL_LIFE) {
+            Some((_, shell)) => shell,
+            None => self.spawn(SHELL).await?,
+        };
+        stdin.write_all(format!("--kupgrade-go--\n{command}\n").as_bytes()).await.map_err(lost)?;
         Ok((child, stdin))
     }
 
+    /// For while a command runs. It saves the next one a round trip, and the time that sudo takes.
+    pub async fn start_next_shell(&self) {
+        if let Some(mut next) = self.next_shell.try_lock().ok().filter(|next| next.is_none()) {
+            *next = self.spawn(SHELL).await.ok().map(|shell| (Instant::now(), shell));
+        }
+    }
+
     /// The login shell sees only words and single quotes, which csh and fish read as sh does.
-    async fn spawn(&self, command: &str) -> Answer<(Child<'_>, ChildStdin)> {
+    async fn spawn(&self, command: &str) -> Answer<(Child, ChildStdin)> {
         let sudo = match self.way_to_root {
             WayToRoot::Already => "",
             WayToRoot::Sudo => "sudo -n",
             WayToRoot::Password(_) => "sudo -k -S -p ''",
         };
-        let mut command = self.session.raw_command(format!("{sudo} sh -c '{command}'"));
+        let mut command = self.session.clone().arc_raw_command(format!("{sudo} sh -c '{command}'"));
         let mut child =
             command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().await.map_err(lost)?;
         let mut stdin = child.stdin().take().ok_or_else(|| Fault::Unknown("ssh takes no input".to_owned()))?;
