@@ -27,6 +27,7 @@ pub struct Context<'a> {
     pub targets: Rc<Targets>,
     /// As the execution plan has shown it.
     pub early_etcd: Option<Rc<str>>,
+    pub has_external_ca: bool,
     pub records: Rc<[(Target, Documents)]>,
     pub in_flight: Rc<RefCell<InFlight>>,
     pub stopwatch: Rc<Stopwatch<'a>>,
@@ -53,6 +54,7 @@ impl<'a> Context<'a> {
             config,
             targets,
             early_etcd: None,
+            has_external_ca: false,
             records,
             in_flight,
             stopwatch,

@@ -15,6 +15,13 @@ pub fn notes(case: &Case<'_>) -> Vec<String> {
     if case.execution.has_step(ClusterStep::Advance) {
         notes.extend(of_advance(case));
     }
+    let keyless = case.inventory.keyless_control_plane();
+    if let Some(keyless) = keyless.filter(|_| case.upcoming().any(|(target, _)| target.strategy() == Strategy::InPlace))
+    {
+        notes.push(format!(
+            "The CA is external, since {keyless} has no key for it. A kubelet that goes in place keeps its client certificate, and renews only a serving certificate that it has signed itself."
+        ));
+    }
     let mut by_node: BTreeMap<String, Vec<&String>> = BTreeMap::new();
     let pause = case.inventory.hosts.values().flatten().find_map(|machine| machine.supply.pause.as_deref());
     for (target, machine) in case.upcoming_machines().filter(|(target, _)| !target.plan.keeps_kubelet()) {
@@ -31,9 +38,8 @@ pub fn notes(case: &Case<'_>) -> Vec<String> {
                 "The sandbox image in {file} becomes {new}, with a restart of the runtime while the node is drained,"
             ));
         }
-        if target.strategy() != Strategy::InPlace
-            || Restart::of(target.role(), &machine.facts, None, case.plan.version).renews_client_certificate
-        {
+        let restart = || Restart::of(target.role(), &machine.facts, None, case.plan.version);
+        if target.strategy() != Strategy::InPlace || (keyless.is_none() && restart().renews_client_certificate) {
             note("The kubelet's certificates are renewed".to_owned());
         }
         if !target.plan.is_drained() {

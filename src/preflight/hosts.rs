@@ -60,8 +60,7 @@ fn kubeadm_in_time(case: &Case<'_>) -> Vec<Finding> {
 }
 
 fn external_ca(case: &Case<'_>) -> Option<Finding> {
-    let (keyless, _) =
-        case.inventory.hosts.iter().find(|(_, host)| host.as_ref().is_ok_and(|machine| machine.facts.external_ca))?;
+    let keyless = case.inventory.keyless_control_plane()?;
     let message =
         format!("{keyless} has no key for the cluster's CA, so nothing may sign a joining kubelet's certificate");
     let hint = "Use `strategy: in-place`, with no `replacement`, unless a signer outside the cluster answers certificate requests.";

@@ -83,6 +83,7 @@ impl<'a> Session<'a> {
         let mut cx =
             Context::new((self.world, &self.journal, &self.lease), plan, hop, inventory.config.clone(), targets);
         cx.early_etcd = inventory.early_etcd.as_deref().map(Into::into);
+        cx.has_external_ca = inventory.keyless_control_plane().is_some();
         cx.records = execution.records.clone();
         recorder::record_settings(&cx, inventory)?;
         recorder::record_assessment(&cx, assessment, &self.caller.identity, &self.caller.command)?;

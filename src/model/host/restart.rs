@@ -29,6 +29,7 @@ impl Restart {
             facts.files.iter().filter(|(path, _)| path.ends_with(".service") || path.contains("service.d/"));
         // A kubelet that does not rotate its certificate starts no pod until it has one, not even its API server.
         let renews_client_certificate = units.any(|(_, text)| text.contains(BOOTSTRAP_FLAG))
+            && !facts.external_ca
             && (!is_control_plane || facts.kubelet_config["rotateCertificates"] == true);
         let renews_serving_certificate = !facts.names_serving_certificate();
         let dropped_flags = facts.flags_dropped_by(to).collect();
@@ -56,6 +57,9 @@ mod tests {
         assert!(renews(Role::ControlPlane, "/etc/systemd/system/kubelet.service", true));
         assert!(!renews(Role::ControlPlane, DROP_IN, false));
         assert!(!renews(Role::Worker, "/etc/default/kubelet", true));
+        let files = [(DROP_IN.to_owned(), BOOTSTRAP_FLAG.to_owned())].into();
+        let unsigned = Facts { files, external_ca: true, ..Facts::default() };
+        assert!(!Restart::of(Role::Worker, &unsigned, None, Version::default()).renews_client_certificate);
     }
 
     #[test]

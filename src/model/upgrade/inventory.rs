@@ -92,6 +92,11 @@ pub struct Machine {
 }
 
 impl Inventory {
+    /// A control plane node that has no key for the cluster's CA.
+    pub fn keyless_control_plane(&self) -> Option<&String> {
+        self.hosts.iter().find(|(_, host)| host.as_ref().is_ok_and(|own| own.facts.external_ca)).map(|(name, _)| name)
+    }
+
     /// The oldest running API server. `kubeadm-config` is no guide: it moves first.
     pub fn starting_version(&self) -> Version {
         self.state.api_servers().map(|(_, version)| version).min().unwrap_or(self.config.server_version)
