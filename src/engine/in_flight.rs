@@ -127,20 +127,21 @@ impl InFlight {
 
     pub fn note_eviction(&mut self, workload: &WorkloadId, node: &str) {
         let mut evictions = self.evictions.remove(workload).unwrap_or_default();
-        evictions.retain(|eviction| self.excuses(eviction));
-        evictions.push((Instant::now(), node.to_owned()));
+        let now = Instant::now();
+        evictions.retain(|eviction| self.excuses(eviction, now));
+        evictions.push((now, node.to_owned()));
         self.evictions.insert(workload.clone(), evictions);
     }
 
     /// How many of a workload's pods have a right not to be ready.
     pub fn on_the_move(&self, workload: &WorkloadId) -> usize {
-        let evictions = self.evictions.get(workload).filter(|_| self.is_concurrent);
-        evictions.into_iter().flatten().filter(|eviction| self.excuses(eviction)).count()
+        let (evictions, now) = (self.evictions.get(workload).filter(|_| self.is_concurrent), Instant::now());
+        evictions.into_iter().flatten().filter(|eviction| self.excuses(eviction, now)).count()
     }
 
     /// A pod that is tied to its node cannot be back before that is.
-    fn excuses(&self, (time, node): &(Instant, String)) -> bool {
-        time.elapsed() < ON_THE_MOVE || self.is_out(node)
+    fn excuses(&self, (time, node): &(Instant, String), now: Instant) -> bool {
+        now - *time < ON_THE_MOVE || self.is_out(node)
     }
 
     /// The verdict of `look`, or of another node's a moment ago.

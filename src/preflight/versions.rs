@@ -82,10 +82,9 @@ pub(super) fn check(case: &Case<'_>) -> Vec<Finding> {
 
 fn lagging_kubelets<'a>(case: &'a Case<'_>) -> impl Iterator<Item = Finding> + 'a {
     let to = case.plan.version;
-    let moves = case.moves_a_control_plane();
+    let (moves, lag, from) = (case.moves_a_control_plane(), to.kubelet_lag(), case.inventory.starting_version());
     let stays = move |name: &String| moves && !case.plan.selection.dead.contains(name);
     case.inventory.state.nodes.values().filter(move |node| stays(&node.name)).filter_map(move |node| {
-        let (lag, from) = (to.kubelet_lag(), case.inventory.starting_version());
         let kubelet = node.kubelet.filter(|&kubelet| to.minors_above(kubelet) > lag)?;
         let message = format!("{}'s kubelet runs {kubelet}, more than {} behind {to}", node.name, words::count(lag as usize, "minor"));
         let hint = match case.execution.planned().find(|target| target.name == node.name) {

@@ -151,14 +151,17 @@ async fn follow(cx: &Context<'_>, stop: &StopConditions, execution: &ExecutionPl
     if !arrivals.is_empty() {
         return Ok(arrivals);
     }
-    executor.staging.before_anything().await?;
+    let rest = async {
+        executor.staging.before_anything().await?;
+        executor.take(rest).await
+    };
     let staging = async {
         executor.staging.all().await;
         pending().await
     };
     tokio::select! {
         biased;
-        ended = executor.take(rest) => ended,
+        ended = rest => ended,
         never = staging => never,
     }
 }

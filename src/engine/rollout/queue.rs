@@ -1,12 +1,19 @@
 //! Which of a pool's nodes goes next: one in the failure domain at hand, whose PodDisruptionBudgets have room.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap, VecDeque};
+
+use tokio::time::Instant;
 
 use crate::engine::prelude::*;
 use crate::model::k8s::budget::implied_room;
 
 /// How far down the plan's order a better node is looked for.
 const LOOKAHEAD: usize = 128;
+/// A pool that goes more at a time than that looks as far as those, up to this many.
+const WIDEST: usize = 512;
+/// How long a workload's count of ready pods is used for. The run's own drains count at once.
+const FRESH: Duration = Duration::from_secs(1);
 
 /// How many of a node's pods are under each PodDisruptionBudget, or default disruption limit.
 pub type Load = Vec<(BudgetNumber, usize)>;
@@ -18,6 +25,18 @@ struct Budget {
     workload: (WorkloadId, usize),
     /// The pods on nodes that are being drained.
     taken: usize,
+    /// The pods that have yet to reach an upgraded node.
+    left: usize,
+    unready: usize,
+    /// The look at the cluster that `unready` is from.
+    look: usize,
+}
+
+impl Budget {
+    /// It grows with the rounds of evictions that are left. Were they left for the last nodes, those would wait for them all.
+    fn urgency(&self) -> usize {
+        100 * self.left.saturating_sub(self.room).pow(2) / self.room.pow(3)
+    }
 }
 
 struct Waiting<'a> {
@@ -31,12 +50,21 @@ pub struct Queue<'a> {
     domains: VecDeque<VecDeque<Waiting<'a>>>,
     numbers: HashMap<String, BudgetNumber>,
     budgets: Vec<Budget>,
+    at_once: usize,
+    /// Until a node is back, evicted pods land on nodes that have yet to be drained.
+    pub has_upgraded_node: bool,
+    looks: usize,
+    last_look: Option<Instant>,
 }
 
 impl<'a> Queue<'a> {
     /// Domains come in the order of their first nodes.
-    pub fn new<'s>(tasks: &[&'a NodeTask], domain_of: impl Fn(&NodeTask) -> Option<&'s String>) -> Self {
-        let (mut queue, mut places) = (Self::default(), BTreeMap::new());
+    pub fn new<'s>(
+        tasks: &[&'a NodeTask],
+        at_once: usize,
+        domain_of: impl Fn(&NodeTask) -> Option<&'s String>,
+    ) -> Self {
+        let (mut queue, mut places) = (Self { at_once: at_once.min(WIDEST), ..Self::default() }, BTreeMap::new());
         for &task in tasks {
             let place = *places.entry(domain_of(task)).or_insert_with(|| {
                 queue.domains.push_back(VecDeque::new());
@@ -57,27 +85,33 @@ impl<'a> Queue<'a> {
         self.take(0, state)
     }
 
-    /// The first node that would wait for no other; or else the one that would wait least, unless
-    /// its evictions would only queue while it is cordoned.
+    /// The node that would wait least for others, unless its evictions would only queue while it is cordoned.
+    /// Of those that would go next anyway, the most urgent; or else the first.
     pub fn best(
         &mut self,
         state: &ClusterState,
         may_start: impl Fn(&NodeTask) -> bool,
     ) -> Option<(&'a NodeTask, Load)> {
-        let mut best: Option<(usize, usize)> = None;
-        for index in 0..self.domains.front()?.len().min(LOOKAHEAD) {
+        if self.last_look.is_none_or(|last| last.elapsed() >= FRESH) {
+            (self.looks, self.last_look) = (self.looks + 1, Some(Instant::now()));
+        }
+        let mut best: Option<(usize, Reverse<usize>, usize)> = None;
+        for index in 0..self.domains.front()?.len().min(LOOKAHEAD.max(self.at_once)) {
+            let (fewest, is_next) = (best.map_or(usize::MAX, |(clashes, ..)| clashes), index < self.at_once);
+            if fewest == 0 && !is_next {
+                break;
+            }
             let Waiting { task, load } = &mut self.domains[0][index];
             let (task, known) = (*task, load.take());
             let load = known.unwrap_or_else(|| self.load_of(task, state));
-            let to_beat = best.map_or(usize::MAX, |(clashes, _)| clashes);
-            let clashes = self.clashes(&load, state, to_beat).filter(|_| may_start(task));
-            self.domains[0][index].load = Some(load);
-            best = clashes.map(|clashes| (clashes, index)).or(best);
-            if clashes == Some(0) {
-                break;
+            if let Some(clashes) = self.clashes(&load, state, fewest).filter(|_| may_start(task)) {
+                let urgencies = load.iter().map(|&(number, pods)| pods * self.budgets[number].urgency());
+                let own = (clashes, Reverse(if is_next { urgencies.sum() } else { 0 }), index);
+                best = Some(best.map_or(own, |best| best.min(own)));
             }
+            self.domains[0][index].load = Some(load);
         }
-        self.take(best?.1, state)
+        self.take(best?.2, state)
     }
 
     /// For a node that has been uncordoned to make room.
@@ -94,19 +128,26 @@ impl<'a> Queue<'a> {
     fn take(&mut self, index: usize, state: &ClusterState) -> Option<(&'a NodeTask, Load)> {
         let task = self.domains.front_mut()?.remove(index)?.task;
         let load = self.load_of(task, state);
-        load.iter().for_each(|&(number, pods)| self.budgets[number].taken += pods);
+        for &(number, pods) in &load {
+            let budget = &mut self.budgets[number];
+            budget.taken += pods;
+            budget.left = budget.left.saturating_sub(if self.has_upgraded_node { pods } else { 0 });
+        }
         Some((task, load))
     }
 
     /// On how many of its limits other nodes would hold it up. None if one has a queue already, or
-    /// if they are no fewer than `to_beat`.
-    fn clashes(&self, load: &Load, state: &ClusterState, to_beat: usize) -> Option<usize> {
+    /// if they are more than `most`.
+    fn clashes(&mut self, load: &Load, state: &ClusterState, most: usize) -> Option<usize> {
         load.iter().try_fold(0, |clashes, &(number, pods)| {
-            let Budget { room, taken, workload: (id, replicas) } = &self.budgets[number];
+            let Budget { room, taken, workload: (id, replicas), unready, look, .. } = &mut self.budgets[number];
+            if std::mem::replace(look, self.looks) != self.looks {
+                *unready = replicas.saturating_sub(state.ready_replicas(id));
+            }
             // The pods of a drain that has ended may still be starting.
-            let away = replicas.saturating_sub(state.ready_replicas(id)).max(*taken);
+            let away = (*unready).max(*taken);
             let clashes = clashes + usize::from(away > 0 && away + pods > *room);
-            (*taken < 2 * room && clashes < to_beat).then_some(clashes)
+            (*taken < 2 * *room && clashes <= most).then_some(clashes)
         })
     }
 
@@ -122,7 +163,14 @@ impl<'a> Queue<'a> {
                 None => continue,
             };
             let number = *self.numbers.entry(name).or_insert_with(|| {
-                self.budgets.push(Budget { room, workload: (id.clone(), replicas), taken: 0 });
+                self.budgets.push(Budget {
+                    room,
+                    workload: (id.clone(), replicas),
+                    taken: 0,
+                    left: replicas,
+                    unready: 0,
+                    look: 0,
+                });
                 self.budgets.len() - 1
             });
             *load.entry(number).or_default() += 1;

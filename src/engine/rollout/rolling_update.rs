@@ -137,12 +137,13 @@ impl<'a> RollingUpdate<'a> {
             |task: &NodeTask| state.nodes.get(&task.target.name)?.metadata.labels.get(&cx.plan.failure_domain);
         let concurrency = execution.concurrency_at(first);
         let is_in_pool = |target: &&Target| !target.is_control_plane() && target.pool() == first.pool();
+        let most_at_once = concurrency.unavailable.max(concurrency.surge);
         let mut update = Self {
             cx,
             pool: execution.targets.iter().filter(is_in_pool).map(|target| &*target.name).collect(),
             concurrency,
-            most_at_once: concurrency.unavailable.max(concurrency.surge),
-            queue: Queue::new(tasks, domain_of),
+            most_at_once,
+            queue: Queue::new(tasks, most_at_once, domain_of),
             down: 0,
             under_way: 0,
             surging: 0,
@@ -193,6 +194,7 @@ impl<'a> RollingUpdate<'a> {
             self.cx.notice(Some(node), message);
             self.queue.push_front(task);
         } else {
+            self.queue.has_upgraded_node |= result.is_ok();
             self.failures.extend(result.err());
         }
     }

@@ -18,14 +18,20 @@ printf '%s\n' "$4" >"$scratch/discovery.json"
 printf '%s\n' "${10}" >"$scratch/certificates.yaml"
 
 # A control plane's kubelet starts before the API server that it talks to. By the time that one
-# is ready, the kubelet has backed off for up to 15 s; a restart has it try at once.
+# is ready, the kubelet has backed off for up to 15 s, and so has each of its watches; a restart has it try at once.
 wake_kubelet() {
-  while [ -d "$scratch" ] && [ ! -e /var/lib/kubelet/pki/kubelet-client-current.pem ]; do
-    if [ -f /etc/kubernetes/bootstrap-kubelet.conf ] && [ -f "$manifests/kube-apiserver.yaml" ] && [ "$(api_get /readyz 2>/dev/null)" = 200 ]; then
-      run systemctl restart kubelet
-      return
+  while [ -d "$scratch" ]; do
+    if [ -f "$manifests/kube-apiserver.yaml" ] && systemctl --quiet is-active kubelet; then
+      case $(api_get /readyz 2>/dev/null) in
+        200)
+          run systemctl restart kubelet
+          return
+          ;;
+        # An older kubeadm has it talk to the control plane endpoint.
+        000) [ ! -e /var/lib/kubelet/pki/kubelet-client-current.pem ] || return 0 ;;
+      esac
     fi
-    sleep 0.3
+    sleep 0.2
   done
 }
 

@@ -72,15 +72,21 @@ end_vip_pods() {
   done
 }
 
+# await_end_of PROCESS: if a manifest that has been set aside names it.
+await_end_of() { ! grep -qs "$1" "$stopped"/* || within 100 has_ended "$1" || true; }
+
 stop_all_but_etcd() {
+  # The address moves while the load balancer beside it still serves.
+  for other in "$manifests"/*; do
+    case ${other##*/} in etcd.yaml | kube-*.yaml) ;; *) ! grep -qs keepalived "$other" || set_aside "$other" ;; esac
+  done
+  await_end_of keepalived
   for other in "$manifests"/*; do
     case ${other##*/} in etcd.yaml | kube-apiserver.yaml) ;; *) set_aside "$other" ;; esac
   done
   stop_controllers
-  # They need the API server to hand on a virtual IP.
-  for process in kube-vip keepalived; do
-    ! grep -qs "$process" "$stopped"/* || within 100 has_ended "$process" || true
-  done
+  # It needs the API server to hand on a virtual IP.
+  await_end_of kube-vip
   # Not on the way to the kubelet of another $version: that knows of no DaemonSet until it reaches the address.
   [ -n "${version:-}" ] || end_vip_pods
   stop_api_server

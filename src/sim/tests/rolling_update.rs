@@ -88,6 +88,20 @@ async fn nodes_that_are_out_together_share_a_failure_domain() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn machines_are_staged_in_the_order_in_which_they_go() {
+    let bench = wide(6, 2, Vec::new());
+    for n in 1..=6 {
+        bench.change(&format!("w{n}"), |node| {
+            drop(node.labels.insert("topology.kubernetes.io/zone".into(), (n % 2).to_string()))
+        });
+    }
+    bench.assert_finishes().await;
+    let steps = bench.log.steps();
+    let staged: Vec<_> = steps.iter().filter_map(|step| step.strip_suffix(":stage")).collect();
+    assert_eq!(staged.join(" "), "cp1 w1 cp2 cp3 w3 w5 w2 w4 w6");
+}
+
+#[tokio::test(start_paused = true)]
 async fn nodes_are_chosen_so_that_their_budgets_do_not_block_one_another() {
     let pair = |name| App { budget: Some(1), start_millis: 9000, ..App::new("Deployment", "shop", name, 2) };
     let bench = wide(6, 2, vec![pair("a"), pair("b"), pair("c")]);
@@ -150,5 +164,7 @@ async fn a_large_cluster_keeps_its_budgets_and_moves_nearly_every_pod_once() {
     let bench = Bench::of(&spec, "maxUnavailable: 10%");
     bench.sim.allow_out(10);
     bench.assert_finishes().await;
-    assert!(bench.sim.score(&spec).evictions_of_a_pod <= 1.2);
+    let score = bench.sim.score(&spec);
+    assert!(score.evictions_of_a_pod <= 1.2);
+    assert!(score.took <= score.bound.mul_f64(1.1), "{:?} of {:?}", score.took, score.bound);
 }

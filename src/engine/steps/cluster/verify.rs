@@ -29,12 +29,15 @@ pub async fn run(cx: &Context<'_>) -> Result<(), Error> {
             control_planes.iter().try_for_each(|node| is_shown_ready(&state, node))?;
         }
         nodes::present(cx).await.iter().try_for_each(|node| versions(cx, &state, node))?;
-        cx.progress().baseline.check(&state).map_err(not_yet)
+        cx.progress().baseline.check_nodes(&state, |_| false).map_err(not_yet)
     };
-    cx.wait(None).until(settled).await?;
+    let wait = cx.wait(None);
+    wait.until(settled).await?;
+    // The last node's pods may still be starting, and the settings do not depend on them.
+    let has_recovered = async || cx.progress().baseline.check(&*cx.state().await?).map_err(not_yet);
     let compare = async { if cx.hop.kind.keeps_versions() { Ok(()) } else { compare::run(cx).await } };
-    let (compared, ()) = tokio::join!(compare, pod_network::await_clearing(cx));
-    compared
+    let (recovered, compared, ()) = tokio::join!(wait.until(has_recovered), compare, pod_network::await_clearing(cx));
+    recovered.and(compared)
 }
 
 /// The kubelet may say so only some seconds after a restart, and the next command goes by it.

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use futures::future::join_all;
 use tokio::time::Instant;
 
 use crate::engine::in_flight::{Advice, Position, SETTLING};
@@ -14,6 +15,7 @@ use crate::ports::Eviction;
 
 /// The second pass takes pods that raced the cordon. A workload that comes back after it ignores cordons.
 const PASSES: usize = 2;
+const EVICTIONS_AT_ONCE: usize = 16;
 /// An autoscaler may be bringing a node for it.
 const STUCK_WITH_AUTOSCALER: Duration = Duration::from_mins(5);
 
@@ -164,20 +166,23 @@ impl Drain<'_> {
         let is_leaving = |pod: &mut Pod| state.pods.live(pod).is_some_and(|live| live.terminating);
         self.leaving.extend(self.staying.extract_if(.., is_leaving));
         // The watch may not have seen one yet. Evicting a pod that is gone does no harm.
-        let staying: Vec<Pod> = self.staying.iter().map(|pod| state.pods.live(pod).unwrap_or(pod).clone()).collect();
+        let mut staying: Vec<Pod> =
+            self.staying.iter().map(|pod| state.pods.live(pod).unwrap_or(pod).clone()).collect();
         drop(state);
 
         let (mut held, mut refusing) = (None, BTreeSet::new());
         self.is_stuck = false;
-        for pod in staying {
-            // Its fellows would only get the same answer.
-            if pod.ready && refusing.contains(&pod.workload) {
-                continue;
-            }
-            if let Some(reason) = self.evict(&pod).await? {
+        while !staying.is_empty() {
+            // A workload's pods go in turn, since each changes what the next may do. Different workloads need not wait.
+            let mut taken = BTreeSet::new();
+            let is_next = |pod: &mut Pod| taken.len() < EVICTIONS_AT_ONCE && taken.insert(pod.workload.clone());
+            let next: Vec<Pod> = staying.extract_if(.., is_next).collect();
+            for (workload, reason) in self.evict(next).await? {
                 held.get_or_insert(reason);
-                refusing.insert(pod.workload);
+                refusing.insert(workload);
             }
+            // They would only get the same answer.
+            staying.retain(|pod| !pod.ready || !refusing.contains(&pod.workload));
         }
         self.stuck.retain(|workload, _| refusing.iter().flatten().any(|own| own == workload));
         self.mind_the_others()?;
@@ -196,42 +201,71 @@ impl Drain<'_> {
         Ok(())
     }
 
-    /// Gives the reason if the pod has to stay for now.
-    async fn evict(&mut self, pod: &Pod) -> Result<Option<String>, Halt> {
-        let state = self.cx.state().await?;
-        // It may have become ready while those before it were evicted.
-        let pod = &state.pods.live(pod).unwrap_or(pod).clone();
-        let verdict = self.cx.in_flight.borrow().ledger.verdict(pod, &state, &self.cx.progress().baseline);
+    /// Gives the workload of each pod that has to stay for now, and the reason.
+    async fn evict(&mut self, pods: Vec<Pod>) -> Result<Vec<(Option<WorkloadId>, String)>, Halt> {
+        let (state, mut held, mut going) = (self.cx.state().await?, Vec::new(), Vec::new());
+        for pod in pods {
+            // It may have become ready while those before it were evicted.
+            let pod = state.pods.live(&pod).cloned().unwrap_or(pod);
+            match self.limit_on(&pod, &state) {
+                Some(reason) => held.push((pod.workload, reason)),
+                None => {
+                    // It counts from before the call, whose reply may be lost.
+                    self.cx.in_flight.borrow_mut().ledger.record(&pod, &state);
+                    going.push(pod);
+                }
+            }
+        }
+        drop(state);
+        let answers = join_all(going.iter().map(|pod| self.blocked.evict(self.cx, self.node, pod))).await;
+        let (mut deferred, mut halt) = (Vec::new(), None);
+        for (pod, answer) in going.into_iter().zip(answers) {
+            let mut in_flight = self.cx.in_flight.borrow_mut();
+            match answer {
+                Ok(Eviction::Accepted) => {
+                    self.leaving.extend(self.staying.extract_if(.., |other| other.uid == pod.uid));
+                    pod.workload.iter().for_each(|workload| in_flight.note_eviction(workload, &self.node.name));
+                }
+                Ok(Eviction::Deferred(reason)) => {
+                    in_flight.ledger.strike(&pod);
+                    deferred.push((pod, reason));
+                }
+                Err(own) => _ = halt.get_or_insert(own),
+            }
+        }
+        halt.map_or(Ok(()), Err)?;
+        for (pod, reason) in deferred {
+            let reason = self.explain(&pod, &reason, &*self.cx.state().await?);
+            held.push((pod.workload, reason));
+        }
+        Ok(held)
+    }
+
+    /// Why the default disruption limit holds the pod back, if it does.
+    fn limit_on(&mut self, pod: &Pod, state: &ClusterState) -> Option<String> {
+        let verdict = self.cx.in_flight.borrow().ledger.verdict(pod, state, &self.cx.progress().baseline);
         match (verdict, &pod.workload) {
             (Verdict::Wait(reason), workload) => {
                 self.stuck.retain(|own, _| Some(own) != workload.as_ref());
-                return Ok(Some(reason));
+                Some(reason)
             }
-            (Verdict::Stuck(reason), Some(workload)) if !self.yields(workload, &state) => return Ok(Some(reason)),
-            _ => {}
+            (Verdict::Stuck(reason), Some(workload)) if !self.yields(workload, state) => Some(reason),
+            _ => None,
         }
-        // It counts from before the call, whose reply may be lost.
-        self.cx.in_flight.borrow_mut().ledger.record(pod, &state);
-        drop(state);
-        let Eviction::Deferred(reason) = self.blocked.evict(self.cx, self.node, pod).await? else {
-            self.leaving.extend(self.staying.extract_if(.., |other| other.uid == pod.uid));
-            pod.workload
-                .iter()
-                .for_each(|workload| self.cx.in_flight.borrow_mut().note_eviction(workload, &self.node.name));
-            return Ok(None);
-        };
-        self.cx.in_flight.borrow_mut().ledger.strike(pod);
-        let state = self.cx.state().await?;
+    }
+
+    /// For an eviction that the API has deferred. It also notes whether waiting can help.
+    fn explain(&mut self, pod: &Pod, reason: &str, state: &ClusterState) -> String {
         match &pod.workload {
-            Some(workload) if is_stranded(&state, workload) => self.is_stuck |= self.is_overdue(workload, &state),
+            Some(workload) if is_stranded(state, workload) => self.is_stuck |= self.is_overdue(workload, state),
             workload => self.stuck.retain(|own, _| Some(own) != workload.as_ref()),
         }
-        Ok(Some(match state.budgets_over(pod).next() {
+        match state.budgets_over(pod).next() {
             Some(budget) => {
                 format!("PodDisruptionBudget {} blocks the eviction of pod {}\n{reason}", budget.object(), pod.object())
             }
             None => format!("pod {} may not go yet: {reason}", pod.object()),
-        }))
+        }
     }
 
     /// For a workload whose missing pods fit nowhere: whether that has gone on too long to fix itself.

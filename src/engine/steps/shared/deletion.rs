@@ -1,5 +1,6 @@
 //! `deletePods`: an eviction that a PodDisruptionBudget keeps blocking becomes a deletion.
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 
 use tokio::time::Instant;
@@ -11,11 +12,11 @@ use crate::ports::Eviction;
 
 /// Since when one drain has been blocked by each workload.
 #[derive(Default)]
-pub struct Blocked(BTreeMap<WorkloadId, Instant>);
+pub struct Blocked(RefCell<BTreeMap<WorkloadId, Instant>>);
 
 impl Blocked {
     /// For any pod of the drain.
-    pub async fn evict(&mut self, cx: &Context<'_>, node: &Target, pod: &Pod) -> Result<Eviction, Halt> {
+    pub async fn evict(&self, cx: &Context<'_>, node: &Target, pod: &Pod) -> Result<Eviction, Halt> {
         let cluster = cx.world.cluster;
         let Some((workload, wait)) = pod.workload.as_ref().zip(cx.plan.deletes_after(pod.workload.as_ref())) else {
             return Ok(cluster.evict(pod).await?);
@@ -26,7 +27,7 @@ impl Blocked {
             Err(Fault::Refused(reason)) if reason.contains("more than one PodDisruptionBudget") => reason,
             answer => return Ok(answer?),
         };
-        let since = *self.0.entry(workload.clone()).or_insert_with(Instant::now);
+        let since = *self.0.borrow_mut().entry(workload.clone()).or_insert_with(Instant::now);
         let wait_shown = words::span(wait);
         if since.elapsed() < wait || (pod.ready && awaits_a_pod(cx, node, workload, &*cx.state().await?)) {
             let when = format!("after {wait_shown}, once the workload's other pods are ready");

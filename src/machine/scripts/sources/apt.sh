@@ -64,8 +64,11 @@ apt_offered() {
 apt_refresh() {
   apt_read
   wanted=
-  for name in $(component_names apt_has); do
-    found=$(apt_with own apt-cache madison "$name" | awk -v start="$version-" 'index($3, start) == 1 { print $3; exit }')
+  names=$(component_names apt_has)
+  # shellcheck disable=SC2086 # one word a package
+  offered=$(apt_with own apt-cache madison $names) || true
+  for name in $names; do
+    found=$(echo "$offered" | awk -v name="$name" -v start="$version-" '$1 == name && index($3, start) == 1 { print $3; exit }')
     missing="apt's repositories have no $name $version"
     [ -n "$found" ] || fail "${key_problem:-$missing}"
     wanted="$wanted $name=$found"
