@@ -92,6 +92,11 @@ pub fn pod(pod: core::Pod) -> Pod {
     let unschedulable =
         condition("PodScheduled").is_some_and(|condition| condition.reason.as_deref() == Some("Unschedulable"));
     let first = spec.containers.first();
+    let ready = condition("Ready").filter(|condition| condition.status == "True");
+    let ready_since = ready.and_then(|ready| ready.last_transition_time.as_ref());
+    let seconds_to_ready = ready_since
+        .zip(status.start_time.as_ref())
+        .and_then(|(ready, started)| ready.0.duration_since(started.0).as_secs().try_into().ok());
     Pod {
         workload: workload_of(&meta),
         mirror: meta
@@ -106,7 +111,8 @@ pub fn pod(pod: core::Pod) -> Pod {
             }
             _ => PodPhase::Pending,
         },
-        ready: condition("Ready").is_some_and(|condition| condition.status == "True"),
+        ready: ready.is_some(),
+        seconds_to_ready,
         created: meta.creation_timestamp.as_ref().map(|time| time.0).unwrap_or_default(),
         terminating: meta.deletion_timestamp.is_some(),
         claims: each(&spec.volumes)

@@ -47,6 +47,8 @@ struct InFlightNode {
 pub struct InFlight {
     /// One node at a time has no excuse: the cluster must have recovered from the last.
     pub is_concurrent: bool,
+    /// Whether so much of the pool goes at once that many pods would move twice.
+    pub is_wide: bool,
     pub ledger: Ledger,
     /// The nodes that this command may have left the taint kupgrade/pending on.
     pub tainted: BTreeSet<String>,
@@ -96,6 +98,16 @@ impl InFlight {
 
     fn count(&self) -> usize {
         self.under_way.len()
+    }
+
+    /// Until a node is back, a pod that is evicted lands on one that has yet to be drained. Gives the node
+    /// that will be back first, unless it is this one.
+    pub fn first_to_return(&self, node: &str) -> Option<&str> {
+        let is_early = self.is_concurrent && self.is_wide && self.last_return.is_none() && !self.tainted.is_empty();
+        let out = is_early.then_some(&self.under_way)?.iter();
+        let (first, entry) = out.filter(|(_, own)| own.position == Position::Out).min_by_key(|(_, own)| own.since)?;
+        let own = self.under_way.get(node)?;
+        (first != node && entry.can_uncordon && own.can_uncordon).then_some(first)
     }
 
     pub fn is_jammed(&self) -> bool {

@@ -144,6 +144,7 @@ impl SimState {
             node: Some(node),
             phase: PodPhase::Running,
             container_id: "first".to_owned(),
+            seconds_to_ready: (start / 1000).try_into().ok(),
             ..pod
         });
         let started = move |pod: &mut Pod| if keeps_ending { pod.container_id.push('+') } else { pod.ready = true };

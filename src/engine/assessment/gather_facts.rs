@@ -95,10 +95,7 @@ pub async fn machines(
     let config = &inventory.config;
     let may_jump = versions::may_jump(plan, inventory.starting_version());
     let staged: BTreeSet<&String> = execution.staged().map(|target| &target.name).collect();
-    // Naming a control plane's images takes the target's kubeadm, so one machine does it for all.
-    // The others are staged before anything changes anyway.
     let first = execution.staged().find(|target| target.is_control_plane());
-    let first_name = first.or_else(|| execution.staged().next()).map(|target| &target.name);
     let mut serving = execution.targets.iter().filter(|target| {
         target.is_control_plane() && target.is_included() && !target.is_dead() && !progress.is_unsettled(&target.name)
     });
@@ -106,6 +103,15 @@ pub async fn machines(
         && !is_forecast
         && (first.is_some() || execution.has_step(ClusterStep::Addons) || execution.has_step(ClusterStep::Advance));
     let tried = serving.clone().find(|target| target.is_due()).or_else(|| serving.next()).filter(|_| is_tried);
+    // Naming a control plane's images takes the target's kubeadm, so one machine does it for all:
+    // if it can be helped, not the one that downloads that kubeadm for the trial.
+    let is_free = |target: &&Target| {
+        target.is_control_plane()
+            && !target.is_replacement()
+            && !progress.has_staged(&target.name, plan.version)
+            && tried.is_none_or(|tried| tried.name != target.name)
+    };
+    let namer = execution.staged().find(is_free).or(first).or_else(|| execution.staged().next());
     let trial = OnceCell::new();
     let look = async |target: &Target| {
         let (name, login) = (&target.name, &target.login);
@@ -142,7 +148,9 @@ pub async fn machines(
             && !progress.has_staged(name, plan.version);
         let supply = async {
             if needs_supply {
-                view.machines.supply(login, first_name == Some(name), plan.version, &facts, config).await
+                view.machines
+                    .supply(login, namer.is_some_and(|namer| namer.name == *name), plan.version, &facts, config)
+                    .await
             } else {
                 Ok(Supply::default())
             }

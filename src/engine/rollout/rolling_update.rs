@@ -17,6 +17,8 @@ use crate::planner::Concurrency;
 
 /// How often the nodes that are down, and the drains that have ended, are counted.
 const RECOUNT: Duration = Duration::from_secs(1);
+/// In a pool that takes no more rounds of upgrades than this, the first round has a third of the pods.
+const FEW_ROUNDS: usize = 3;
 const FAILURES_SHOWN: usize = 10;
 
 struct RollingUpdate<'a> {
@@ -152,7 +154,8 @@ impl<'a> RollingUpdate<'a> {
         };
         drop(state);
         update.count().await;
-        cx.in_flight.borrow_mut().is_concurrent = true;
+        let mut in_flight = cx.in_flight.borrow_mut();
+        (in_flight.is_concurrent, in_flight.is_wide) = (true, FEW_ROUNDS * most_at_once >= update.pool.len());
         Ok(update)
     }
 

@@ -8,7 +8,7 @@
 work_in "$1"
 use_kubeadm "$2"
 . ./overrides.sh
-plan_patches=$6 own_patches=$7 server=$8 certificates=$9 renames=${11}
+plan_patches=$6 own_patches=$7 server=$8 certificates=$9 renames=${11} is_control_plane=${10:+yes}
 scratch=$private/joining
 mkdir -p "$scratch"
 trap 'rm -rf "$scratch"' EXIT
@@ -21,7 +21,7 @@ printf '%s\n' "${10}" >"$scratch/certificates.yaml"
 # is ready, the kubelet has backed off for up to 15 s, and so has each of its watches; a restart has it try at once.
 wake_kubelet() {
   while [ -d "$scratch" ]; do
-    if [ -f "$manifests/kube-apiserver.yaml" ] && systemctl --quiet is-active kubelet; then
+    if [ -f "$manifests/kube-apiserver.yaml" ] && [ -f /var/lib/kubelet/kubeadm-flags.env ]; then
       case $(api_get /readyz 2>/dev/null) in
         200)
           run systemctl restart kubelet
@@ -31,7 +31,7 @@ wake_kubelet() {
         000) [ ! -e /var/lib/kubelet/pki/kubelet-client-current.pem ] || return 0 ;;
       esac
     fi
-    sleep 0.2
+    sleep 0.25
   done
 }
 
@@ -42,6 +42,20 @@ rename() {
     word="s#(^|[^A-Za-z0-9/+._-]|://)$(printf %s "$old" | sed 's/\./\\./g')(\$|[^A-Za-z0-9+_-])#\\1$new\\2#g"
     sed -i -E -e "$word" -e "$word" -e 's# ?--provider-id[= ][^ "]*##' -e '/^providerID:/d' "$1"
   done
+}
+
+sign() { run "$kubeadm" init phase certs "$1" --config "$scratch/certificates.yaml"; }
+
+# A join makes their keys one after another, for seconds, and uses those that it finds.
+sign_certificates() {
+  signers=
+  for name in $certificates; do sign "$name" & signers="$signers $!"; done
+  for name in apiserver apiserver-kubelet-client front-proxy-client etcd-server etcd-peer etcd-healthcheck-client apiserver-etcd-client; do
+    # The join says what is wrong, if it needs one that has failed.
+    case " $certificates " in *" $name "*) ;; *) sign "$name" & ;; esac
+  done
+  for signer in $signers; do wait "$signer"; done
+  wait
 }
 
 shift 11
@@ -55,7 +69,7 @@ if [ -e "$private/kept.tar.uploaded" ]; then
   run systemctl daemon-reload
 fi
 write_patches "$plan_patches" "$own_patches"
-for name in $certificates; do run "$kubeadm" init phase certs "$name" --config "$scratch/certificates.yaml"; done
+[ -z "$is_control_plane" ] || sign_certificates
 wake_kubelet &
 run "$kubeadm" join --config "$scratch/config.json"
 rm -rf "$scratch"

@@ -44,8 +44,8 @@ stop_api_server() {
   port=$(manifests=$stopped flag_of kube-apiserver secure-port 2>/dev/null)
   ask_to_stop kube-apiserver
   within 600 port_is_closed "${port:-6443}" || true
-  # Once its port is closed, it only holds on to watches, for up to a minute.
-  end kube-apiserver 15
+  # Once its port is closed, other requests end within a second, and it holds on to watches for up to a minute.
+  end kube-apiserver 10
 }
 
 # A kube-vip in a pod that holds, or stands by for, the control plane endpoint.

@@ -93,6 +93,8 @@ pub struct Pod {
     pub mirror: bool,
     pub phase: PodPhase,
     pub ready: bool,
+    /// From its start until it last became ready, if it is.
+    pub seconds_to_ready: Option<u32>,
     pub terminating: bool,
     /// The PersistentVolumeClaims that it mounts.
     pub claims: Vec<String>,

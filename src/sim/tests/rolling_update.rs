@@ -102,6 +102,16 @@ async fn machines_are_staged_in_the_order_in_which_they_go() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_pod_that_is_slow_to_start_waits_for_the_first_node_to_be_back() {
+    let evictions = async |start_millis| {
+        let bench = wide(6, 3, vec![App { budget: Some(3), start_millis, ..App::new("Deployment", "shop", "web", 6) }]);
+        bench.assert_finishes().await;
+        bench.sim.now().invariants.evictions
+    };
+    assert_eq!((evictions(15_000).await, evictions(500).await), (7, 9));
+}
+
+#[tokio::test(start_paused = true)]
 async fn nodes_are_chosen_so_that_their_budgets_do_not_block_one_another() {
     let pair = |name| App { budget: Some(1), start_millis: 9000, ..App::new("Deployment", "shop", name, 2) };
     let bench = wide(6, 2, vec![pair("a"), pair("b"), pair("c")]);

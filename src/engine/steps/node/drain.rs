@@ -23,6 +23,7 @@ pub async fn run(cx: &Context<'_>, node: &Target) -> Result<(), Error> {
     let mut drain = Drain {
         cx,
         node,
+        began: Instant::now(),
         cordoned: false,
         passes: BTreeMap::new(),
         is_empty: false,
@@ -44,6 +45,7 @@ pub async fn run(cx: &Context<'_>, node: &Target) -> Result<(), Error> {
 struct Drain<'a> {
     cx: &'a Context<'a>,
     node: &'a Target,
+    began: Instant,
     cordoned: bool,
     /// In how many passes each workload, or each pod that has none, has been evicted.
     passes: BTreeMap<String, usize>,
@@ -207,7 +209,7 @@ impl Drain<'_> {
         for pod in pods {
             // It may have become ready while those before it were evicted.
             let pod = state.pods.live(&pod).cloned().unwrap_or(pod);
-            match self.limit_on(&pod, &state) {
+            match self.awaited_node(&pod, &state).or_else(|| self.limit_on(&pod, &state)) {
                 Some(reason) => held.push((pod.workload, reason)),
                 None => {
                     // It counts from before the call, whose reply may be lost.
@@ -239,6 +241,17 @@ impl Drain<'_> {
             held.push((pod.workload, reason));
         }
         Ok(held)
+    }
+
+    /// Rather than start twice, a pod waits for an upgraded node: but no longer than the second start would take.
+    fn awaited_node(&self, pod: &Pod, state: &ClusterState) -> Option<String> {
+        let in_flight = self.cx.in_flight.borrow();
+        let first = in_flight.first_to_return(&self.node.name).filter(|_| pod.serves())?;
+        // One that has been unready since seems to have taken longer.
+        let seconds = state.pods.of(pod.workload.as_ref()?).filter_map(|own| own.seconds_to_ready).min()?;
+        let patience = Duration::from_secs(seconds.into()).min(self.cx.deadline() / 4);
+        (self.began.elapsed() < patience)
+            .then(|| format!("pod {} stays until {first} is back, to move only once", pod.object()))
     }
 
     /// Why the default disruption limit holds the pod back, if it does.
