@@ -94,8 +94,10 @@ pub fn pod(pod: core::Pod) -> Pod {
     let first = spec.containers.first();
     let ready = condition("Ready").filter(|condition| condition.status == "True");
     let ready_since = ready.and_then(|ready| ready.last_transition_time.as_ref());
+    let starts =
+        each(&status.container_statuses).filter_map(|own| own.state.as_ref()?.running.as_ref()?.started_at.as_ref());
     let seconds_to_ready = ready_since
-        .zip(status.start_time.as_ref())
+        .zip(starts.max())
         .and_then(|(ready, started)| ready.0.duration_since(started.0).as_secs().try_into().ok());
     Pod {
         workload: workload_of(&meta),

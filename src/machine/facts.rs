@@ -107,7 +107,7 @@ pub fn facts(report: &Report, config: &ClusterConfig) -> Facts {
         api_server_version: soaks_from.or_else(|| api_server_version(report)),
         has_etcd_manifest: has_manifest(ETCD),
         has_etcd_data: report.has("etcd-data"),
-        external_ca: has_manifest(API_SERVER) && !ca_keys.contains("ca"),
+        external_ca: (has_manifest(API_SERVER) || report.has("api-server-set-aside")) && !ca_keys.contains("ca"),
         ca_keys,
         resolves: report
             .under("resolves:")

@@ -131,6 +131,7 @@ pub async fn assess_again(cx: &mut Context<'_>) -> Result<Assessment, Error> {
     let progress = cx.progress();
     let assessment = Assessment::take(cx.world.view(), cx.plan, &progress).await?;
     cx.targets = Targets::of(&assessment.execution.targets, &assessment.inventory, &progress).into();
+    cx.has_external_ca = assessment.inventory.keyless_control_plane().is_some();
     cx.records = assessment.execution.records.clone();
     Ok(assessment)
 }

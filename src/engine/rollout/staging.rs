@@ -74,11 +74,11 @@ impl<'a> Staging<'a> {
     /// any hardware that the machines share. A failure waits for its node's upgrade.
     pub async fn all(&self) {
         // Slow downloads would not keep ahead if they all began after the first two.
-        timeout(STAGGER, join_all(self.first_two().map(|node| self.machine(&node.name)))).await.ok();
+        let first: Vec<&str> = self.first_two().map(|node| &*node.name).collect();
+        timeout(STAGGER, join_all(first.iter().map(|name| self.machine(name)))).await.ok();
         let limits = self.execution.staged().map(|target| self.execution.concurrency_at(target).of(target.strategy()));
         let (most_at_once, mut stagings) = (limits.max().unwrap_or(1), FuturesUnordered::new());
-        let is_later = |target: &&Target| self.first_two().all(|first| first.name != target.name);
-        for target in self.in_order().await.into_iter().filter(is_later) {
+        for target in self.in_order().await.into_iter().filter(|target| !first.contains(&&*target.name)) {
             if stagings.len() >= most_at_once.max(HOSTS_AT_ONCE) {
                 stagings.next().await;
             } else if stagings.len() >= most_at_once {

@@ -78,7 +78,8 @@ await_end_of() { ! grep -qs "$1" "$stopped"/* || within 100 has_ended "$1" || tr
 stop_all_but_etcd() {
   # The address moves while the load balancer beside it still serves.
   for other in "$manifests"/*; do
-    case ${other##*/} in etcd.yaml | kube-*.yaml) ;; *) ! grep -qs keepalived "$other" || set_aside "$other" ;; esac
+    case " etcd $components " in *" $(basename "$other" .yaml) "*) continue ;; esac
+    ! grep -qs keepalived "$other" || set_aside "$other"
   done
   await_end_of keepalived
   for other in "$manifests"/*; do

@@ -93,7 +93,7 @@ pub struct Pod {
     pub mirror: bool,
     pub phase: PodPhase,
     pub ready: bool,
-    /// From its start until it last became ready, if it is.
+    /// From the last start of a container until it last became ready, if it is.
     pub seconds_to_ready: Option<u32>,
     pub terminating: bool,
     /// The PersistentVolumeClaims that it mounts.

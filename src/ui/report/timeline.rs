@@ -1,6 +1,7 @@
 //! The page's timeline: a lane for each node, and a bar for each step.
 
 use std::collections::BTreeSet;
+use std::ptr::from_ref;
 use std::time::Duration;
 
 use super::critical_path;
@@ -35,10 +36,10 @@ pub fn draw(history: &History) -> String {
     let percent =
         |time: Duration| format!("{:.2}%", 100.0 * time.as_secs_f64() / history.took.as_secs_f64().max(0.001));
     let is_thin = history.lanes.len() > ROOMY_LANES;
-    let path = critical_path::of(history);
+    let path: BTreeSet<*const Span> = critical_path::of(history).into_iter().map(|(_, span)| from_ref(span)).collect();
     let lane = |(number, lane): (usize, &Lane)| {
         let bar = |span: &Span| {
-            let is_critical = path.iter().any(|(_, own)| std::ptr::eq(*own, span));
+            let is_critical = path.contains(&from_ref(span));
             let (left, width, title) = (percent(span.start), percent(span.took), title(lane, span, is_critical));
             let class = format!("{}{}", kind(span).0, if is_critical { " critical" } else { "" });
             let label = if is_thin { String::new() } else { format!("<span>{}</span>", span.step) };

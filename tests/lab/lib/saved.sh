@@ -26,7 +26,8 @@ form_and_save() {
   hub_up
   in_hub "$LAB_SRC/lab" _cluster "${@:2}" >/dev/null
   stop_machines
-  rm -rf "${1%-*}"-????????????{,.new}
+  rm -rf "$1.new"
+  find "$CACHE/saved" -mindepth 1 -maxdepth 1 -mtime +1 -exec rm -rf {} +
   for dir in "$RUN"/machines/*; do
     mkdir -p "$1.new/machines/${dir##*/}"
     mv "$dir"/{upper,containerd,kubelet} "$1.new/machines/${dir##*/}/"

@@ -19,7 +19,7 @@ YAML
 
 # Each line has the number of workers, and of those that take pods.
 while sleep 0.5; do
-  kubectl get nodes --no-headers | awk '/^w/ { all++; open += $2 == "Ready" } END { print all, open }' || true
+  kubectl get nodes --no-headers | awk '/^w/ { all++; open += $2 == "Ready" } END { if (NR) print all, open }' || true
 done >counts &
 watcher=$!
 trap 'kill $watcher' EXIT

@@ -16,6 +16,8 @@ use crate::ports::Eviction;
 /// The second pass takes pods that raced the cordon. A workload that comes back after it ignores cordons.
 const PASSES: usize = 2;
 const EVICTIONS_AT_ONCE: usize = 16;
+/// Of a pod that waits for an upgraded node.
+const LONGEST_STAY: Duration = Duration::from_mins(2);
 /// An autoscaler may be bringing a node for it.
 const STUCK_WITH_AUTOSCALER: Duration = Duration::from_mins(5);
 
@@ -249,7 +251,7 @@ impl Drain<'_> {
         let first = in_flight.first_to_return(&self.node.name).filter(|_| pod.serves())?;
         // One that has been unready since seems to have taken longer.
         let seconds = state.pods.of(pod.workload.as_ref()?).filter_map(|own| own.seconds_to_ready).min()?;
-        let patience = Duration::from_secs(seconds.into()).min(self.cx.deadline() / 4);
+        let patience = Duration::from_secs(seconds.into()).min(LONGEST_STAY).min(self.cx.deadline() / 4);
         (self.began.elapsed() < patience)
             .then(|| format!("pod {} stays until {first} is back, to move only once", pod.object()))
     }

@@ -111,7 +111,7 @@ pub async fn for_restart(cx: &Context<'_>, node: &Target) -> Result<Restart, Hal
         cx.notice(Some(node), "its kubelet's configuration stays as it is until an upgrade drains the node");
     }
     // A worker's own facts do not say who would sign its request.
-    let facts = Facts { external_ca: cx.has_external_ca, ..facts };
+    let facts = Facts { external_ca: cx.has_external_ca || facts.external_ca, ..facts };
     Ok(Restart::of(node.role(), &facts, config, cx.hop.to))
 }
 
