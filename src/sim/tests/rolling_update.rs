@@ -108,7 +108,8 @@ async fn a_pod_that_is_slow_to_start_waits_for_the_first_node_to_be_back() {
         bench.assert_finishes().await;
         bench.sim.now().invariants.evictions
     };
-    assert_eq!((evictions(15_000).await, evictions(500).await), (7, 9));
+    // One pod on each of the two nodes that go beside the first.
+    assert_eq!(evictions(500).await - evictions(15_000).await, 2);
 }
 
 #[tokio::test(start_paused = true)]

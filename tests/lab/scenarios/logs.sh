@@ -68,7 +68,7 @@ same "files with a secret" "" "$(grep -rlFf secrets state/kupgrade/logs output p
 
 step "the backup"
 backup=$(echo state/kupgrade/2*)
-same "its files" "etcd.db kept-w1.tar node-cp1.tar node-w1.tar node-w2.tar pki.tar" "$(cd "$backup" && echo *)"
+same "its files" "etcd.db etcd.json kept-w1.tar node-cp1.tar node-w1.tar node-w2.tar pki.tar" "$(cd "$backup" && echo *)"
 same "the API server's manifest" "$(<manifest)" "$(tar -xOf "$backup/node-cp1.tar" etc/kubernetes/manifests/kube-apiserver.yaml)"
 tar -tf "$backup/node-cp1.tar" etc/kubernetes/pki/secrets/encryption.yaml
 for node in cp1 w1 w2; do
