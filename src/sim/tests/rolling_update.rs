@@ -10,6 +10,17 @@ fn wide(workers: usize, at_once: usize, apps: Vec<App>) -> Bench {
     bench
 }
 
+/// Six workers, the odd ones in one zone and the even ones in another.
+fn in_two_zones(at_once: usize) -> Bench {
+    let bench = wide(6, at_once, Vec::new());
+    for n in 1..=6 {
+        bench.change(&format!("w{n}"), |node| {
+            drop(node.labels.insert("topology.kubernetes.io/zone".into(), (n % 2).to_string()))
+        });
+    }
+    bench
+}
+
 impl Bench {
     /// Finishes the upgrade, and gives each set of workers that was out together.
     async fn companies(&self) -> Vec<Vec<String>> {
@@ -77,24 +88,14 @@ async fn no_pdb_yields_for_the_room_of_a_node_that_has_failed() {
 
 #[tokio::test(start_paused = true)]
 async fn nodes_that_are_out_together_share_a_failure_domain() {
-    let bench = wide(6, 4, Vec::new());
-    for n in 1..=6 {
-        bench.change(&format!("w{n}"), |node| {
-            drop(node.labels.insert("topology.kubernetes.io/zone".into(), (n % 2).to_string()))
-        });
-    }
+    let bench = in_two_zones(4);
     assert_eq!(most_at_once(&bench.companies().await), 3);
     assert_eq!(bench.order(), "cp1 cp2 cp3 w1 w3 w5 w2 w4 w6");
 }
 
 #[tokio::test(start_paused = true)]
 async fn machines_are_staged_in_the_order_in_which_they_go() {
-    let bench = wide(6, 2, Vec::new());
-    for n in 1..=6 {
-        bench.change(&format!("w{n}"), |node| {
-            drop(node.labels.insert("topology.kubernetes.io/zone".into(), (n % 2).to_string()))
-        });
-    }
+    let bench = in_two_zones(2);
     bench.assert_finishes().await;
     let steps = bench.log.steps();
     let staged: Vec<_> = steps.iter().filter_map(|step| step.strip_suffix(":stage")).collect();

@@ -19,8 +19,8 @@ pub fn of(history: &History) -> Vec<(&Lane, &Span)> {
     let mut path = Vec::new();
     while let Some(step) = ended.pop() {
         path.push((step.lane, step.span));
-        let follows_own =
-            !opens(step) && step.lane.own_spans().next().is_some_and(|first| first.start < step.span.start);
+        let follows_own = !opens(step.lane, step.span)
+            && step.lane.own_spans().next().is_some_and(|first| first.start < step.span.start);
         let holds_up = |other: &Placed<'_>| match (other.lane.node == step.lane.node, other.span.step) {
             _ if other.span.start + other.span.took > step.span.start => false,
             (true, _) => true,
@@ -35,14 +35,14 @@ pub fn of(history: &History) -> Vec<(&Lane, &Span)> {
 }
 
 /// Whether it may have had to wait for another lane.
-fn opens(step: Placed<'_>) -> bool {
-    step.lane.node.is_none() || matches!(step.span.step, Step::Stage | Step::Gate)
+fn opens(lane: &Lane, span: &Span) -> bool {
+    lane.node.is_none() || matches!(span.step, Step::Stage | Step::Gate)
 }
 
 fn place(lane: &Lane) -> impl Iterator<Item = Placed<'_>> {
     lane.spans.iter().enumerate().map(move |(index, span)| {
         let next = lane.spans.get(index + 1);
-        Placed { lane, span, is_last: next.is_none_or(|span| opens(Placed { lane, span, is_last: false })) }
+        Placed { lane, span, is_last: next.is_none_or(|next| opens(lane, next)) }
     })
 }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::content::{self, Table};
 use super::{critical_path, timeline};
-use crate::model::output::{History, words};
+use crate::model::output::{History, Lane, Span, words};
 use crate::model::upgrade::Step;
 use crate::ui::text::html;
 
@@ -33,20 +33,21 @@ pub fn page(hops: &[History]) -> String {
 
 fn hop(history: &History) -> String {
     let verdict = content::verdict(history);
-    let tables: String = content::tables(history).iter().chain(&critical_steps(history)).map(table).collect();
+    let path = critical_path::of(history);
+    let tables: String = content::tables(history).iter().chain(&critical_steps(history, &path)).map(table).collect();
     format!(
         "<article>\n<h1>{} <mark class=\"{}\">{verdict}</mark></h1>\n<p>{}</p>\n{}{tables}</article>\n",
         content::title(history),
         if verdict == "Finished" { "good" } else { "bad" },
         html(&content::lead(history)),
-        timeline::draw(history)
+        timeline::draw(history, &path)
     )
 }
 
 /// Where a faster step would make a faster run.
-fn critical_steps(history: &History) -> Option<Table> {
+fn critical_steps(history: &History, path: &[(&Lane, &Span)]) -> Option<Table> {
     let mut steps: BTreeMap<Step, (usize, Duration)> = BTreeMap::new();
-    for (_, span) in critical_path::of(history) {
+    for (_, span) in path {
         let (times, took) = steps.entry(span.step).or_default();
         (*times, *took) = (*times + 1, *took + span.took);
     }

@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 use std::ptr::from_ref;
 use std::time::Duration;
 
-use super::critical_path;
 use crate::model::output::{History, Lane, Span, SpanEnd, words};
 use crate::model::upgrade::Step;
 use crate::ui::text::html;
@@ -32,11 +31,11 @@ fn kind(span: &Span) -> (&'static str, &'static str) {
     }
 }
 
-pub fn draw(history: &History) -> String {
+pub fn draw(history: &History, critical_path: &[(&Lane, &Span)]) -> String {
     let percent =
         |time: Duration| format!("{:.2}%", 100.0 * time.as_secs_f64() / history.took.as_secs_f64().max(0.001));
     let is_thin = history.lanes.len() > ROOMY_LANES;
-    let path: BTreeSet<*const Span> = critical_path::of(history).into_iter().map(|(_, span)| from_ref(span)).collect();
+    let path: BTreeSet<*const Span> = critical_path.iter().map(|(_, span)| from_ref(*span)).collect();
     let lane = |(number, lane): (usize, &Lane)| {
         let bar = |span: &Span| {
             let is_critical = path.contains(&from_ref(span));
