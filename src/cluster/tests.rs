@@ -175,3 +175,21 @@ async fn a_request_is_not_made_again_before_its_retry_after() {
     };
     LocalSet::new().run_until(test).await;
 }
+
+#[test]
+fn a_pods_start_is_timed_from_its_last_container_until_it_is_ready() {
+    let seconds = |status: &str, ready_at: &str| {
+        let container = |second: &str| {
+            let state = json!({ "running": { "startedAt": format!("2026-01-01T00:00:{second}Z") } });
+            json!({ "name": second, "image": "", "imageID": "", "ready": true, "restartCount": 0, "state": state })
+        };
+        let ready =
+            json!({ "type": "Ready", "status": status, "lastTransitionTime": format!("2026-01-01T00:00:{ready_at}Z") });
+        let pod =
+            json!({ "status": { "conditions": [ready], "containerStatuses": [container("20"), container("05")] } });
+        convert::pod(serde_json::from_value(pod).unwrap()).seconds_to_ready
+    };
+    assert_eq!(seconds("True", "35"), Some(15));
+    assert_eq!(seconds("False", "35"), None);
+    assert_eq!(seconds("True", "10"), None);
+}

@@ -87,18 +87,6 @@ impl ClusterState {
         from_namespace.take_while(|budget| budget.namespace == pod.namespace).filter(|budget| budget.covers(pod))
     }
 
-    /// It goes by workloads, since kube-system has pods on every node.
-    pub fn serves_dns(&self) -> bool {
-        let of_kind = |kind| {
-            let from_namespace = self.workloads.range(WorkloadId::new(kind, "kube-system", "")..).map(|(id, _)| id);
-            from_namespace.take_while(move |id| id.kind() == kind && id.object().starts_with("kube-system/"))
-        };
-        let is_dns = |pod: &Pod| pod.labels.get("k8s-app").is_some_and(|app| app == "kube-dns");
-        let mut others = ["Deployment", "DaemonSet"].into_iter().flat_map(of_kind);
-        self.ready_replicas(&WorkloadId::core_dns()) > 0
-            || others.any(|id| self.pods.of(id).find(|pod| pod.serves()).is_some_and(is_dns))
-    }
-
     pub fn ready_replicas(&self, workload: &WorkloadId) -> usize {
         self.pods.serving(workload)
     }

@@ -117,6 +117,13 @@ impl Pod {
         self.ready && !self.terminating
     }
 
+    /// The Service kube-dns selects this label, whatever runs the pod.
+    pub fn serves_dns(&self) -> bool {
+        self.serves()
+            && self.namespace == "kube-system"
+            && self.labels.get("k8s-app").is_some_and(|app| app == "kube-dns")
+    }
+
     pub fn daemon_set(&self) -> Option<&WorkloadId> {
         self.workload.as_ref().filter(|id| id.is_daemon_set())
     }

@@ -14,6 +14,7 @@ pub struct Pods {
     by_namespace: Index<String>,
     by_node: Index<String>,
     by_workload: Index<WorkloadId>,
+    dns_servers: usize,
 }
 
 impl Pods {
@@ -26,6 +27,7 @@ impl Pods {
         }
         self.take(&object);
         let pod = Rc::new(pod);
+        self.dns_servers += usize::from(pod.serves_dns());
         self.by_namespace.add(Some(&pod.namespace), &object, &pod);
         self.by_node.add(pod.node.as_ref(), &object, &pod);
         self.by_workload.add(pod.workload.as_ref(), &object, &pod);
@@ -38,6 +40,7 @@ impl Pods {
 
     fn take(&mut self, object: &str) -> Option<Rc<Pod>> {
         let pod = self.all.remove(object)?;
+        self.dns_servers -= usize::from(pod.serves_dns());
         self.by_namespace.strike(Some(&pod.namespace), object);
         self.by_node.strike(pod.node.as_ref(), object);
         self.by_workload.strike(pod.workload.as_ref(), object);
@@ -59,6 +62,10 @@ impl Pods {
 
     pub fn serving(&self, workload: &WorkloadId) -> usize {
         self.by_workload.0.get(workload).map_or(0, |group| group.serving)
+    }
+
+    pub fn serve_dns(&self) -> bool {
+        self.dns_servers > 0
     }
 
     pub fn in_namespace<'a>(&'a self, namespace: &str) -> impl Iterator<Item = &'a Pod> + use<'a> {
@@ -122,5 +129,32 @@ impl<K: Clone + Eq + Hash> Index<K> {
         Q: Eq + Hash + ?Sized,
     {
         self.0.get(key).into_iter().flat_map(|group| group.pods.values().map(Rc::as_ref))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_ready_pod_behind_the_dns_service_serves_dns() {
+        let labels = Rc::new([("k8s-app".to_owned(), "kube-dns".to_owned())].into());
+        let dns = Pod { namespace: "kube-system".into(), name: "dns".into(), labels, ready: true, ..Pod::default() };
+        let mut pods = Pods::default();
+        pods.insert(Pod { namespace: "shop".into(), ..dns.clone() });
+        pods.insert(Pod { name: "other".into(), labels: Rc::default(), ..dns.clone() });
+        assert!(!pods.serve_dns());
+        for (pod, serves) in [
+            (dns.clone(), true),
+            (Pod { ready: false, ..dns.clone() }, false),
+            (dns.clone(), true),
+            (Pod { terminating: true, ..dns.clone() }, false),
+            (dns.clone(), true),
+        ] {
+            pods.insert(pod);
+            assert_eq!(pods.serve_dns(), serves);
+        }
+        pods.remove(&dns.object());
+        assert!(!pods.serve_dns());
     }
 }

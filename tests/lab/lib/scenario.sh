@@ -228,10 +228,10 @@ edit_manifest() {
 $3
 SED
     systemctl stop kubelet; mv edited manifests/$2.yaml; kill -9 \$(pidof $2); systemctl start kubelet"
-  within 180 runs_anew "$1" "$2" "$hash"
+  within 180 runs_as_edited "$1" "$2" "$hash"
 }
 manifest_hash() { kubectl -n kube-system get pod "$2-$1" -o 'jsonpath={.metadata.annotations.kubernetes\.io/config\.hash}'; }
-runs_anew() {
+runs_as_edited() {
   local hash
   hash=$(manifest_hash "$1" "$2") && [[ $hash != "$3" ]] &&
     kubectl -n kube-system wait --for condition=Ready --timeout 5s "pod/$2-$1" "node/$1"

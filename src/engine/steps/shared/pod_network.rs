@@ -33,7 +33,7 @@ pub async fn after(cx: &Context<'_>, node: &Target, saved: &SavedNode) -> Result
             return Ok(());
         }
         // The only nodes that CoreDNS may run on can be out of service, this one among them.
-        let wanted = PodNetwork { dns: worked.dns && cx.state().await?.serves_dns(), ..worked };
+        let wanted = PodNetwork { dns: worked.dns && cx.state().await?.pods.serve_dns(), ..worked };
         let cause = match cx.world.machines.try_pod_network(&node.login, &cx.hop, &cx.config, wanted).await? {
             Ok(works) => works.lacks(wanted).map(|lack| format!("a pod there cannot {lack}, as one could before")),
             Err(reason) => Some(format!("a pod could start there before, and now {reason}")),
