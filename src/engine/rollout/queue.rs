@@ -14,6 +14,8 @@ const LOOKAHEAD: usize = 128;
 const WIDEST: usize = 512;
 /// How long a workload's count of ready pods is used for. The run's own drains count at once.
 const FRESH: Duration = Duration::from_secs(1);
+/// A pod that has been unready since it started seems to have taken longer than this many seconds.
+const LONGEST_START: u32 = 120;
 
 /// How many of a node's pods are under each PodDisruptionBudget, or default disruption limit.
 pub type Load = Vec<(BudgetNumber, usize)>;
@@ -23,6 +25,8 @@ struct Budget {
     room: usize,
     /// The first workload that was seen under it, and its replicas.
     workload: (WorkloadId, usize),
+    /// How long one of its pods takes to be back, in seconds.
+    start: usize,
     /// The pods on nodes that are being drained.
     taken: usize,
     /// The pods that have yet to reach an upgraded node.
@@ -51,6 +55,7 @@ pub struct Queue<'a> {
     numbers: HashMap<String, BudgetNumber>,
     budgets: Vec<Budget>,
     at_once: usize,
+    started: usize,
     /// Until a node is back, evicted pods land on nodes that have yet to be drained.
     pub has_upgraded_node: bool,
     looks: usize,
@@ -86,7 +91,7 @@ impl<'a> Queue<'a> {
     }
 
     /// The node that would wait least for others, unless its evictions would only queue while it is cordoned.
-    /// Of those that would go next anyway, the most urgent; or else the first.
+    /// Of those that would go next anyway, one whose own pods must go in turn, then the most urgent; or else the first.
     pub fn best(
         &mut self,
         state: &ClusterState,
@@ -95,18 +100,19 @@ impl<'a> Queue<'a> {
         if self.last_look.is_none_or(|last| last.elapsed() >= FRESH) {
             (self.looks, self.last_look) = (self.looks + 1, Some(Instant::now()));
         }
-        let mut best: Option<(usize, Reverse<usize>, usize)> = None;
+        let mut best: Option<(usize, Reverse<(bool, usize)>, usize)> = None;
         for index in 0..self.domains.front()?.len().min(LOOKAHEAD.max(self.at_once)) {
-            let (fewest, is_next) = (best.map_or(usize::MAX, |(clashes, ..)| clashes), index < self.at_once);
-            if fewest == 0 && !is_next {
+            let (least, is_next) = (best.map_or(usize::MAX, |(delay, ..)| delay), index < self.at_once);
+            if least == 0 && !is_next {
                 break;
             }
             let Waiting { task, load } = &mut self.domains[0][index];
             let (task, known) = (*task, load.take());
             let load = known.unwrap_or_else(|| self.load_of(task, state));
-            if let Some(clashes) = self.clashes(&load, state, fewest).filter(|_| may_start(task)) {
+            if let Some(delay) = self.delay(&load, state, least).filter(|_| may_start(task)) {
                 let urgencies = load.iter().map(|&(number, pods)| pods * self.budgets[number].urgency());
-                let own = (clashes, Reverse(if is_next { urgencies.sum() } else { 0 }), index);
+                let is_slow = load.iter().any(|&(number, pods)| pods > self.budgets[number].room);
+                let own = (delay, Reverse(if is_next { (is_slow, urgencies.sum()) } else { (false, 0) }), index);
                 best = Some(best.map_or(own, |best| best.min(own)));
             }
             self.domains[0][index].load = Some(load);
@@ -128,26 +134,30 @@ impl<'a> Queue<'a> {
     fn take(&mut self, index: usize, state: &ClusterState) -> Option<(&'a NodeTask, Load)> {
         let task = self.domains.front_mut()?.remove(index)?.task;
         let load = self.load_of(task, state);
+        self.started += 1;
         for &(number, pods) in &load {
             let budget = &mut self.budgets[number];
             budget.taken += pods;
+            budget.unready += pods;
             budget.left = budget.left.saturating_sub(if self.has_upgraded_node { pods } else { 0 });
         }
         Some((task, load))
     }
 
-    /// On how many of its limits other nodes would hold it up. None if one has a queue already, or
+    /// The seconds for which its limits may hold it up, added together. None if one has a queue already, or
     /// if they are more than `most`.
-    fn clashes(&mut self, load: &Load, state: &ClusterState, most: usize) -> Option<usize> {
-        load.iter().try_fold(0, |clashes, &(number, pods)| {
-            let Budget { room, taken, workload: (id, replicas), unready, look, .. } = &mut self.budgets[number];
+    fn delay(&mut self, load: &Load, state: &ClusterState, most: usize) -> Option<usize> {
+        // The last nodes of a round decide when the pool ends, so for them its own pods count too.
+        let is_late = 2 * (self.started % self.at_once) >= self.at_once;
+        load.iter().try_fold(0, |delay, &(number, pods)| {
+            let Budget { room, start, taken, workload: (id, replicas), unready, look, .. } = &mut self.budgets[number];
             if std::mem::replace(look, self.looks) != self.looks {
                 *unready = replicas.saturating_sub(state.ready_replicas(id));
             }
             // The pods of a drain that has ended may still be starting.
             let away = (*unready).max(*taken);
-            let clashes = clashes + usize::from(away > 0 && away + pods > *room);
-            (*taken < 2 * *room && clashes <= most).then_some(clashes)
+            let delay = delay + *start * usize::from((away > 0 || is_late) && away + pods > *room);
+            (*taken < 2 * *room && delay <= most).then_some(delay)
         })
     }
 
@@ -165,6 +175,7 @@ impl<'a> Queue<'a> {
             let number = *self.numbers.entry(name).or_insert_with(|| {
                 self.budgets.push(Budget {
                     room,
+                    start: 1 + pod.seconds_to_ready.unwrap_or(0).min(LONGEST_START) as usize,
                     workload: (id.clone(), replicas),
                     taken: 0,
                     left: replicas,

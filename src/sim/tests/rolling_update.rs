@@ -122,6 +122,28 @@ async fn nodes_are_chosen_so_that_their_budgets_do_not_block_one_another() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn of_two_nodes_that_would_wait_the_one_with_the_shorter_wait_goes() {
+    let pair = |name, start_millis| App { budget: Some(1), start_millis, ..App::new("Deployment", "shop", name, 2) };
+    // w1 shares the first with w2, and the second with w3.
+    let bench = wide(3, 2, vec![pair("slow", 9000), pair("quick", 1000)]);
+    bench.assert_finishes().await;
+    assert_eq!(bench.order(), "cp1 cp2 cp3 w1 w3 w2");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_node_whose_own_pods_go_in_turn_goes_at_the_start_of_a_round() {
+    let (bench, app) = (wide(4, 2, Vec::new()), App { budget: Some(1), ..App::new("Deployment", "shop", "web", 2) });
+    let cordon = |cordoned| ["w1", "w3", "w4"].map(|name| bench.change(name, |node| node.cordoned = cordoned));
+    cordon(true);
+    bench.sim.now().deploy(&app, Default::default());
+    bench.sim.now().replenish(&app.id());
+    sleep(Duration::from_secs(5)).await;
+    cordon(false);
+    bench.assert_finishes().await;
+    assert_eq!(bench.order(), "cp1 cp2 cp3 w1 w3 w2 w4");
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_rolling_update_that_leaves_no_room_narrows_and_nothing_goes_down() {
     for budget in [None, Some(2)] {
         let bench = wide(3, 3, vec![App { budget, ..App::new("Deployment", "shop", "web", 9) }]);
