@@ -4,7 +4,7 @@
 # saved_up CONTROL_PLANES WORKERS [VERSION]
 saved_up() {
   local saved
-  saved=$CACHE/saved/$1-$2-${3:-default}-$(saved_recipe)
+  saved=$CACHE/saved/$1-$2-${3:-default}${LAB_KUBEADM_CONFIG:+-$(sha256sum <"$LAB_KUBEADM_CONFIG" | cut -c1-12)}-$(saved_recipe)
   mkdir -p "$CACHE/saved"
   {
     flock 7
@@ -18,7 +18,7 @@ saved_up() {
 
 # Certificates have dates, so a saved cluster is used only on the day on which it was formed.
 saved_recipe() {
-  { date +%F && cat "$LAB_SRC"/{lib/{hub,machine,cluster,saved}.sh,files/*} ${LAB_KUBEADM_CONFIG:+"$LAB_KUBEADM_CONFIG"}; } | sha256sum | cut -c1-12
+  { date +%F && cat "$LAB_SRC"/{lib/{hub,machine,cluster,saved}.sh,files/*}; } | sha256sum | cut -c1-12
 }
 
 form_and_save() {
@@ -27,13 +27,15 @@ form_and_save() {
   in_hub "$LAB_SRC/lab" _cluster "${@:2}" >/dev/null
   stop_machines
   rm -rf "$1.new"
-  find "$CACHE/saved" -mindepth 1 -maxdepth 1 -mtime +1 -exec rm -rf {} +
+  find "$CACHE/saved" -mindepth 1 -maxdepth 1 ! -name "*-${1##*-}*" -exec rm -rf {} +
   for dir in "$RUN"/machines/*; do
     mkdir -p "$1.new/machines/${dir##*/}"
     mv "$dir"/{upper,containerd,kubelet} "$1.new/machines/${dir##*/}/"
   done
   mv "$RUN"/{ssh,admin.conf} "$1.new/"
   hub_down
+  # Each machine has a gigabyte of the same programs, packages and images.
+  hardlink --quiet --ignore-time --minimum-size 1M --exclude '\.db$|/etcd/' "$1.new"
   mv "$1.new" "$1"
 }
 

@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # keepalived and HAProxy run as static pods on the control planes, and the API stays up at their virtual IP.
 # lab: 0 0
-# load: 12
+# load: 16
 # needs: image keepalived
 # needs: image haproxy
 
