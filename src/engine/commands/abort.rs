@@ -6,7 +6,7 @@ use super::{restore, unfinished};
 use crate::engine::assessment::summary::Assessment;
 use crate::engine::interrupt::{unless_interrupted, until_interrupted};
 use crate::engine::prelude::*;
-use crate::engine::rollout::return_to_service::{self, return_to_service};
+use crate::engine::rollout::return_to_service::{self, RETURN_LIMIT, return_to_service};
 use crate::engine::rollout::stop_conditions::StopConditions;
 use crate::engine::rollout::{executor, node_task, recorder, rolling_update};
 use crate::engine::session::holder::Session;
@@ -106,12 +106,16 @@ async fn end(session: &Session<'_>, plan: &Plan) -> Ending {
     for task in &soaking {
         node_task::run(cx, task, &StopConditions::default()).await?;
     }
+    let not_ready = await_control_planes(cx).await?;
     take_cluster_step(cx, ClusterStep::CleanUp).await?;
     recorder::record_versions(cx).await?;
     cx.record(Record::Aborted)?;
     let to = cx.hop.to;
-    let mut summary =
-        Summary::new(Outcome::Aborted, format!("the run {} is aborted, and every node is in service", cx.hop.aim()));
+    let nodes = match &not_ready[..] {
+        [] => "and every node is in service".to_owned(),
+        names => format!("but the kubelet is not Ready on {}", words::some(names)),
+    };
+    let mut summary = Summary::new(Outcome::Aborted, format!("the run {} is aborted, {nodes}", cx.hop.aim()));
     if !soaking.is_empty() {
         summary
             .details
@@ -129,6 +133,24 @@ async fn end(session: &Session<'_>, plan: &Plan) -> Ending {
     }
     recorder::announce(cx, None, Reason::Aborted, summary.message.clone()).await;
     Ok(summary)
+}
+
+/// A kubelet that talks to its own API server is not Ready for some time after that has been away. Gives those that stay so.
+async fn await_control_planes(cx: &Context<'_>) -> Result<Vec<String>, Error> {
+    let mut waited_for = cx.control_planes();
+    waited_for.retain(|node| !node.is_dead() && cx.progress().nodes.contains_key(&node.original));
+    let not_ready = |state: &ClusterState| -> Vec<String> {
+        let live = waited_for.iter().filter_map(|node| state.nodes.get(&node.name));
+        live.filter(|live| !live.ready).map(|live| live.name.clone()).collect()
+    };
+    let are_ready = async || {
+        let names = not_ready(&*cx.state().await?);
+        require(names.is_empty(), || format!("the kubelet is not Ready on {}", words::some(&names)))
+    };
+    match cx.wait_for(None, RETURN_LIMIT).until(are_ready).await {
+        Ok(()) => Ok(Vec::new()),
+        Err(_) => Ok(not_ready(&*cx.await_state(None).await?)),
+    }
 }
 
 /// A kubeadm that is left running would go on under the next run, which knows nothing of it.

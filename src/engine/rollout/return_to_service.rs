@@ -7,7 +7,7 @@ use crate::engine::steps::node::leave;
 use crate::engine::steps::shared::{hooks, nodes, reconcile};
 use crate::model::upgrade::{NodePhase, NodePlan};
 
-const RETURN_LIMIT: Duration = Duration::from_secs(120);
+pub const RETURN_LIMIT: Duration = Duration::from_secs(120);
 pub const LEFT_IN_SERVICE: &str = "is left in service, where a person has put it, with its upgrade unfinished";
 
 /// After an interrupt. A `leave` may have a removal in flight, so only a resume can settle it.

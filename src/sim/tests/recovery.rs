@@ -217,3 +217,21 @@ async fn an_unfinished_node_is_settled_only_with_consent_though_the_version_jump
     assert!(bench.log.mentions("version-downgrade") && summary.message.starts_with("not confirmed"), "{summary:?}");
     assert_eq!(bench.sim.actions.get(), actions);
 }
+
+#[tokio::test(start_paused = true)]
+async fn abort_waits_for_a_control_planes_kubelet_and_says_if_it_stays_away() {
+    for (away, says) in [(60, "and every node is in service"), (600, "but the kubelet is not Ready on cp1")] {
+        let bench = sweep::bench(3, 1, "strategy: in-place");
+        bench.sim.now().edit("cp1", |machine| machine.control_plane_breaks_at = Some(TARGET));
+        assert_eq!(bench.apply().await.outcome, Outcome::Failed);
+        bench.sim.now().node("cp1").unwrap().ready = false;
+        let comes_back = async {
+            sleep(Duration::from_secs(away)).await;
+            bench.sim.now().node("cp1").unwrap().ready = true;
+        };
+        let abort = async { (bench.abort().await, bench.sim.now().state.nodes["cp1"].ready) };
+        let ((summary, is_ready), ()) = tokio::join!(abort, comes_back);
+        assert_eq!((summary.outcome, is_ready), (Outcome::Aborted, away == 60));
+        assert!(summary.message.ends_with(says), "{summary:?}");
+    }
+}

@@ -31,6 +31,7 @@ story() {
   same "cp1's API server" v1.32.3 "$(serves cp1)"
   exits 0 kupgrade abort plan.yaml --yes
   says 'it serves as it did'
+  kubectl wait node --all --for condition=Ready --timeout 0
 
   step "fixed; and killed while cp2's manifests are set aside"
   patch --goaway-chance=0.001
