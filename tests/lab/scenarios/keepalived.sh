@@ -1,12 +1,11 @@
 # shellcheck shell=bash
 # keepalived and HAProxy run as static pods on the control planes, and the API stays up at their virtual IP.
 # lab: 0 0
-# load: 16
+# load: 12
 # needs: image keepalived
 # needs: image haproxy
 
-# It has two cores to itself. HAProxy takes 6 s to notice an API server's restart, and on a busy machine
-# a request that reaches one as it starts is held for longer than the judge waits.
+# It has two cores to itself: on a busy machine, one probe that times out exceeds the limit on downtime.
 vip=10.99.0.200
 put() { ssh "$1" sudo install -D -m "${3:-644}" /dev/stdin "$2"; }
 
