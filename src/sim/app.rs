@@ -33,6 +33,8 @@ impl App {
     }
 
     pub fn labels(&self) -> Labels {
-        Labels::from([("app".to_owned(), self.name.clone())])
+        let (key, value) =
+            if self.id() == WorkloadId::core_dns() { ("k8s-app", "kube-dns") } else { ("app", &*self.name) };
+        Labels::from([(key.to_owned(), value.to_owned())])
     }
 }

@@ -20,6 +20,8 @@ const LONGEST_START: u32 = 120;
 /// How many of a node's pods are under each PodDisruptionBudget, or default disruption limit.
 pub type Load = Vec<(BudgetNumber, usize)>;
 type BudgetNumber = usize;
+/// A node's delay, whether its own pods go in turn, its urgency, and its place. The least goes next.
+type Rank = (usize, Reverse<(bool, usize)>, usize);
 
 struct Budget {
     room: usize,
@@ -100,7 +102,7 @@ impl<'a> Queue<'a> {
         if self.last_look.is_none_or(|last| last.elapsed() >= FRESH) {
             (self.looks, self.last_look) = (self.looks + 1, Some(Instant::now()));
         }
-        let mut best: Option<(usize, Reverse<(bool, usize)>, usize)> = None;
+        let mut best: Option<Rank> = None;
         for index in 0..self.domains.front()?.len().min(LOOKAHEAD.max(self.at_once)) {
             let (least, is_next) = (best.map_or(usize::MAX, |(delay, ..)| delay), index < self.at_once);
             if least == 0 && !is_next {
