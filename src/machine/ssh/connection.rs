@@ -24,13 +24,11 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(7);
 const LOGIN_LIMIT: Duration = Duration::from_secs(25);
 /// ssh gives up after three of these go unanswered.
 const KEEPALIVE: Duration = Duration::from_secs(4);
-/// How long a connection outlives its last use, and so a killed kupgrade.
+/// How long a connection outlives a killed kupgrade.
 const IDLE_SECONDS: usize = 90;
 
-/// A shell that has waited longer may have been ended by a limit on idle sessions.
-const SHELL_LIFE: Duration = Duration::from_secs(10);
-/// Runs the line that follows the marker. The loop swallows a password that sudo turns out not to want.
-const SHELL: &str = r#"while read -r line; do [ "$line" = --kupgrade-go-- ] && read -r line && eval "$line"; done"#;
+/// What is sent into a link that has been cut may arrive after ssh has given up. By then the shell refuses it.
+const SHELL_LIFE: Duration = KEEPALIVE.saturating_mul(3);
 
 pub type Child = openssh::Child<Arc<Session>>;
 
@@ -99,18 +97,21 @@ impl SshConnection {
     /// Starts a fixed command of one line as root, with the rest of standard input left for it.
     pub async fn as_root(&self, command: &'static str) -> Answer<(Child, ChildStdin)> {
         let waiting = self.next_shell.try_lock().ok().and_then(|mut next| next.take());
-        let (child, mut stdin) = match waiting.filter(|(since, _)| since.elapsed() < SHELL_LIFE) {
-            Some((_, shell)) => shell,
-            None => self.spawn(SHELL).await?,
-        };
-        stdin.write_all(format!("--kupgrade-go--\n{command}\n").as_bytes()).await.map_err(lost)?;
+        let go = format!("--kupgrade-go--\n{command}\n");
+        if let Some((_, (child, mut stdin))) = waiting.filter(|(since, _)| since.elapsed() < SHELL_LIFE / 2)
+            && stdin.write_all(go.as_bytes()).await.is_ok()
+        {
+            return Ok((child, stdin));
+        }
+        let (child, mut stdin) = self.spawn(&shell(SHELL_LIFE)).await?;
+        stdin.write_all(go.as_bytes()).await.map_err(lost)?;
         Ok((child, stdin))
     }
 
     /// For while a command runs. It saves the next one a round trip, and the time that sudo takes.
     pub async fn start_next_shell(&self) {
         if let Some(mut next) = self.next_shell.try_lock().ok().filter(|next| next.is_none()) {
-            *next = self.spawn(SHELL).await.ok().map(|shell| (Instant::now(), shell));
+            *next = self.spawn(&shell(SHELL_LIFE)).await.ok().map(|shell| (Instant::now(), shell));
         }
     }
 
@@ -143,6 +144,17 @@ impl SshConnection {
         };
         self.forward.get_or_try_init(open).await.map(PathBuf::as_path)
     }
+}
+
+/// Runs the line that follows the marker, if it comes in time. The loop swallows a password that sudo turns out not to want.
+fn shell(life: Duration) -> String {
+    [
+        "read -r since rest </proc/uptime",
+        r#"while read -r line; do [ "$line" = --kupgrade-go-- ] && break; done"#,
+        "read -r line && read -r now rest </proc/uptime || exit",
+        &format!(r#"[ $((${{now%.*}} - ${{since%.*}})) -lt {} ] && eval "$line""#, life.as_secs()),
+    ]
+    .join("; ")
 }
 
 /// A key that the run has learnt is tried first; the operator may since have put a newer one in known_hosts.
@@ -238,4 +250,20 @@ fn root_cause(error: &dyn Error) -> String {
 
 pub fn lost(error: impl Error) -> Fault {
     Fault::Unknown(format!("the SSH connection was lost: {}", root_cause(&error)))
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_shell_refuses_a_command_that_comes_too_late() {
+        let printed = |life| {
+            let input = r#"(echo password; echo --kupgrade-go--; echo exec cat; echo ran) | sh -c "$0""#;
+            let shell = shell(Duration::from_secs(life));
+            std::process::Command::new("sh").args(["-c", input, &shell]).output().unwrap().stdout
+        };
+        assert_eq!(printed(3600), b"ran\n");
+        assert_eq!(printed(0), b"");
+    }
 }
