@@ -28,7 +28,10 @@ if [ -f "$conf" ]; then
 fi
 
 for name in ca front-proxy-ca etcd/ca; do [ ! -f "$certificates/$name.key" ] || echo "$name"; done | emit ca-keys
-for file in /var/lib/kupgrade/*/private/stopped/kube-apiserver.yaml; do [ ! -f "$file" ] || affirm api-server-set-aside; done
+# A reset that was cut short leaves the manifest there, but not the certificates.
+for file in /var/lib/kupgrade/*/private/stopped/kube-apiserver.yaml; do
+  [ ! -f "$file" ] || [ ! -f "$certificates/ca.crt" ] || affirm api-server-set-aside
+done
 if [ -f "$manifests/kube-apiserver.yaml" ]; then
   flag_of kube-apiserver advertise-address | emit advertise-address
   for name in ca apiserver apiserver-kubelet-client apiserver-etcd-client front-proxy-ca front-proxy-client etcd/ca etcd/server etcd/peer etcd/healthcheck-client; do
