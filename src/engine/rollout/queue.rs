@@ -57,6 +57,7 @@ pub struct Queue<'a> {
     numbers: HashMap<String, BudgetNumber>,
     budgets: Vec<Budget>,
     at_once: usize,
+    /// The nodes that have started since none was out.
     started: usize,
     /// Until a node is back, evicted pods land on nodes that have yet to be drained.
     pub has_upgraded_node: bool,
@@ -89,6 +90,7 @@ impl<'a> Queue<'a> {
     /// For when no node is out: the first that is left, in whichever domain.
     pub fn first(&mut self, state: &ClusterState) -> Option<(&'a NodeTask, Load)> {
         while self.domains.pop_front_if(|domain| domain.is_empty()).is_some() {}
+        self.started = 0;
         self.take(0, state)
     }
 

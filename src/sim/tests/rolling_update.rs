@@ -132,15 +132,18 @@ async fn of_two_nodes_that_would_wait_the_one_with_the_shorter_wait_goes() {
 
 #[tokio::test(start_paused = true)]
 async fn a_node_whose_own_pods_go_in_turn_goes_at_the_start_of_a_round() {
-    let (bench, app) = (wide(4, 2, Vec::new()), App { budget: Some(1), ..App::new("Deployment", "shop", "web", 2) });
-    let cordon = |cordoned| ["w1", "w3", "w4"].map(|name| bench.change(name, |node| node.cordoned = cordoned));
-    cordon(true);
-    bench.sim.now().deploy(&app, Default::default());
-    bench.sim.now().replenish(&app.id());
-    sleep(Duration::from_secs(5)).await;
-    cordon(false);
-    bench.assert_finishes().await;
-    assert_eq!(bench.order(), "cp1 cp2 cp3 w1 w3 w2 w4");
+    for (others, order) in [(["w1", "w3", "w4"], "w1 w3 w2 w4"), (["w1", "w2", "w3"], "w1 w2 w4 w3")] {
+        let bench = wide(4, 2, Vec::new());
+        let app = App { budget: Some(1), ..App::new("Deployment", "shop", "web", 2) };
+        let cordon = |cordoned| others.map(|name| bench.change(name, |node| node.cordoned = cordoned));
+        cordon(true);
+        bench.sim.now().deploy(&app, Default::default());
+        bench.sim.now().replenish(&app.id());
+        sleep(Duration::from_secs(5)).await;
+        cordon(false);
+        bench.assert_finishes().await;
+        assert_eq!(bench.order(), format!("cp1 cp2 cp3 {order}"));
+    }
 }
 
 #[tokio::test(start_paused = true)]
