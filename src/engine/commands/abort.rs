@@ -138,10 +138,10 @@ async fn end(session: &Session<'_>, plan: &Plan) -> Ending {
 /// A kubelet that talks to its own API server is not Ready for some time after that has been away. Gives those that stay so.
 async fn await_control_planes(cx: &Context<'_>) -> Result<Vec<String>, Error> {
     let mut waited_for = cx.control_planes();
-    waited_for.retain(|node| !node.is_dead() && cx.progress().nodes.contains_key(&node.original));
+    waited_for.retain(|node| cx.progress().nodes.contains_key(&node.original));
     let not_ready = |state: &ClusterState| -> Vec<String> {
-        let live = waited_for.iter().filter_map(|node| state.nodes.get(&node.name));
-        live.filter(|live| !live.ready).map(|live| live.name.clone()).collect()
+        let names = waited_for.iter().map(|node| node.name.clone());
+        names.filter(|name| !state.nodes.get(name).is_some_and(|live| live.ready)).collect()
     };
     let are_ready = async || {
         let names = not_ready(&*cx.state().await?);
