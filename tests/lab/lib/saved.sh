@@ -27,7 +27,8 @@ form_and_save() {
   in_hub "$LAB_SRC/lab" _cluster "${@:2}" >/dev/null
   stop_machines
   rm -rf "$1.new"
-  find "$CACHE/saved" -mindepth 1 -maxdepth 1 ! -name "*-${1##*-}*" -exec rm -rf {} +
+  # A newer one may be in use by another checkout, or by a run that began before midnight.
+  find "$CACHE/saved" -mindepth 1 -maxdepth 1 -mmin +180 ! -name "*-${1##*-}*" -exec rm -rf {} +
   for dir in "$RUN"/machines/*; do
     mkdir -p "$1.new/machines/${dir##*/}"
     mv "$dir"/{upper,containerd,kubelet} "$1.new/machines/${dir##*/}/"
