@@ -76,8 +76,20 @@ delete_w2() {
   kubectl delete node w2
 }
 
+# A kubelet that restarts reports its pods as not ready for a moment, and w1's drain has put them all on w2.
+spread_pods() {
+  local app
+  kubectl cordon w2
+  for app in web slow; do
+    kubectl -n shop delete "$(kubectl -n shop get pods -l "app=$app" -o name | sed -n 1p)"
+  done
+  kubectl -n shop rollout status deployment --timeout 120s
+  kubectl uncordon w2
+}
+
 deleted_by_hand() {
   step "w2's Node is deleted, and its kubelet registers it again"
+  spread_pods
   delete_w2
   on w2 'systemctl restart kubelet'
   within 30 kubectl wait node w2 --for condition=Ready
