@@ -208,6 +208,10 @@ impl SimState {
                 Ok(())
             }
             Job::Join(join) => self.begin_join(host, machine, join),
+            Job::Advance { .. } if self.slow_health_checks > 0 => {
+                self.slow_health_checks -= 1;
+                Err("[ERROR CreateJob]: Job did not complete in 15s")
+            }
             Job::Advance { .. } if !machine.staged && machine.installed == to => Ok(()),
             Job::Advance { .. } | Job::Upgrade { .. } | Job::Install { .. } if !machine.staged => {
                 Err("nothing is staged")

@@ -298,6 +298,8 @@ pub struct SimState {
     pub jobs_started: usize,
     /// By the number of the job that hangs.
     pub hangs: BTreeMap<usize, Hang>,
+    /// How many times the Job of kubeadm's health check is yet to time out.
+    pub slow_health_checks: usize,
     /// The machine that the run last acted on.
     pub last_host: Option<String>,
     pub scheduler: SimScheduler,
@@ -342,6 +344,7 @@ impl SimState {
             detaching: BTreeSet::new(),
             jobs_started: 0,
             hangs: BTreeMap::new(),
+            slow_health_checks: 0,
             last_host: None,
             scheduler: SimScheduler::default(),
             invariants: Invariants::default(),

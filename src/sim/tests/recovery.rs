@@ -206,6 +206,17 @@ async fn a_replacement_whose_joins_all_fail_is_cleared_by_the_next_command() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn kubeadm_runs_again_if_its_health_check_times_out_but_not_for_ever() {
+    let bench = Bench::new(1, 1);
+    bench.sim.now().slow_health_checks = 5;
+    let summary = bench.apply().await;
+    assert!(summary.message.starts_with("advance failed: [ERROR CreateJob]"), "{summary:?}");
+    assert_eq!(bench.sim.now().slow_health_checks, 2);
+    bench.assert_finishes().await;
+    assert!(bench.log.mentions("so kubeadm runs again"));
+}
+
+#[tokio::test(start_paused = true)]
 async fn an_unfinished_node_is_settled_only_with_consent_though_the_version_jump_is_refused() {
     let bench = Bench::new(3, 2);
     bench.kill_at("w1:reset").await;

@@ -33,9 +33,19 @@ says 'the API is down, so first'
 nothing_is_left
 nodes_are_clean
 
+# As if it had restarted with etcd, and were slow to take its lease.
+hold_up_the_scheduler() {
+  within 300 grep -qE 'cluster +advance' output
+  on cp1 'pkill -STOP kube-scheduler'
+  within 120 grep -q 'so kubeadm runs again' output
+  on cp1 'pkill -CONT kube-scheduler'
+}
+
 canary_and_on() {
   exits 4 apply
+  hold_up_the_scheduler &
   exits 4 apply --finalize --stop-after 2
+  says 'so kubeadm runs again'
   says 'CoreDNS; kube-proxy on every node'
   same "the canary" v1.34.3 "$(field w1 .status.nodeInfo.kubeletVersion)"
   exits 0 rollback

@@ -9,6 +9,8 @@ use crate::model::upgrade::Trait;
 use crate::planner::arguments::{advance_arguments, uploads_config};
 use crate::ports::{Host, Transfer};
 
+const TRIES: usize = 3;
+
 pub async fn run(cx: &Context<'_>) -> Result<(), Error> {
     let first = cx.first_control_plane()?;
     if cx.plan.is_preinstalled() {
@@ -24,7 +26,7 @@ pub async fn run(cx: &Context<'_>) -> Result<(), Error> {
     let (overrides, stored, facts) = Scope::on(&first.name).over(cx.wait(None).until(prepare)).await?;
     // kubeadm-config moves early in the job, so it cannot show that the migrations after it ran.
     let on = Host { node: &first.name, facts: &facts, config: &cx.config };
-    jobs::run(cx, None, &first, Job::Advance { on, stored: &stored, overrides: &overrides }).await?;
+    run_kubeadm(cx, &first, Job::Advance { on, stored: &stored, overrides: &overrides }).await?;
     if cx.hop.to.gains(cx.hop.from, Trait::NoMasterTaint) {
         cx.wait(None).until(async || remove_master_taints(cx).await).await?;
     }
@@ -33,6 +35,19 @@ pub async fn run(cx: &Context<'_>) -> Result<(), Error> {
         require(version == Some(cx.hop.to), || format!("kubeadm-config does not name {}", cx.hop.to))
     };
     cx.wait(None).until(moved).await
+}
+
+/// kubeadm first gives a Job 15 s to complete. Controllers that have just restarted wait as long for their leases.
+async fn run_kubeadm(cx: &Context<'_>, node: &Target, job: Job<'_>) -> Result<(), Error> {
+    for _ in 1..TRIES {
+        match jobs::run(cx, None, node, job).await {
+            Err(error) if error.to_string().contains("[ERROR CreateJob]") => {
+                cx.notice(None, "the Job of kubeadm's health check did not complete, so kubeadm runs again");
+            }
+            ended => return ended,
+        }
+    }
+    jobs::run(cx, None, node, job).await
 }
 
 async fn remove_master_taints(cx: &Context<'_>) -> Result<(), Halt> {
