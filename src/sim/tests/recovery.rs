@@ -207,7 +207,7 @@ async fn a_replacement_whose_joins_all_fail_is_cleared_by_the_next_command() {
 
 #[tokio::test(start_paused = true)]
 async fn kubeadm_runs_again_if_its_health_check_times_out_but_not_for_ever() {
-    let bench = Bench::new(1, 1);
+    let bench = Bench::new(3, 2);
     bench.sim.now().slow_health_checks = 5;
     let summary = bench.apply().await;
     assert!(summary.message.starts_with("advance failed: [ERROR CreateJob]"), "{summary:?}");
