@@ -25,8 +25,26 @@ set_aside() {
   done
 }
 
+# An API server takes connections for seconds before it can serve them, so it must not be back before a load balancer
+# has noticed that it has gone. With the time to start, this covers HAProxy's default of three checks, 2 s apart.
+# If the endpoint does not answer without it, there is no other API server to turn to.
+begin_pause() {
+  (
+    endpoint=$(server_in /etc/kubernetes/admin.conf)
+    for _ in 1 2; do
+      ! curl -gks -m 0.6 --noproxy '*' -o /dev/null "$endpoint/livez" || exec sleep 4
+    done
+  ) >/dev/null 2>&1 8>&- &
+  pause=$!
+}
+await_pause() {
+  [ -z "${pause:-}" ] || wait "$pause" || true
+  pause=
+}
+
 # A manifest that has been written since is the newer one.
 bring_back() {
+  await_pause
   for file in "$stopped"/*; do [ ! -e "$file" ] || [ -e "$manifests/${file##*/}" ] || mv "$file" "$manifests/"; done
   rm -rf "$stopped"
 }
@@ -44,6 +62,7 @@ stop_api_server() {
   port=$(manifests=$stopped flag_of kube-apiserver secure-port 2>/dev/null)
   ask_to_stop kube-apiserver
   within 600 port_is_closed "${port:-6443}" || true
+  begin_pause
   # Once its port is closed, other requests end within a second, and it holds on to watches for up to a minute.
   end kube-apiserver 10
 }

@@ -80,6 +80,7 @@ restart() {
   # The kubelet puts a pod off for 10 to 15 s if it still knows another by that name. Its housekeeping
   # may clear the pod away a second before it has noticed that the containers are gone.
   ! systemctl --quiet is-active kubelet || ! within 100 are_forgotten "$@" || sleep 1.2
+  await_pause
   for name; do
     # The kubelet passes over a name that begins with a dot.
     cp -p "$directory/$name.yaml" "$manifests/.kupgrade"
