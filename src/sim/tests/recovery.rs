@@ -246,3 +246,17 @@ async fn abort_waits_for_a_control_planes_kubelet_and_says_if_it_stays_away() {
         assert!(summary.message.ends_with(says), "{summary:?}");
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn abort_does_not_take_a_control_plane_whose_node_has_gone_for_ready() {
+    let bench = sweep::bench(3, 1, "strategy: in-place");
+    bench.sim.now().edit("cp1", |machine| machine.control_plane_breaks_at = Some(TARGET));
+    assert_eq!(bench.apply().await.outcome, Outcome::Failed);
+    bench.sim.now().node("cp1").unwrap().ready = false;
+    let goes = async {
+        sleep(Duration::from_secs(60)).await;
+        bench.sim.now().delete_node("cp1");
+    };
+    let (summary, ()) = tokio::join!(bench.abort(), goes);
+    assert!(summary.message.ends_with("but the kubelet is not Ready on cp1"), "{summary:?}");
+}
