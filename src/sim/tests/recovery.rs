@@ -229,13 +229,18 @@ async fn an_unfinished_node_is_settled_only_with_consent_though_the_version_jump
     assert_eq!(bench.sim.actions.get(), actions);
 }
 
+async fn failed_with_cp1_not_ready() -> Bench {
+    let bench = sweep::bench(3, 1, "strategy: in-place");
+    bench.sim.now().edit("cp1", |machine| machine.control_plane_breaks_at = Some(TARGET));
+    assert_eq!(bench.apply().await.outcome, Outcome::Failed);
+    bench.sim.now().node("cp1").unwrap().ready = false;
+    bench
+}
+
 #[tokio::test(start_paused = true)]
 async fn abort_waits_for_a_control_planes_kubelet_and_says_if_it_stays_away() {
     for (away, says) in [(60, "and every node is in service"), (600, "but the kubelet is not Ready on cp1")] {
-        let bench = sweep::bench(3, 1, "strategy: in-place");
-        bench.sim.now().edit("cp1", |machine| machine.control_plane_breaks_at = Some(TARGET));
-        assert_eq!(bench.apply().await.outcome, Outcome::Failed);
-        bench.sim.now().node("cp1").unwrap().ready = false;
+        let bench = failed_with_cp1_not_ready().await;
         let comes_back = async {
             sleep(Duration::from_secs(away)).await;
             bench.sim.now().node("cp1").unwrap().ready = true;
@@ -249,10 +254,7 @@ async fn abort_waits_for_a_control_planes_kubelet_and_says_if_it_stays_away() {
 
 #[tokio::test(start_paused = true)]
 async fn abort_does_not_take_a_control_plane_whose_node_has_gone_for_ready() {
-    let bench = sweep::bench(3, 1, "strategy: in-place");
-    bench.sim.now().edit("cp1", |machine| machine.control_plane_breaks_at = Some(TARGET));
-    assert_eq!(bench.apply().await.outcome, Outcome::Failed);
-    bench.sim.now().node("cp1").unwrap().ready = false;
+    let bench = failed_with_cp1_not_ready().await;
     let goes = async {
         sleep(Duration::from_secs(60)).await;
         bench.sim.now().delete_node("cp1");

@@ -132,10 +132,14 @@ async fn of_two_nodes_that_would_wait_the_one_with_the_shorter_wait_goes() {
 
 #[tokio::test(start_paused = true)]
 async fn a_node_whose_own_pods_go_in_turn_goes_at_the_start_of_a_round() {
-    for (others, order) in [(["w1", "w3", "w4"], "w1 w3 w2 w4"), (["w1", "w2", "w3"], "w1 w2 w4 w3")] {
-        let bench = wide(4, 2, Vec::new());
+    for (bench, others, order) in [
+        (wide(4, 2, Vec::new()), "w1 w3 w4", "w1 w3 w2 w4"),
+        (wide(4, 2, Vec::new()), "w1 w2 w3", "w1 w2 w4 w3"),
+        // The first zone ends in the middle of a round.
+        (in_two_zones(2), "w1 w2 w3 w5 w6", "w1 w3 w5 w2 w6 w4"),
+    ] {
         let app = App { budget: Some(1), ..App::new("Deployment", "shop", "web", 2) };
-        let cordon = |cordoned| others.map(|name| bench.change(name, |node| node.cordoned = cordoned));
+        let cordon = |cordoned| others.split(' ').for_each(|name| bench.change(name, |node| node.cordoned = cordoned));
         cordon(true);
         bench.sim.now().deploy(&app, Default::default());
         bench.sim.now().replenish(&app.id());
