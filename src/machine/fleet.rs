@@ -266,8 +266,15 @@ impl MachineView for Fleet<'_> {
 
 #[async_trait(?Send)]
 impl Machines for Fleet<'_> {
-    async fn run(&self, login: &Login, hop: &Hop, job: Job<'_>, last_line: &dyn for<'l> Fn(&'l str)) -> Answer {
-        let (name, body) = (jobs::label(job.name()), jobs::body(job, hop, self.plan));
+    async fn run(
+        &self,
+        login: &Login,
+        hop: &Hop,
+        job: Job<'_>,
+        pauses: bool,
+        last_line: &dyn for<'l> Fn(&'l str),
+    ) -> Answer {
+        let (name, body) = (jobs::label(job.name()), jobs::body(job, hop, self.plan).set_if("pauses", pauses));
         let once = if job.name().runs_once() { "once" } else { "" };
         let mut transcript = self.ssh.transcript(login, &body.headline());
         transcript.begin();

@@ -313,8 +313,16 @@ pub trait Rehearsals {
 #[async_trait(?Send)]
 pub trait Machines: MachineView + Locks + Maintenance + Rehearsals {
     /// Runs a job detached, or attaches to it if it is running, and waits for its end. Every few
-    /// seconds, `last_line` gets the last that it has printed.
-    async fn run(&self, login: &Login, hop: &Hop, job: Job<'_>, last_line: &dyn for<'l> Fn(&'l str)) -> Answer;
+    /// seconds, `last_line` gets the last that it has printed. If it `pauses`, an API server that it
+    /// restarts stays stopped until a load balancer has had time to notice.
+    async fn run(
+        &self,
+        login: &Login,
+        hop: &Hop,
+        job: Job<'_>,
+        pauses: bool,
+        last_line: &dyn for<'l> Fn(&'l str),
+    ) -> Answer;
     /// Archives, on the machine and once in a run unless it is `anew`, its manifests, its kubelet's files and the
     /// files that those refer to. Gives the directories that were too large to take whole.
     async fn archive_files(&self, login: &Login, hop: &Hop, anew: bool) -> Answer<Vec<String>>;

@@ -174,7 +174,14 @@ impl MachineView for Sim {
 
 #[async_trait(?Send)]
 impl Machines for Sim {
-    async fn run(&self, login: &Login, hop: &Hop, job: Job<'_>, last_line: &dyn for<'l> Fn(&'l str)) -> Answer {
+    async fn run(
+        &self,
+        login: &Login,
+        hop: &Hop,
+        job: Job<'_>,
+        _: bool,
+        last_line: &dyn for<'l> Fn(&'l str),
+    ) -> Answer {
         self.ran(&login.address.host, jobs::command(job.name(), hop.to));
         let length = self.act_or_fail(|sim, fails| sim.start_job(login, job, hop, fails)).await?;
         last_line(jobs::LAST_LINE);

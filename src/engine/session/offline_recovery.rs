@@ -53,7 +53,7 @@ async fn revive(world: World<'_>, plan: &Plan, hop: &Hop, node: &Target, upgrade
         && matches!(machines.job(&node.login, hop, JobName::Configure).await, Ok(JobState::Failed(_)))
     {
         let undo = async || {
-            Ok(machines.run(&node.login, hop, Job::Configure { node: &node.name, new: None }, &|_| ()).await?)
+            Ok(machines.run(&node.login, hop, Job::Configure { node: &node.name, new: None }, false, &|_| ()).await?)
         };
         wait(plan.timeouts.kubeadm).until(undo).await?;
     }
@@ -63,7 +63,7 @@ async fn revive(world: World<'_>, plan: &Plan, hop: &Hop, node: &Target, upgrade
         && matches!(machines.api_server(&node.login).await, Err(Fault::Refused(_)))
     {
         let restart = Restart::of(Role::ControlPlane, &facts(world, plan, node).await?, None, hop.to);
-        let start = async || Ok(machines.run(&node.login, hop, Job::Restart(&restart), &|_| ()).await?);
+        let start = async || Ok(machines.run(&node.login, hop, Job::Restart(&restart), false, &|_| ()).await?);
         wait(plan.timeouts.kubeadm).until(start).await?;
     }
     Ok(())

@@ -99,7 +99,7 @@ impl OfflineRollback {
             let facts = &machines.facts(&node.login, config).await?;
             let Some(version) = self.old_version(facts) else { return Ok(()) };
             let job = Job::Retag { on: Host { node: &node.name, facts, config }, retag: Retag::back_to(version) };
-            Ok(machines.run(&node.login, &self.hop, job, &|_| ()).await?)
+            Ok(machines.run(&node.login, &self.hop, job, false, &|_| ()).await?)
         };
         let ended = async {
             offline_recovery::outlast_jobs(world, plan, &self.hop, node).await?;

@@ -27,14 +27,10 @@ set_aside() {
 
 # An API server takes connections for seconds before it can serve them, so it must not be back before a load balancer
 # has noticed that it has gone. With the time to start, this covers HAProxy's default of three checks, 2 s apart.
-# If the endpoint does not answer without it, there is no other API server to turn to.
 begin_pause() {
-  (
-    endpoint=$(server_in /etc/kubernetes/admin.conf)
-    for _ in 1 2; do
-      ! curl -gks -m 0.6 --noproxy '*' -o /dev/null "$endpoint/livez" || exec sleep 4
-    done
-  ) >/dev/null 2>&1 8>&- &
+  [ -n "${pauses:-}" ] || return 0
+  echo "keeping the API server stopped for 4s, so that a load balancer notices"
+  sleep 4 >/dev/null 2>&1 8>&- &
   pause=$!
 }
 await_pause() {

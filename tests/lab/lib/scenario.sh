@@ -153,6 +153,8 @@ nodes_are_clean() {
 # shellcheck disable=SC2120 # scenarios pass one
 show_commands() { "${1:-apply}" --dry-run -v -o json | jq 'select(.type == "commands").commands' >shown.json; }
 ran_as_shown() { "$LAB_SRC/commands-match" shown.json "${XDG_STATE_HOME:-$HOME/.local/state}"/kupgrade/logs/*/*.jsonl; }
+# How often an API server has been kept stopped for a load balancer's sake.
+pauses() { cat "${XDG_STATE_HOME:-$HOME/.local/state}"/kupgrade/logs/*/*.jsonl | grep -c 'keeping the API server stopped' || true; }
 
 # quoted FILE START: the command in that page's text that starts so.
 # shellcheck disable=SC2016 # the backticks are Markdown's

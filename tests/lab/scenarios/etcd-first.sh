@@ -31,4 +31,5 @@ story() {
 }
 judged 1.34.3 -- story
 api_was_down_at_most 3
+same "the pauses for a load balancer: for etcd, the components and the kubelet, on each node" 9 "$(pauses)"
 no_etcd_pin cp1 cp2 cp3

@@ -25,5 +25,6 @@ killed() {
 }
 expected_faults='^service (slow|web): down for' judged 1.33.4 -- killed
 kubectl -n kube-system rollout status deployment coredns --timeout 5s
+same "the pauses for a load balancer" 0 "$(pauses)"
 nothing_is_left
 nodes_are_clean
