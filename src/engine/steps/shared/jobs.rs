@@ -1,6 +1,5 @@
 //! Runs a job on a machine, and says what it is at while it is slow.
 
-use super::static_pods::is_one_of_several;
 use crate::engine::prelude::*;
 use crate::engine::slow::{LastLine, Slow};
 use crate::ports::Machines;
@@ -29,7 +28,8 @@ pub async fn run_if(
 /// One attempt, which lasts as long as the job and the connection do.
 pub async fn attempt(cx: &Context<'_>, machine: &Target, job: Job<'_>, last_line: &LastLine) -> Result<(), Halt> {
     let hear = |line: &str| drop(last_line.replace(Some(line.to_owned())));
-    let ended = cx.world.machines.run(&machine.login, &cx.hop, job, is_one_of_several(cx, machine), &hear).await;
+    let pauses = cx.is_one_of_several_control_planes(machine);
+    let ended = cx.world.machines.run(&machine.login, &cx.hop, job, pauses, &hear).await;
     last_line.take();
     Ok(ended?)
 }
