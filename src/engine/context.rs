@@ -148,11 +148,6 @@ impl<'a> Context<'a> {
         self.targets.control_planes(&self.progress())
     }
 
-    /// A load balancer can do without such a node while its API server restarts.
-    pub fn is_one_of_several_control_planes(&self, node: &Target) -> bool {
-        node.is_control_plane() && self.control_planes().len() > 1
-    }
-
     /// Where cluster-wide kubeadm commands run. A resumed run picks the same one, and so finds its job.
     pub fn first_control_plane(&self) -> Result<Target, Error> {
         Ok(self.control_planes().into_iter().find(Target::is_included).ok_or(Cause::NoControlPlane)?)

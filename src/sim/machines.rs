@@ -179,10 +179,11 @@ impl Machines for Sim {
         login: &Login,
         hop: &Hop,
         job: Job<'_>,
-        _: bool,
+        pauses: bool,
         last_line: &dyn for<'l> Fn(&'l str),
     ) -> Answer {
         self.ran(&login.address.host, jobs::command(job.name(), hop.to));
+        self.pauses.borrow_mut().extend(pauses.then(|| (login.address.host.clone(), job.name())));
         let length = self.act_or_fail(|sim, fails| sim.start_job(login, job, hop, fails)).await?;
         last_line(jobs::LAST_LINE);
         sleep(Duration::from_millis(length)).await;

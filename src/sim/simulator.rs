@@ -15,6 +15,7 @@ use super::spec::ClusterSpec;
 use super::state::{Files, SimState};
 use crate::log::Scope;
 use crate::model::host::drift::node::NodeSettings;
+use crate::model::host::job::JobName;
 use crate::model::upgrade::Version;
 use crate::ports::{Answer, Fault};
 
@@ -44,6 +45,8 @@ pub struct Sim {
     pub(super) question: Cell<String>,
     /// What has been done, if a test wants to know: in which step, where, and a part of the command.
     pub(super) commands: RefCell<Option<Vec<(Scope, String, String)>>>,
+    /// The jobs that were told to pause for load balancers, with their hosts.
+    pub(super) pauses: RefCell<Vec<(String, JobName)>>,
     pub(super) crashed: Cell<bool>,
     pub(super) crash: Notify,
 }
@@ -64,6 +67,7 @@ impl Sim {
             undoes: Cell::default(),
             question: Cell::default(),
             commands: RefCell::default(),
+            pauses: RefCell::default(),
             crashed: Cell::new(false),
             crash: Notify::new(),
         }

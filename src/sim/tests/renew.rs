@@ -3,6 +3,7 @@
 use super::rollback::HOOKS;
 use super::sweep::{bench, in_virtual_time, sweep_command};
 use super::*;
+use crate::model::host::job::JobName;
 use crate::model::k8s::Pod;
 use crate::model::output::Id;
 use crate::sim::state::{Expiries, FAR_OFF, LONG_AGO};
@@ -60,6 +61,14 @@ async fn an_expired_cluster_comes_back_outside_its_window_and_with_no_kubeconfig
     for control_planes in [1, 3] {
         let bench = bench(control_planes, 2, "window: Sat 22:00-22:01 UTC").expired();
         assert!(bench.assert_renews().await.hint.unwrap().contains("admin.conf"));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_api_server_that_is_down_does_not_pause_for_load_balancers() {
+    for (bench, pauses) in [(bench(3, 0, ""), true), (bench(3, 0, "").expired(), false)] {
+        bench.assert_renews().await;
+        assert_eq!(bench.sim.pauses.take().iter().any(|(_, job)| *job == JobName::Reload), pauses);
     }
 }
 

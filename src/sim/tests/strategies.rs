@@ -1,6 +1,9 @@
 //! Replacements, pools, hooks, several hops, and the flags that choose nodes.
 
+use std::collections::BTreeSet;
+
 use super::*;
+use crate::model::host::job::JobName;
 use crate::model::k8s::{Node, Role};
 
 const CONTROL_PLANES: &str = "version: 1.33.4\ncontrolPlane: [cp1, cp2, cp3]\n";
@@ -24,6 +27,19 @@ async fn hooks_run_in_order_and_a_pools_nest_inside_the_plans() {
         "before: gate:w1 db.gate:w1 beforeDrain:w1 detach:w1 maintain:w1 attach:w1 db.afterNode:w1 afterNode:w1 gate:w1 db.gate:w1 \
          gate:w2 beforeDrain:w2 detach:w2 maintain:w2 attach:w2 afterNode:w2 gate:w2 after:"
     );
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_api_server_pauses_for_load_balancers_if_another_serves() {
+    for (control_planes, expected) in [(1, 0), (2, 2), (3, 3)] {
+        let bench = Bench::of(&ClusterSpec { control_planes, ..ClusterSpec::demo() }, "strategy: in-place");
+        bench.assert_finishes().await;
+        let pauses = bench.sim.pauses.take();
+        let hosts =
+            |wanted| pauses.iter().filter(|(_, job)| *job == wanted).map(|(host, _)| host).collect::<BTreeSet<_>>();
+        // The node is drained for the second.
+        assert_eq!([JobName::Upgrade, JobName::Restart].map(|job| hosts(job).len()), [expected; 2]);
+    }
 }
 
 #[tokio::test(start_paused = true)]

@@ -25,11 +25,17 @@ pub async fn run_if(
     until_it_ends(cx, about, machine, job.name(), &last_line, checked).await
 }
 
+/// Whether a load balancer has another API server to turn to. A drained node is not among those that serve.
+fn pauses(cx: &Context<'_>, machine: &Target, job: &Job<'_>) -> bool {
+    machine.is_control_plane()
+        && !matches!(job, Job::Reload { is_down: true })
+        && cx.control_planes().iter().any(|other| other.name != machine.name)
+}
+
 /// One attempt, which lasts as long as the job and the connection do.
 pub async fn attempt(cx: &Context<'_>, machine: &Target, job: Job<'_>, last_line: &LastLine) -> Result<(), Halt> {
     let hear = |line: &str| drop(last_line.replace(Some(line.to_owned())));
-    let pauses = cx.is_one_of_several_control_planes(machine);
-    let ended = cx.world.machines.run(&machine.login, &cx.hop, job, pauses, &hear).await;
+    let ended = cx.world.machines.run(&machine.login, &cx.hop, job, pauses(cx, machine, &job), &hear).await;
     last_line.take();
     Ok(ended?)
 }

@@ -51,7 +51,7 @@ pub async fn retag(cx: &Context<'_>, node: &Target, retag: impl FnOnce(&Facts) -
 /// Has the load balancer take the node again, however the step has ended.
 pub async fn attach_after(cx: &Context<'_>, node: &Target, ended: Result<(), Error>) -> Result<(), Error> {
     let Err(error) = ended else { return attach(cx, node, NodeOutcome::Upgraded).await };
-    if !cx.is_one_of_several_control_planes(node) || !cx.plan.has_hook(Moment::Attach, node.pool()) {
+    if !detaches(cx, node) || !cx.plan.has_hook(Moment::Attach, node.pool()) {
         return Err(error);
     }
     if cx.world.machines.api_server(&node.login).await.is_err() {
@@ -95,8 +95,13 @@ pub async fn outlast(cx: &Context<'_>, node: &Target, hop: &Hop, job: JobName) -
     cx.wait_for(node, cx.plan.timeouts.kubeadm).until(has_ended).await
 }
 
+/// A load balancer can do without one control plane of several while its API server restarts.
+fn detaches(cx: &Context<'_>, node: &Target) -> bool {
+    node.is_control_plane() && cx.control_planes().len() > 1
+}
+
 pub async fn detach(cx: &Context<'_>, node: &Target) -> Result<(), Error> {
-    if cx.is_one_of_several_control_planes(node) {
+    if detaches(cx, node) {
         hooks::call(cx, Moment::Detach, Some(node)).await?;
     }
     Ok(())
@@ -114,7 +119,7 @@ pub async fn await_another_api_server(cx: &Context<'_>, node: &Target) -> Result
 }
 
 pub async fn attach(cx: &Context<'_>, node: &Target, outcome: NodeOutcome) -> Result<(), Error> {
-    if cx.is_one_of_several_control_planes(node) {
+    if detaches(cx, node) {
         hooks::close(cx, Moment::Attach, node, outcome).await?;
     }
     Ok(())
